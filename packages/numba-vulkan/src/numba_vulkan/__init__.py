@@ -1,0 +1,1 @@
+"""A Vulkan target for Numba, and a drop-in for numba.cuda."""

@@ -1,0 +1,1 @@
+"""Measure, search, check and remember, for any GPU library."""

@@ -1,0 +1,66 @@
+"""The description of the device that a module is compiled for."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Features:
+    """What a device offers beyond Vulkan 1.2 with buffer device addresses.
+
+    The defaults promise nothing, so a module compiled for ``Features()`` runs on every device.
+    Sets of integers hold float widths in bits.
+    """
+
+    int8: bool = False
+    int16: bool = False
+    int64: bool = False
+    float16: bool = False
+    float64: bool = False
+    storage8: bool = False
+    storage16: bool = False
+
+    int64_atomics: bool = False
+    shared_int64_atomics: bool = False
+    float_atomic_add: frozenset[int] = frozenset()
+    shared_float_atomic_add: frozenset[int] = frozenset()
+    #: The Vulkan memory model, with device scope.
+    memory_model: bool = False
+
+    #: The width that the pipeline will run with.
+    subgroup_size: int = 1
+    #: Any of "vote", "ballot", "shuffle" and "arithmetic".
+    subgroup_operations: frozenset[str] = frozenset()
+    #: Subgroup operations take 64-bit integers.
+    subgroup_extended_types: bool = False
+    maximal_reconvergence: bool = False
+
+    preserve_specials: frozenset[int] = frozenset()
+    preserve_subnormals: frozenset[int] = frozenset()
+    round_to_even: frozenset[int] = frozenset()
+
+    max_push_constant_bytes: int = 128
+    max_shared_bytes: int = 16384
+    max_invocations: int = 128
+    max_local_size: tuple[int, int, int] = (128, 128, 64)
+
+    # Vulkan reports none of the following: they are found by running kernels on the device.
+
+    #: ``Fma`` rounds once.
+    fused_multiply_add: frozenset[int] = frozenset()
+    #: Division and square root are correctly rounded.
+    exact_division: frozenset[int] = frozenset()
+    #: The driver ends long loops early, so that each loop must check how it ended.
+    caps_loops: bool = False
+    #: The device is a processor with a few wide cores, which gains nothing from merged threads.
+    is_cpu: bool = False
+
+    @classmethod
+    def of(cls, description: object, **changes: Any) -> Features:
+        """Take each field from the attribute of the same name, where `description` has one."""
+        names = (field.name for field in dataclasses.fields(cls))
+        found = {name: getattr(description, name) for name in names if hasattr(description, name)}
+        return cls(**{**found, **changes})

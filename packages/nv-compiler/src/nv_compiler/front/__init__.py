@@ -1,0 +1,1 @@
+"""Reading: from LLVM IR to ours."""

@@ -1,0 +1,2 @@
+TRIPLE = "nvptx64-nvidia-cuda"
+DATA_LAYOUT = "e-p:64:64-p3:32:32-i64:64-n32:64"

@@ -1,0 +1,1 @@
+"""The typed SSA form on which every pass works."""

@@ -1,0 +1,24 @@
+"""What the caller knows about the launches that a module will serve."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to compile one kernel."""
+
+    #: The workgroup as the kernel sees it.
+    local_size: tuple[int, int, int] = (64, 1, 1)
+    #: Compute ``double`` in 32 bits. Memory and arguments keep 64.
+    narrow_floats: bool = False
+    #: Positions of the pointer parameters whose memory no other parameter reaches.
+    distinct: frozenset[int] = frozenset()
+    #: The grid exceeds the device's limit on groups, so that each dispatch covers a part of it.
+    split_grid: bool = False
+    #: How many threads one invocation runs, where the kernel cannot tell. None lets the compiler
+    #: choose, which suits a grid that fills the device several times over; 1 suits small grids.
+    merge: int | None = 1
+    #: The grid gives each multiprocessor few threads, so a thread's latency counts for most.
+    sparse_grid: bool = False

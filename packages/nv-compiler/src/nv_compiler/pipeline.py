@@ -1,0 +1,2 @@
+def compile_llvm(sources, entry, features, options):
+    raise NotImplementedError("being written")

@@ -1,0 +1,1 @@
+"""Run compute SPIR-V on any Vulkan device."""

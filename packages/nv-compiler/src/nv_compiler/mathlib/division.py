@@ -32,7 +32,7 @@ from nv_compiler.mathlib.formula import (
     where,
     while_positive,
 )
-from nv_compiler.mathlib.precision import fused, mad, refine_inverse_root
+from nv_compiler.mathlib.precision import fused, fuses, mad, refine_inverse_root
 
 
 def divides_exactly(x: Term) -> bool:
@@ -53,7 +53,8 @@ def _bracket(estimate: Term, residual: Term, inverse: Term, factor: float) -> tu
     over, under = (
         mad(residual, inverse * (factor + factor * side), estimate) for side in (margin, -margin)
     )
-    return over, over == under
+    # A split product can overflow where the true one does not, and infinities compare equal.
+    return over, over == under if fuses(over) else over - under == 0
 
 
 def _inverse(y: Term) -> Term:

@@ -25,7 +25,6 @@ from nv_compiler.mathlib.precision import (
     exact_product,
     exact_sum,
     fused,
-    mad,
     ordered_sum,
     polynomial,
     quotient,

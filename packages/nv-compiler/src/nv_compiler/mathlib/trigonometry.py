@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-
 from math import inf, nan
 
 from nv_compiler.ir.types import BOOL, I32

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import inf, nan
+from math import floor, inf, nan
 
 from nv_compiler.ir.types import BOOL, I32
 from nv_compiler.mathlib import coefficients
@@ -24,6 +24,7 @@ from nv_compiler.mathlib.precision import (
     Pair,
     exact_product,
     fused,
+    fuses,
     mad,
     nearest_integer,
     ordered_sum,
@@ -37,12 +38,13 @@ def _is_near(x: Term) -> Term:
     return abs(x) < x.by_width(2.0**17, 2.0**40)
 
 
-def _reduce(a: Term) -> tuple[Term, Term]:
-    """r and n with a = r + n * pi / 2. Only the lowest bits of n are right."""
-    n, word = nearest_integer(a, float(2 / PI))
-    for piece in a.format.pieces(PI / 2, 3):
-        a = fused(n, -piece, a)
-    return a, word
+def _reduce(x: Term) -> tuple[Term, Term]:
+    """r and n with x = r + n * pi / 2. Only the lowest bits of n are right."""
+    n, word = nearest_integer(x, float(2 / PI))
+    # Subtracting positive pieces leaves -0 as it is.
+    for piece in x.format.pieces(PI / 2, 3, rounding=floor):
+        x = fused(n, -piece, x)
+    return x, word
 
 
 def _reduce_to_pair(a: Term) -> tuple[Pair, Term]:
@@ -82,10 +84,15 @@ def _reduce_far(x: Term) -> tuple[Pair, Term]:
 
 
 def _sine_in_quadrant(r: Term, n: Term) -> Term:
-    square = r * r
-    sine = mad(polynomial(square, coefficients.SIN), square * r, r)
-    cosine = mad(polynomial(square, coefficients.COS), square, 1.0)
-    return flip_sign(where(n & 1 == 0, sine, cosine), n << 30)
+    """sin(r + n * pi / 2), as lead * (1 + r**2 * series), where the lead is ±r or ±1."""
+    even, square = n & 1 == 0, r * r
+    series = where(even, polynomial(square, coefficients.SIN), polynomial(square, coefficients.COS))
+    # Adding n << 30 flips the sign in the third and fourth quadrants. What it adds to the exponent
+    # in the odd ones is taken off beforehand.
+    lead = where(even, r, r.like(0.0).with_top(n.like(r.top_of(1.0) - (1 << 30))))
+    lead = lead.with_top(lead.top + (n << 30))
+    # The series is negative, so with this 0 the sum keeps the sign of a zero.
+    return mad(mad(lead, square, 0.0), series, lead)
 
 
 def _tangent_in_quadrant(r: Pair, n: Term) -> Term:
@@ -114,12 +121,13 @@ def _far_sine(x: Term, quarter_turns: Term) -> Term:
 
 @guarded(lambda x: _far_sine(x, x.top >> 30 & 2))
 def sin(x: Term) -> tuple[Term, Term]:
-    return flip_sign(_sine_in_quadrant(*_reduce(abs(x))), x.top), _is_near(x)
+    result = _sine_in_quadrant(*_reduce(x))
+    return result if fuses(x) else where(x == 0, x, result), _is_near(x)
 
 
 @guarded(lambda x: _far_sine(x, x.like(1, I32)))
 def cos(x: Term) -> tuple[Term, Term]:
-    r, n = _reduce(abs(x))
+    r, n = _reduce(x)
     return _sine_in_quadrant(r, n + 1), _is_near(x)
 
 

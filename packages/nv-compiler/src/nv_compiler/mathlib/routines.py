@@ -1,0 +1,67 @@
+"""Which routine serves each name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from nv_compiler.features import Features
+from nv_compiler.ir.builder import Builder
+from nv_compiler.ir.nodes import Value
+from nv_compiler.ir.types import F32, Type
+from nv_compiler.mathlib import (
+    arithmetic,
+    conversions,
+    division,
+    encoding,
+    exponential,
+    logarithm,
+    power,
+    special,
+    trigonometry,
+)
+from nv_compiler.mathlib.approximate import APPROXIMATE
+from nv_compiler.mathlib.formula import Term, Traits
+
+_BY_MODULE = {
+    arithmetic: "fdim fma fmax fmin maximum minimum powi",
+    conversions: "double_bits_to_float double_to_half float_to_double_high float_to_double_low "
+    "float_to_half half_to_float words_to_float",
+    division: "fmod remainder sqrt",
+    encoding: "copysign frexp_exponent frexp_mantissa ldexp logb nextafter",
+    exponential: "cosh exp exp10 exp2 expm1 sinh tanh",
+    logarithm: "acosh asinh atanh log log10 log1p log2",
+    power: "cbrt hypot pow rsqrt",
+    special: "erf erfc lgamma tgamma",
+    trigonometry: "acos asin atan atan2 cos sin tan",
+}
+_ROUTINES: dict[str, Callable[..., Term]] = {
+    "div": division.divide,
+    "round": arithmetic.round_half_away,
+    **{name: getattr(home, name) for home, names in _BY_MODULE.items() for name in names.split()},
+}
+NAMES = frozenset(_ROUTINES)
+
+
+#: Without `Features.exact_division`, these replace the device's own.
+_CORRECTED = {"div": division.corrected_divide, "sqrt": division.corrected_sqrt}
+
+
+def routine(name: str, result: Type, features: Features, fast: bool) -> Callable[..., Term]:
+    if fast and result is F32 and name in APPROXIMATE:
+        return APPROXIMATE[name]
+    if name in _CORRECTED and result.bits not in features.exact_division:
+        return _CORRECTED[name]
+    return partial(_ROUTINES[name], type=result) if name == "words_to_float" else _ROUTINES[name]
+
+
+def terms(b: Builder, values: Sequence[Value], features: Features) -> list[Term]:
+    traits = Traits(features.fused_multiply_add, features.exact_division)
+    return [Term(b, traits, value) for value in values]
+
+
+def expand(
+    b: Builder, name: str, args: Sequence[Value], result: Type, features: Features, fast: bool
+) -> Value:
+    """Append the code of one function, which may branch and call, and give its result."""
+    return routine(name, result, features, fast)(*terms(b, args, features)).value

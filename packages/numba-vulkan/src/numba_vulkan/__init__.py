@@ -1,1 +1,77 @@
 """A Vulkan target for Numba, and a drop-in for numba.cuda."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from numba_vulkan.dispatcher import VulkanDispatcher, jit
+from numba_vulkan.errors import UnsupportedError
+from numba_vulkan.stubs import (
+    atomic,
+    barrier,
+    fence,
+    global_id,
+    global_size,
+    group_fence,
+    group_id,
+    local,
+    local_id,
+    local_size,
+    num_groups,
+    shared,
+    subgroup,
+)
+
+#: Names whose modules are imported on first use, since they bring in Vulkan.
+_DEFERRED = {
+    "DeviceArray": "arrays",
+    "device_array": "arrays",
+    "device_array_like": "arrays",
+    "mapped_array": "arrays",
+    "pinned_array": "arrays",
+    "to_device": "arrays",
+    "event": "runtime",
+    "get_device": "runtime",
+    "list_devices": "runtime",
+    "select_device": "runtime",
+    "stream": "runtime",
+    "synchronize": "runtime",
+    "guvectorize": "ufuncs",
+    "vectorize": "ufuncs",
+}
+_SUBMODULES = ("cuda", "runtime")
+
+__all__ = [
+    "UnsupportedError",
+    "VulkanDispatcher",
+    "atomic",
+    "barrier",
+    "fence",
+    "global_id",
+    "global_size",
+    "group_fence",
+    "group_id",
+    "jit",
+    "local",
+    "local_id",
+    "local_size",
+    "num_groups",
+    "shared",
+    "subgroup",
+    *_DEFERRED,
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name not in _DEFERRED:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = getattr(importlib.import_module(f"{__name__}.{_DEFERRED[name]}"), name)
+    globals()[name] = value
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_DEFERRED})

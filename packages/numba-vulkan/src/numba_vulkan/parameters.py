@@ -6,13 +6,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 from numba.core import types
+from numba.np.numpy_support import from_dtype
 
 Part = Literal["data", "shape", "stride", "value", "real", "imag"]
 
 _SCALARS = (types.Boolean, types.Integer, types.Float, types.NPDatetime, types.NPTimedelta)
 #: Types that are their own value, so that nothing has to travel.
-_CONSTANTS = (types.NoneType, types.Omitted, types.Literal, types.Dummy, types.NumberClass)
+_CONSTANTS = (
+    types.NoneType,
+    types.Omitted,
+    types.Literal,
+    types.DTypeSpec,
+    types.Dispatcher,
+    types.Function,
+    types.Module,
+)
 
 
 @dataclass(frozen=True)
@@ -39,10 +49,14 @@ def flatten(argtypes: Sequence[types.Type]) -> tuple[Parameter, ...]:
     return tuple(p for i, argtype in enumerate(argtypes) for p in _spread(argtype, (i,)))
 
 
+def element_type(dtype: np.dtype) -> types.Type:
+    """Numba's type for the elements of an array. Its older releases leave out float16."""
+    return types.float16 if dtype == np.float16 else from_dtype(dtype)
+
+
 def is_constant(argtype: types.Type) -> bool:
     """Whether the type alone gives the argument's value."""
-    opaque = isinstance(argtype, types.Opaque) and not isinstance(argtype, types.NoneType)
-    return isinstance(argtype, _CONSTANTS) and (not opaque or isinstance(argtype, types.Omitted))
+    return isinstance(argtype, _CONSTANTS)
 
 
 def _spread(argtype: types.Type, path: tuple[int, ...]) -> Iterator[Parameter]:

@@ -1,0 +1,1 @@
+"""``cache=True``: compiled kernels on disk."""

@@ -1,0 +1,321 @@
+"""`jit`, and the object that it returns."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import uuid
+import warnings
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import IO, TYPE_CHECKING, Any
+
+from numba.core import sigutils, types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.serialize import ReduceMixin
+from numba.core.target_extension import dispatcher_registry, jit_registry
+
+from numba_vulkan import narrowing
+from numba_vulkan.compiler import CompiledKernel, Specialization, compile_kernel, portable_features
+from numba_vulkan.faults import Filter, raise_kernel_error
+from numba_vulkan.narrowing import Mode, Narrow
+from numba_vulkan.target.callees import inheriting_jit
+from numba_vulkan.target.descriptor import cuda_target
+from numba_vulkan.target.function import DeviceFunction
+
+if TYPE_CHECKING:
+    from numba_vulkan.target.entry import Prologue
+    from nv_compiler import CompileError, Features
+
+__all__ = ["VulkanDispatcher", "jit", "raise_kernel_error"]
+
+DEFAULT_LOCAL_SIZES = {1: (64,), 2: (8, 8), 3: (4, 4, 4)}
+
+
+@functools.cache
+def _launch() -> Any:
+    # It brings in the runtime, which importing this package must not pay for.
+    from numba_vulkan import launch
+
+    return launch
+
+
+class VulkanDispatcher(ReduceMixin, DeviceFunction):
+    """A function that runs on a Vulkan device: launched as a kernel, or called from one.
+
+    It compiles when it is first used with new argument types.
+    """
+
+    #: For subclasses: a method that rewords or drops an exception that the kernel raised.
+    kernel_error: Filter | None = None
+    #: For subclasses: a method that emits code ahead of the kernel's own.
+    kernel_prologue: Prologue | None = None
+
+    _unpickled: weakref.WeakValueDictionary[str, VulkanDispatcher] = weakref.WeakValueDictionary()
+
+    def __init__(
+        self, py_func: Callable[..., Any], targetoptions: Mapping[str, Any] | None = None
+    ) -> None:
+        super().__init__(py_func, targetoptions)
+        #: Every kernel compiled so far.
+        self.kernels: dict[Specialization, CompiledKernel] = {}
+        self._warned_of_floats = False
+
+    # Launching
+
+    def forall(
+        self,
+        extent: int | Sequence[int],
+        device: int | str | None = None,
+        local_size: int | Sequence[int] | None = None,
+        stream: Any = None,
+    ) -> Any:
+        """Bind a grid, and return the callable that launches the kernel on it.
+
+        `extent` counts threads on up to three axes, and is rounded up to whole workgroups.
+        `device` is an index or part of a name. `local_size` is the workgroup: by default
+        ``(64,)``, ``(8, 8)`` or ``(4, 4, 4)``.
+        """
+        return _launch().forall(self, extent, device, local_size, stream)
+
+    def __getitem__(self, configuration: Any) -> Any:
+        """``kernel[groups, local]`` or ``kernel[groups, local, stream]`` binds that grid."""
+        return _launch().configure(self, configuration)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        name = self.__name__
+        raise ValueError(
+            f"kernel '{name}' needs a grid. Launch it as {name}.forall(n)(...) or "
+            f"{name}[groups, local](...), or call {name}.py_func to run it in Python."
+        )
+
+    @functools.cached_property
+    def _launches(self) -> Any:
+        return _launch().LaunchCache()
+
+    def fold_arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
+        """One value for each parameter, with defaults filled in and star arguments as a tuple."""
+        try:
+            bound = self._pysig.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"kernel '{self.__name__}{self._pysig}': {error}") from None
+        bound.apply_defaults()
+        return tuple(bound.arguments.values())
+
+    def launch_types(self, argtypes: Sequence[Any]) -> tuple[Any, ...]:
+        """The types that arguments of these types are converted to."""
+        if self._can_compile:
+            return tuple(argtypes)
+        typing = self.targetdescr.typing_context
+        chosen = typing.resolve_overload(self.py_func, self._declared, tuple(argtypes), {})
+        if chosen is None:
+            offered = "; ".join(str(signature.args) for signature in self._declared)
+            raise TypeError(
+                f"No matching definition for argument type(s) {', '.join(map(str, argtypes))}: "
+                f"kernel '{self.__name__}' was declared for {offered}."
+            )
+        return tuple(chosen.args)
+
+    # Compiling
+
+    def kernel_mode(self, features: Features) -> Mode:
+        """What the option `narrow` comes to on a device with these features."""
+        return narrowing.mode_for(self.narrow, features.float64)
+
+    def remedy_for(self, error: CompileError) -> str:
+        """The way out of an error of the compiler, in this dispatcher's terms."""
+        if error.needs == "float64":
+            return "Use float32, or let narrow=True compute float64 in 32 bits."
+        if error.needs == "int64":
+            return "Use 32-bit integers, or let narrow='ints' compute int64 in 32 bits."
+        return error.remedy
+
+    def compile(
+        self,
+        argtypes: Any,
+        ndim: int = 1,
+        mode: Mode = Mode(),  # noqa: B008 (it is frozen)
+        local_size: int | Sequence[int] | None = None,
+        aliases: Iterable[tuple[int, int]] = (),
+    ) -> CompiledKernel:
+        """Compile or fetch the kernel for a signature or a tuple of types, with no device.
+
+        `aliases` holds ``(index, earlier)`` for array arguments that share memory.
+        """
+        if ndim not in DEFAULT_LOCAL_SIZES:
+            raise ValueError(f"ndim must be 1, 2 or 3, not {ndim!r}")
+        if local_size is None:
+            local_size = DEFAULT_LOCAL_SIZES[ndim]
+        sizes = tuple(local_size) if isinstance(local_size, Sequence) else (local_size,)
+        if not 1 <= len(sizes) <= 3 or min(sizes) < 1:
+            raise ValueError(f"local_size must be 1 to 3 positive integers, not {local_size!r}")
+        x, y, z, *_ = (*map(int, sizes), 1, 1)
+        args, _ = sigutils.normalize_signature(
+            tuple(argtypes) if type(argtypes) is list else argtypes
+        )
+        spec = Specialization(
+            argtypes=self.fold_argument_types(args, {})[1] if self._is_short(args) else tuple(args),
+            mode=mode,
+            features=portable_features(mode),
+            local_size=(x, y, z),
+            aliases=tuple(sorted((index, earlier) for index, earlier in aliases)),
+            small=mode.ints,
+        )
+        return self.specialized(spec)
+
+    def _is_short(self, args: Sequence[Any]) -> bool:
+        return len(args) != len(self._pysig.parameters)
+
+    def specialized(self, spec: Specialization) -> CompiledKernel:
+        """The kernel for `spec`, compiled once however many threads ask."""
+        if (kernel := self.kernels.get(spec)) is not None:
+            return kernel
+        with global_compiler_lock:
+            if spec not in self.kernels:
+                self._warn_of_narrowed_floats(spec)
+                self.kernels[spec] = self._load_or_compile(spec)
+            return self.kernels[spec]
+
+    def _load_or_compile(self, spec: Specialization) -> CompiledKernel:
+        if not self.cache:
+            return compile_kernel(self, spec)
+        from numba_vulkan.caching.kernels import cached_kernel
+
+        return cached_kernel(self, spec)
+
+    def _warn_of_narrowed_floats(self, spec: Specialization) -> None:
+        unasked = self.narrow is None and spec.mode.floats
+        if unasked and not self._warned_of_floats and spec.features != portable_features(spec.mode):
+            self._warned_of_floats = True
+            warnings.warn_explicit(
+                f"the device has no float64, so kernel '{self.__name__}' computes any float64 in "
+                "32 bits. Say narrow=True to accept that, or narrow='ints' to get an error.",
+                RuntimeWarning,
+                *self._definition,
+            )
+
+    # Inspecting
+
+    def inspect_types(self, file: IO[str] | None = None) -> None:
+        """Print the source with the type of each value, for every signature compiled."""
+        for args, result in self.overloads.items():
+            rule = "-" * 80
+            print(self.__name__, args, file=file or sys.stdout)
+            print(rule, result.type_annotation, rule, sep="\n", file=file or sys.stdout)
+
+    def inspect_llvm(self, signature: Any = None) -> Any:
+        """The optimised LLVM IR for a signature, or a dict of it by argument types."""
+        return self._inspect(signature, lambda kernel: kernel.llvm_ir, lambda ir: ir)
+
+    def inspect_spirv(self, signature: Any = None) -> Any:
+        """The SPIR-V, as bytes, for a signature, or a dict of it by argument types."""
+        return self._inspect(signature, lambda kernel: kernel.spirv, None)
+
+    def _inspect(self, signature: Any, of_kernel: Any, of_callee: Any) -> Any:
+        found = {spec.argtypes: of_kernel(kernel) for spec, kernel in self.kernels.items()}
+        wanted = None if signature is None else tuple(sigutils.normalize_signature(signature)[0])
+        for args, result in list(self.overloads.items()):
+            if args in found or wanted not in (None, args):
+                continue
+            if result.signature.return_type == types.none:
+                found[args] = of_kernel(self.compile(args, mode=self._mode))
+            elif of_callee is not None:
+                found[args] = result.library.get_llvm_str()
+        if wanted is None:
+            return found
+        return (
+            found[wanted] if wanted in found else of_kernel(self.compile(wanted, mode=self._mode))
+        )
+
+    # Pickling. A process keeps one dispatcher for each original, so that it compiles once.
+
+    @functools.cached_property
+    def _identity(self) -> str:
+        identity = uuid.uuid4().hex
+        self._unpickled[identity] = self
+        return identity
+
+    def _reduce_states(self) -> dict[str, Any]:
+        return {
+            "identity": self._identity,
+            "py_func": self.py_func,
+            "targetoptions": self.targetoptions,
+            "declared": self._declared,
+            "can_compile": self._can_compile,
+        }
+
+    @classmethod
+    def _rebuild(
+        cls, identity: str, py_func: Any, targetoptions: Any, declared: Any, can_compile: bool
+    ) -> VulkanDispatcher:
+        if (known := cls._unpickled.get(identity)) is not None:
+            return known
+        self = cls._unpickled[identity] = cls(py_func, targetoptions)
+        self._identity, self._declared, self._can_compile = identity, declared, can_compile
+        _keep_alive(self)
+        return self
+
+
+#: A worker drops each task's copy of a kernel before the next arrives.
+_keep_alive = functools.lru_cache(maxsize=128)(lambda dispatcher: None)
+
+
+def jit(
+    pyfunc: Any = None,
+    *,
+    fastmath: bool = False,
+    narrow_math: bool = False,
+    boundscheck: bool = False,
+    error_model: str = "numpy",
+    narrow: Narrow = None,
+    cache: bool = False,
+    **options: Any,
+) -> Any:
+    """Compile a function for Vulkan, as a kernel or as a function that kernels call.
+
+    A signature, or a list of them, in place of the function compiles those at once and no others.
+
+    :param fastmath: use the device's own float32 math, and let the driver reorder arithmetic.
+    :param narrow_math: evaluate float64 transcendental functions in float32.
+    :param boundscheck: raise `IndexError` for an index out of bounds in this function.
+    :param error_model: ``"python"`` makes division by zero raise `ZeroDivisionError`.
+    :param narrow: which 64-bit types are computed in 32 bits: ``"ints"``, ``"floats"``, both
+        (True) or neither (False). By default integers are, and floats if the device lacks float64.
+        **Narrowed arithmetic wraps at 32 bits.**
+    :param cache: keep the compiled kernel on disk for later processes.
+    :param options: those of ``numba.jit``, which are ignored.
+    """
+    targetoptions = {
+        **options,
+        "fastmath": fastmath,
+        "narrow_math": narrow_math,
+        "boundscheck": boundscheck,
+        "error_model": error_model,
+        "narrow": narrow,
+        "cache": cache,
+    }
+    explicit = isinstance(pyfunc, list) or sigutils.is_signature(pyfunc)
+    signatures = [] if not explicit else pyfunc if isinstance(pyfunc, list) else [pyfunc]
+
+    def decorate(function: Any) -> VulkanDispatcher:
+        dispatcher = VulkanDispatcher(getattr(function, "py_func", function), targetoptions)
+        for signature in signatures:
+            dispatcher.declare(signature)
+        if signatures:
+            dispatcher.disable_compile()
+        return dispatcher
+
+    return decorate if pyfunc is None or explicit else decorate(pyfunc)
+
+
+def register_target(dispatcher: type[VulkanDispatcher], descriptor: Any = None) -> None:
+    """Make `dispatcher` the class with which Numba compiles overloads for its target."""
+    target = (descriptor or dispatcher.targetdescr).target
+    for registry, entry in ((dispatcher_registry, dispatcher), (jit_registry, inheriting_jit)):
+        registry.pop(target, None)
+        registry[target] = entry
+
+
+register_target(VulkanDispatcher)
+# The shared typing context reads declarations as this target, with or without the drop-in.
+register_target(VulkanDispatcher, cuda_target)

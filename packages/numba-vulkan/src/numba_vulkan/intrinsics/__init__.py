@@ -1,0 +1,1 @@
+"""What a kernel can call beyond Python. Each function's typing and lowering stand together."""

@@ -1,0 +1,16 @@
+"""Implementations that replace Numba's own, which would be slow or impossible on a device.
+
+Importing a module registers what it holds.
+"""
+
+from numba_vulkan.lowering import (  # noqa: F401
+    assignment,
+    constants,
+    floats,
+    halves,
+    indexing,
+    integers,
+    output,
+    ranges,
+    views,
+)

@@ -1,0 +1,78 @@
+"""Arrays that a function names: a NumPy array is frozen into it, a device array is pointed to."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from numba_vulkan import limits
+from numba_vulkan.errors import UnsupportedError
+from numba_vulkan.lowering.views import make_array
+from numba_vulkan.target.builder import call
+from numba_vulkan.target.descriptor import lowering_registry as registry
+from numba_vulkan.target.typing import is_device_array
+
+I64 = ir.IntType(64)
+
+
+@registry.lower_constant(types.Array)
+def _array(context: Any, builder: Any, arrayty: types.Array, array: Any) -> ir.Value:
+    if is_device_array(array):
+        if context.options.mode.ints and array.size >= 2**31:
+            raise UnsupportedError(
+                f"a device array of {array.size:,} elements is too large to index in 32 bits.",
+                "Use narrow=False.",
+            )
+        name = f"numba_vulkan.address_of.{id(array)}"
+        context.active_code_library.captured[name] = array
+        data = call(builder, name, cgutils.voidptr_t)
+    else:
+        array = np.asarray(array, order="F" if arrayty.layout == "F" else "C")
+        data = _frozen(builder.module, array)
+    shape, strides = ([I64(n) for n in values] for values in (array.shape, array.strides))
+    return make_array(context, builder, arrayty, data, shape, strides)
+
+
+def _frozen(module: ir.Module, array: np.ndarray) -> ir.GlobalVariable:
+    if array.nbytes > limits.MAX_CONSTANT_ARRAY_BYTES:
+        raise UnsupportedError(
+            f"a global NumPy array of {array.nbytes:,} bytes would be copied into the kernel; "
+            f"the limit is {limits.MAX_CONSTANT_ARRAY_BYTES:,}.",
+            "Pass it as an argument, or make it a device array with to_device.",
+        )
+    content = cgutils.make_bytearray(array.tobytes("A"))
+    constant = cgutils.global_constant(module, module.get_unique_name("constant"), content)
+    constant.align, constant.unnamed_addr = 16, True
+    return constant
+
+
+def byte_range(array: Any) -> tuple[int, int]:
+    reaches = [(n - 1) * step for n, step in zip(array.shape, array.strides, strict=True)]
+    start = array.address + sum(reach for reach in reaches if reach < 0)
+    return start, start + sum(map(abs, reaches)) + array.dtype.itemsize
+
+
+def define_captured(module: ir.Module, arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """Define the function that gives each array's address. Returns the arrays by external global.
+
+    LLVM takes it that two globals never overlap, so arrays that do are reached from one.
+    """
+    anchors: dict[str, Any] = {}
+    symbol, end = None, -1
+    for name, array in sorted(arrays.items(), key=lambda item: byte_range(item[1])):
+        start, stop = byte_range(array)
+        if symbol is None or start >= end:
+            number = list(arrays).index(name)
+            memory = ir.ArrayType(ir.IntType(8), 0)
+            symbol = ir.GlobalVariable(module, memory, f"numba_vulkan.captured.{number}")
+            anchors[symbol.name] = array
+        end = max(end, stop)
+        function = ir.Function(module, ir.FunctionType(cgutils.voidptr_t, []), name)
+        builder = ir.IRBuilder(function.append_basic_block("entry"))
+        offset = array.address - anchors[symbol.name].address
+        builder.ret(cgutils.pointer_add(builder, symbol, offset, cgutils.voidptr_t))
+    return anchors

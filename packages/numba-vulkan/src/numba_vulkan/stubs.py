@@ -1,0 +1,28 @@
+"""The names that only mean something inside a kernel."""
+
+from numba_vulkan.intrinsics import atomic, local, shared, subgroup
+from numba_vulkan.intrinsics.grid import (
+    global_id,
+    global_size,
+    group_id,
+    local_id,
+    local_size,
+    num_groups,
+)
+from numba_vulkan.intrinsics.sync import barrier, fence, group_fence
+
+__all__ = [
+    "atomic",
+    "barrier",
+    "fence",
+    "global_id",
+    "global_size",
+    "group_fence",
+    "group_id",
+    "local",
+    "local_id",
+    "local_size",
+    "num_groups",
+    "shared",
+    "subgroup",
+]

@@ -1,0 +1,83 @@
+"""Turns the failures of Numba and of the compiler into errors that speak of the user's source."""
+
+from __future__ import annotations
+
+import re
+import traceback
+from typing import Any
+
+from numba.core import errors, ir, types
+
+from numba_vulkan.errors import UnsupportedError, describe, places
+from numba_vulkan.target.options import is_user_source
+
+_SEE_LANGUAGE = "The manual's page on the kernel language lists what a kernel can use."
+_ALLOCATION = (
+    "a kernel cannot allocate memory, as new arrays, array expressions and strings do.",
+    "Loop over the elements, use local.array, or pass in an array made on the host.",
+)
+
+
+def check_returns_none(name: str, result: Any) -> None:
+    if (returns := result.signature.return_type) != types.none:
+        exits = [
+            block.terminator.loc
+            for block in result.func_ir.blocks.values()
+            if isinstance(block.terminator, ir.Return)
+        ]
+        cause = f"kernel '{name}' must return None, not {returns}."
+        remedy = "Write the result into an array, or call the function from a kernel."
+        raise errors.TypingError(describe(cause, places(exits[:1]), remedy), highlighting=False)
+
+
+def from_compiler(dispatcher: Any, error: Any, definition: ir.Loc) -> UnsupportedError:
+    """The error for a `nv_compiler.CompileError`."""
+    from numba_vulkan.target.entry import ENTRY
+
+    cause, remedy = error.cause, dispatcher.remedy_for(error)
+    if (symbol := error.symbol or "").startswith("NRT_"):
+        cause, remedy = _ALLOCATION
+    elif symbol.startswith(("numba_", "Py", "_Py")) and not symbol.startswith("numba_vulkan"):
+        cause = f"this needs a part of Numba's runtime that exists only on the host ({symbol})."
+        remedy = _SEE_LANGUAGE
+    stack = [at for at in error.stack if at.function != ENTRY and at.line] or [definition]
+    return UnsupportedError(f"kernel '{dispatcher.__name__}': {cause}", remedy, stack)
+
+
+def _user_stack(error: BaseException) -> list[ir.Loc]:
+    """The user's statements that Numba was typing or lowering, innermost first."""
+    found = []
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_code.co_name in ("__call__", "lower_block", "constrain_statement"):
+            names = frame.f_locals
+            found.append(getattr(names.get("inst") or names.get("self"), "loc", None))
+    found.append(getattr(error, "loc", None))
+    return [at for at in found[::-1] if isinstance(at, ir.Loc) and is_user_source(at.filename)]
+
+
+def _reason(error: BaseException) -> str:
+    """The sentence of Numba's message that says most."""
+    text = re.sub(r"\x1b\[[\d;]*m", "", getattr(error, "msg", None) or str(error))
+    specific = re.findall(r"raised a specific error:\s+\w+: (.+)", text)
+    if ours := [reason for reason in specific if reason.endswith(".")]:
+        return ours[-1]
+    if call := re.search(r">>> (.+)", text):
+        return f"there is no implementation of {call[1]}."
+    return next((line.strip() for line in text.splitlines() if line.strip()), type(error).__name__)
+
+
+def from_numba(name: str, error: Exception, definition: Any) -> Exception:
+    """The error for a failure while Numba compiled the function `name`."""
+    stack = _user_stack(error)
+    if isinstance(error, UnsupportedError):
+        own = [place for place in error.stack if is_user_source(place.file)]
+        return UnsupportedError(error.cause, error.remedy, [*own, *stack] or [definition])
+    cause = f"'{name}' cannot be compiled: {_reason(error)}"
+    if isinstance(error, errors.TypingError):
+        summary = describe(cause, places(stack or [definition]), _SEE_LANGUAGE)
+        error.patch_message(f"{summary}\n\nNumba's account:\n{error}")
+        return error
+    if isinstance(error, errors.NumbaError | NotImplementedError | errors.UnsupportedBytecodeError):
+        return UnsupportedError(cause, _SEE_LANGUAGE, stack or [definition])
+    error.add_note(describe(f"While compiling '{name}'", places(stack or [definition])))
+    return error

@@ -1,0 +1,1 @@
+pytest_plugins = ["nv_runtime.pytest_plugin"]

@@ -1,0 +1,231 @@
+"""An open device: where buffers, pipelines and streams come from."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+import os
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .allocation import ON_HOST, Allocation
+from .buffer import Buffer, Claim, bytes_of
+from .context import Context
+from .discovery import DeviceInfo, find_device
+from .errors import ArgumentError, ClosedError, FeatureError, ForkError, VulkanError
+from .events import Stamps
+from .features import Features
+from .memory import Memory, round_up
+from .pipeline import Pipeline
+from .pipeline_cache import PipelineCache
+from .profiles import PROFILES
+from .recording import Recording
+from .stream import Stream
+from .timeline import Timeline
+from .transfers import Transfers
+
+
+def open_device(
+    which: int | str | DeviceInfo | None = None, *, mask: Mapping[str, Any] | None = None
+) -> Device:
+    """Open the device that `find_device` gives for `which`. Each call opens it anew.
+
+    `mask` takes features away, as `Features.masked` does. Its default is the one among `PROFILES`
+    that ``$NV_RUNTIME_PROFILE`` names.
+    """
+    info = find_device(which)
+    if mask is None and (profile := os.environ.get("NV_RUNTIME_PROFILE")):
+        if profile not in PROFILES:
+            raise ArgumentError(
+                f"NV_RUNTIME_PROFILE is {profile!r}; the profiles are {', '.join(PROFILES)}."
+            )
+        mask = PROFILES[profile]
+    return Device(info, info.features.masked(**(mask or {})))
+
+
+class Device:
+    """An open device. It and all its objects may be used from any thread."""
+
+    def __init__(self, info: DeviceInfo, features: Features) -> None:
+        self.info = info
+        self.name = info.name
+        self.features = features
+        self._context = context = Context(info._adapter, features)
+        try:
+            self._memory = Memory(context)
+            self._transfers = Transfers(self._memory)
+            self._stamps = Stamps(context)
+            self._pipeline_cache = PipelineCache(context)
+            #: Those of dropped streams, for new streams to take over.
+            self._spare_timelines: list[Timeline] = []
+            self.default_stream = self.stream()
+        except BaseException:
+            context.close()
+            raise
+
+    def allocate(self, nbytes: int, *, host: bool = False) -> Buffer:
+        """A buffer whose contents are undefined, aligned to 256 bytes within its allocation.
+
+        With `host` it lies in pinned host memory, which `Buffer.host` shows and kernels can reach.
+        """
+        nbytes = operator.index(nbytes)
+        if nbytes < 0:
+            raise ArgumentError(f"a buffer cannot have {nbytes:,} bytes.")
+        pool = self._memory.host if host else self._memory.device
+        with self._context.lock:
+            region = pool.take(nbytes)
+        claim = Claim(functools.partial(pool.retire, region))
+        return Buffer(self, region.allocation, region.offset, nbytes, claim, host)
+
+    def to_buffer(self, data: Any) -> Buffer:
+        """A buffer with a copy of an array, in C order, or of a bytes-like object.
+
+        The copy is made on the default stream.
+        """
+        source = bytes_of(np.ascontiguousarray(data) if isinstance(data, np.ndarray) else data)
+        buffer = self.allocate(source.size)
+        self.default_stream.upload(buffer, source)
+        return buffer
+
+    def pin(self, array: Any) -> Buffer:
+        """A host buffer over the memory of a contiguous, writable array, which it keeps alive."""
+        context, memory = self._context, self._memory
+        data = bytes_of(array, writable=True)
+        if not self.features.host_import:
+            raise FeatureError(
+                f"{self.name} cannot use the host's memory in place; allocate(host=True) works."
+            )
+        if not data.size:
+            return self.allocate(0, host=True)
+        page = context.adapter.properties.minImportedHostPointerAlignment
+        offset = data.ctypes.data % page
+        size = round_up(offset + data.size, page)
+        with context.lock:
+            context.require_usable()
+            context.collect()
+            if (
+                size > self.features.max_allocation_bytes
+                or memory.allocations() >= self.features.max_allocations
+            ):
+                raise memory.refusal(size)
+            allocation = Allocation(
+                context, size, ON_HOST, imported=(data.ctypes.data - offset, data)
+            )
+            memory.imported.add(allocation)
+            release = functools.partial(memory.unpin, allocation)
+            claim = Claim(functools.partial(context.retire, release))
+            buffer = Buffer(self, allocation, offset, data.size, claim, on_host=True)
+            self._transfers.pinned.add(buffer)
+        return buffer
+
+    def pipeline(
+        self,
+        spirv: bytes,
+        *,
+        entry: str | None = None,
+        constants: Mapping[Any, Any] | None = None,
+        argument_bytes: int | None = None,
+        subgroup_size: int | None = None,
+    ) -> Pipeline:
+        """Check a module against the device, and have the driver compile it.
+
+        `constants` gives specialization constants by id or name. `argument_bytes` is the size of
+        a launch's arguments, by default that of the module's push constants. If it exceeds
+        ``features.max_push_constant_bytes``, the push constants hold all but 8 bytes of that
+        many, and then the address of the rest.
+        """
+        return Pipeline(self, spirv, entry, constants, argument_bytes, subgroup_size)
+
+    def pipeline_cache_data(self) -> bytes:
+        """What the driver has compiled so far, for `load_pipeline_cache` in a later process."""
+        with self._context.leased():
+            return self._pipeline_cache.data()
+
+    def load_pipeline_cache(self, data: bytes) -> bool:
+        """Add to the pipeline cache. Data that is damaged or is another driver's gives False."""
+        with self._context.leased():
+            return self._pipeline_cache.load(bytes(data))
+
+    def stream(self, *, blocking: bool = False) -> Stream:
+        """A new stream, which overlaps with others as far as ``features.queues`` allows.
+
+        A `blocking` stream and the default stream each wait for the other's earlier work.
+        """
+        context = self._context
+        with context.lock:
+            context.require_usable()
+            for timeline in self._spare_timelines:
+                if timeline.reached(timeline.ticket):
+                    self._spare_timelines.remove(timeline)
+                    break
+            else:
+                queue = len(context.timelines) % self.features.queues
+                timeline = Timeline(context, self._memory.device, queue)
+                context.timelines += (timeline,)
+            timeline.blocking = blocking
+        return Stream(self, timeline)
+
+    def recording(self) -> Recording:
+        """An empty sequence of commands, for `Stream.replay`."""
+        return Recording(self)
+
+    def synchronize(self) -> None:
+        """Wait for the work of every stream."""
+        if len(self._context.timelines) > 1:
+            self._context.wait_idle()
+        self.default_stream.synchronize()
+
+    def _settle(self) -> None:
+        if self._transfers.pending:
+            self._transfers.settle()
+
+    def memory_info(self) -> tuple[int, int]:
+        """The bytes that are free for buffers, the pool's idle ones included, and the total."""
+        with self._context.lock:
+            self._context.require_usable()
+            self._context.collect()
+            return self._memory.free_bytes(), self.features.memory_bytes
+
+    def trim(self) -> None:
+        """Wait for the device, and hand the memory that no buffer uses back to the driver."""
+        self.synchronize()
+        with self._context.lock:
+            self._context.require_usable()
+            self._context.collect()
+            self._memory.trim()
+
+    @property
+    def closed(self) -> bool:
+        return isinstance(self._context.failure, ClosedError)
+
+    def close(self) -> None:
+        """Wait for the device's work, and release all that was made from it.
+
+        Arrays from `Buffer.host` stay valid. Closing twice, or a lost device, is fine.
+        """
+        context = self._context
+        with contextlib.suppress(VulkanError):
+            self.synchronize()
+        with context.lock:
+            if isinstance(context.failure, ClosedError | ForkError):
+                return
+            # Other threads may have queued more since.
+            context.vk.vkDeviceWaitIdle(context.handle)
+            context.fail(ClosedError(f"the device {self.name} has been closed."))
+            self._memory.close()
+            context.close()
+
+    def __enter__(self) -> Device:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Device cannot be pickled or copied; open one in each process.")
+
+    def __repr__(self) -> str:
+        return f"<Device {self.name}{', closed' if self.closed else ''}>"

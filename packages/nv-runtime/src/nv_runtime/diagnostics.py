@@ -1,0 +1,48 @@
+"""The switches that check the runtime's use of Vulkan and the modules it is given."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from .errors import ModuleError
+
+_valid_modules: set[bytes] = set()
+
+
+def validating() -> bool:
+    return os.environ.get("NV_RUNTIME_VALIDATE", "0") not in ("", "0")
+
+
+def wants_layers() -> bool:
+    return validating() and os.environ["NV_RUNTIME_VALIDATE"] != "modules"
+
+
+def report(message: str) -> None:
+    print(f"nv_runtime: validation: {message}", file=sys.stderr)
+    if log := os.environ.get("NV_RUNTIME_VALIDATE_LOG"):
+        with open(log, "a", encoding="utf-8") as file:
+            print(message, file=file)
+
+
+def inspect_module(spirv: bytes, api_version: tuple[int, ...]) -> None:
+    """Write out and validate a module that is about to reach the driver, as the switches ask."""
+    folder = os.environ.get("NV_RUNTIME_DUMP")
+    if not folder and not validating():
+        return
+    digest = hashlib.sha256(spirv).digest()
+    if folder:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        Path(folder, f"{digest[:8].hex()}.spv").write_bytes(spirv)
+    if validating() and digest not in _valid_modules and shutil.which("spirv-val"):
+        target = "vulkan1.3" if api_version >= (1, 3) else "vulkan1.2"
+        command = ["spirv-val", "--target-env", target, "--scalar-block-layout", "-"]
+        run = subprocess.run(command, input=spirv, capture_output=True, check=False)
+        if run.returncode:
+            output = (run.stderr + run.stdout).decode(errors="replace")
+            raise ModuleError(f"spirv-val refuses the module: {output}")
+        _valid_modules.add(digest)

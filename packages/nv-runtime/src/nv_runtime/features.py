@@ -1,0 +1,114 @@
+"""What a device can do, as one value that can be lowered to stand in for a smaller device."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from .errors import ArgumentError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Features:
+    """What a device offers beyond Vulkan 1.2 with buffer device addresses.
+
+    The defaults are what every such device has. Sets of integers hold float widths in bits,
+    unless their comment says otherwise.
+    """
+
+    int8: bool = False
+    int16: bool = False
+    int64: bool = False
+    float16: bool = False
+    float64: bool = False
+    storage8: bool = False
+    storage16: bool = False
+
+    int64_atomics: bool = False
+    shared_int64_atomics: bool = False
+    float_atomic_add: frozenset[int] = frozenset()
+    shared_float_atomic_add: frozenset[int] = frozenset()
+    #: The Vulkan memory model, with device scope.
+    memory_model: bool = False
+
+    #: The width that pipelines run with unless they ask for another: 32 where the device can.
+    subgroup_size: int = 1
+    #: The widths that a pipeline may ask for.
+    subgroup_sizes: frozenset[int] = frozenset()
+    #: Any of "vote", "arithmetic", "ballot", "shuffle", "shuffle_relative", "clustered", "quad".
+    subgroup_operations: frozenset[str] = frozenset()
+    #: Subgroup operations take 8-, 16- and 64-bit types.
+    subgroup_extended_types: bool = False
+    maximal_reconvergence: bool = False
+
+    preserve_specials: frozenset[int] = frozenset()
+    preserve_subnormals: frozenset[int] = frozenset()
+    round_to_even: frozenset[int] = frozenset()
+    #: The SPIR-V capabilities on offer that no other field stands for.
+    other_capabilities: frozenset[str] = frozenset()
+
+    max_push_constant_bytes: int = 128
+    max_shared_bytes: int = 16384
+    max_invocations: int = 128
+    max_local_size: tuple[int, int, int] = (128, 128, 64)
+    max_groups: tuple[int, int, int] = (65535, 65535, 65535)
+    #: The largest buffer.
+    max_allocation_bytes: int = 2**30
+    #: How many blocks of memory the driver hands out. Buffers share blocks.
+    max_allocations: int = 4096
+    #: The size of the heap that buffers come from.
+    memory_bytes: int = 2**30
+    #: The largest buffer behind a descriptor. Access by address has no such limit.
+    max_storage_binding_bytes: int = 2**27
+    max_uniform_binding_bytes: int = 16384
+    max_storage_bindings: int = 4
+    max_uniform_bindings: int = 12
+    max_descriptor_sets: int = 4
+
+    #: How many streams can run side by side.
+    queues: int = 1
+    timestamps: bool = False
+    #: The host reads the device's memory as fast as its own, so that copies need no staging.
+    unified_memory: bool = False
+    #: Some host memory is both cached and coherent, so that staging needs no flushes.
+    cached_coherent_memory: bool = False
+    #: `Device.pin` works.
+    host_import: bool = False
+    #: `Allocation.export_fd` works.
+    external_memory: bool = False
+    #: The number of multiprocessors, or 0 where the driver does not tell.
+    compute_units: int = 0
+    is_cpu: bool = False
+
+    def masked(self, **changes: Any) -> Features:
+        """What this device has in common with one whose fields are `changes`.
+
+        Flags are and-ed, sets intersected and limits lowered, so nothing is ever gained.
+        `subgroup_size` changes only to one of `subgroup_sizes`.
+        """
+        known = {field.name for field in dataclasses.fields(self)}
+        if unknown := sorted(changes.keys() - known):
+            raise ArgumentError(
+                f"no feature is called {unknown[0]!r}; there are {', '.join(sorted(known))}."
+            )
+        common = {name: _common(getattr(self, name), value) for name, value in changes.items()}
+        size = changes.get("subgroup_size", self.subgroup_size)
+        size = common["subgroup_size"] = size if size in self.subgroup_sizes else self.subgroup_size
+        common["subgroup_sizes"] = common.get("subgroup_sizes", self.subgroup_sizes) | {size}
+        if not common.get("int64", self.int64):
+            common.update(int64_atomics=False, shared_int64_atomics=False)
+        if not common.get("float64", self.float64):
+            for name in ("float_atomic_add", "shared_float_atomic_add"):
+                common[name] = common.get(name, getattr(self, name)) - {64}
+        return dataclasses.replace(self, **common)
+
+
+def _common(own: Any, other: Any) -> Any:
+    if isinstance(own, bool):
+        return own and bool(other)
+    if isinstance(own, frozenset):
+        return own & frozenset(other)
+    if isinstance(own, tuple):
+        return tuple(min(pair) for pair in zip(own, other, strict=True))
+    return min(own, other)

@@ -1,0 +1,69 @@
+"""Runs tests under the validation layers, and fails a test that draws any message from them.
+
+Turn it on with ``-p nv_runtime.pytest_plugin``. Child processes are covered too. Every module that
+is given to a pipeline must pass ``spirv-val``. ``NV_RUNTIME_VALIDATE=0`` turns both checks off.
+Where the tools are not installed the tests run without them, unless ``CI`` is ``true``.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Generator
+from pathlib import Path
+
+import pytest
+
+from .errors import NoDeviceError
+from .instance import VALIDATION_LAYER, validation_layer_patch
+from .loader import NULL, Functions, open_library
+
+_LOG = pytest.StashKey[Path]()
+_CHECKS = pytest.StashKey[str]()
+
+
+def _has_layer() -> bool:
+    try:
+        library = open_library()
+    except NoDeviceError:
+        return False
+    return validation_layer_patch(Functions(library.vkGetInstanceProcAddr, NULL)) is not None
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if os.environ.get("NV_RUNTIME_VALIDATE") == "0":
+        config.stash[_CHECKS] = "off"
+        return
+    tools = {VALIDATION_LAYER: _has_layer(), "spirv-val": bool(shutil.which("spirv-val"))}
+    missing = " and ".join(name for name, found in tools.items() if not found)
+    if missing and os.environ.get("CI") == "true":
+        raise pytest.UsageError(
+            f"CI needs {missing}. On Debian: apt install vulkan-validationlayers spirv-tools"
+        )
+    config.stash[_CHECKS] = f"WITHOUT {missing}" if missing else " and ".join(tools)
+    folder = tempfile.TemporaryDirectory(prefix="nv-runtime-")
+    log = config.stash[_LOG] = Path(folder.name, "validation.log")
+    log.touch()
+    environment = pytest.MonkeyPatch()
+    environment.setenv("NV_RUNTIME_VALIDATE", "1" if tools[VALIDATION_LAYER] else "modules")
+    environment.setenv("NV_RUNTIME_VALIDATE_LOG", str(log))
+    config.add_cleanup(folder.cleanup)
+    config.add_cleanup(environment.undo)
+
+
+def pytest_report_header(config: pytest.Config) -> str:
+    return f"Vulkan validation: {config.stash[_CHECKS]}"
+
+
+def _check_log(item: pytest.Item) -> Generator[None, None, None]:
+    yield
+    log = item.config.stash.get(_LOG, None)
+    if log is not None and log.stat().st_size:
+        messages = log.read_text(encoding="utf-8")
+        log.write_text("")
+        pytest.fail(f"the validation layers reported:\n{messages}", pytrace=False)
+
+
+pytest_runtest_call = pytest.hookimpl(wrapper=True)(_check_log)
+pytest_runtest_teardown = pytest_runtest_call

@@ -1,0 +1,120 @@
+"""Streams: work that runs in order, and apart from the host."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from .buffer import Buffer, bytes_of, span_of
+from .commands import Commands
+from .errors import ArgumentError
+from .events import Event, Timer
+from .recording import Recording
+from .timeline import Timeline
+
+if TYPE_CHECKING:
+    from .device import Device
+
+
+class Stream(Commands):
+    """Runs commands in the order given. They start by themselves, within about a millisecond."""
+
+    def __init__(self, device: Device, timeline: Timeline) -> None:
+        super().__init__(device, timeline)
+        self._timeline = timeline
+        self._transfers = device._transfers
+
+    def __del__(self) -> None:
+        self.device._spare_timelines.append(self._timeline)
+
+    def upload(self, buffer: Buffer, data: Any, offset: int = 0, *, borrow: bool = False) -> None:
+        """Copy a contiguous array or bytes-like object into `buffer`.
+
+        `data` may be changed as soon as this returns. With `borrow`, data that lies in a host
+        buffer is read when the stream gets there, and this does not wait for that.
+        """
+        source = bytes_of(data)
+        start, nbytes = span_of(buffer, self._context, offset, source.size)
+        self._context.require_usable()
+        if nbytes:
+            self._transfers.upload(self._timeline, buffer, start, source, borrow)
+            self._timeline.throttle()
+
+    def download(
+        self,
+        buffer: Buffer,
+        out: Any,
+        offset: int = 0,
+        *,
+        wait: bool = True,
+        then: Callable[[], object] | None = None,
+    ) -> None:
+        """Fill the contiguous array `out` from `buffer`, and then call `then`.
+
+        Without `wait`, that has happened by the time this stream, a later event or the device is
+        synchronized or found done. A later upload from `out` sees the data.
+        """
+        target = bytes_of(out, writable=True)
+        start, _ = span_of(buffer, self._context, offset, target.size)
+        self._context.require_usable()
+        self._transfers.download(self._timeline, buffer, start, target, wait, then)
+
+    def replay(self, recording: Recording) -> None:
+        """Run the commands of `recording`."""
+        context, timeline, tape = self._context, self._timeline, recording._tape
+        if tape.context is not context:
+            raise ArgumentError("the recording belongs to another device than the stream.")
+        with context.lock:
+            if tape.sealed is None:
+                tape.seal()
+            context.vk.vkCmdExecuteCommands(timeline.next(), 1, tape.sealed)
+            timeline.bound = None
+            timeline.recorded()
+        timeline.throttle()
+
+    def event(self, *, timing: bool = False) -> Event:
+        """Mark the work so far. With `timing`, the device notes when it gets here."""
+        event = Event(self.device, self._timeline, timing)
+        self.flush()
+        return event
+
+    def timer(self) -> Timer:
+        """A context manager that times the work queued inside it, on the device's clock."""
+        return Timer(self)
+
+    def wait_for(self, other: Event | Stream) -> None:
+        """Make later work wait for an event, or for another stream's work so far.
+
+        The device does the waiting, unless `other` belongs to another device.
+        """
+        if not isinstance(other, Event | Stream):
+            raise ArgumentError(f"expected an Event or a Stream, not {type(other).__name__}.")
+        if other.device is not self.device:
+            other.synchronize()
+            return
+        with self._context.lock:
+            self._context.require_usable()
+            ticket = other._ticket if isinstance(other, Event) else other._timeline.ticket
+            self._timeline.follow(other._timeline, ticket)
+
+    def flush(self) -> None:
+        """Start the queued work now."""
+        with self._context.lock:
+            self._context.require_usable()
+            self._timeline.submit()
+        self._timeline.throttle()
+
+    def query(self) -> bool:
+        """Whether all the work so far has ended."""
+        return self.event().query()
+
+    def synchronize(self) -> None:
+        """Wait for all the work so far. Ctrl-C ends the wait, though not the work."""
+        context = self._context
+        if self._transfers.pending and context.failure is None:
+            self._transfers.drain(self._timeline)
+        else:
+            self._timeline.finish()
+        if context.retired:
+            with context.lock:
+                context.collect()

@@ -1,0 +1,252 @@
+"""A stream's engine: batches of commands, numbered by a timeline semaphore."""
+
+from __future__ import annotations
+
+from collections import deque
+from time import perf_counter
+from typing import Any
+
+from .context import Context
+from .encoder import AFTER_BATCH, ALL_STAGES, MAX_UPDATE_BYTES, Encoder
+from .errors import DeviceLostError, VulkanError
+from .loader import NULL, VK, ffi, struct
+from .memory import Pool, Region
+
+#: A submission costs as much as several launches, so launches that follow one gather for a while.
+#: The while starts short, to keep the device fed, and doubles for as long as the burst lasts.
+FIRST_WINDOW = 25e-6
+LONGEST_WINDOW = 400e-6
+#: Waking from a blocking wait takes tens of microseconds, so short waits spin.
+SPIN_SECONDS = 2e-3
+#: Blocking waits return this often, so that Python can handle Ctrl-C.
+SLICE_NANOSECONDS = 50_000_000
+#: A host that is this many batches ahead waits, which bounds the memory of command buffers.
+MAX_BATCHES = 256
+
+_VALUE = ffi.typeof("uint64_t*")
+_ONE_TIME = struct("CommandBufferBeginInfo", flags=VK.COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT)
+
+
+class Timeline(Encoder):
+    """Batch *n* signals *n* when it ends, and ``completed <= submitted <= ticket``.
+
+    A batch only waits for batches that were submitted before it, so timelines that share a
+    queue cannot deadlock. Methods need the context's lock unless they say otherwise.
+    """
+
+    def __init__(self, context: Context, pool: Pool, queue_index: int) -> None:
+        super().__init__(context, pool)
+        queue = ffi.new("VkQueue*")
+        context.vk.vkGetDeviceQueue(context.handle, context.adapter.family, queue_index, queue)
+        self._queue = queue[0]
+        kind = struct("SemaphoreTypeCreateInfo", semaphoreType=VK.SEMAPHORE_TYPE_TIMELINE)
+        try:
+            self.semaphore = context.create("Semaphore", struct("SemaphoreCreateInfo", pNext=kind))
+        except VulkanError:
+            context.destroy(self.command_pool)
+            raise
+        #: The value at which all that has been recorded will have ended.
+        self.ticket = 0
+        self.submitted = 0
+        self.completed = 0
+        #: Whether this is ordered against the default stream.
+        self.blocking = False
+        #: How many timers want the open batch kept in one piece.
+        self.held = 0
+        self.deadline = 0.0
+        self._window = FIRST_WINDOW
+        self._batches: deque[tuple[int, Any]] = deque()
+        self._scratch: Region | None = None
+        #: How far into other timelines the open batch waits, and any batch ever has.
+        self._waits: dict[Timeline, int] = {}
+        self._followed: dict[Timeline, int] = {}
+        self._spin = 0.0 if context.features.is_cpu else SPIN_SECONDS
+        self._counter = context.vk.vkGetSemaphoreCounterValue
+        self._signal = ffi.new(_VALUE)
+        self._batch = ffi.new("VkCommandBuffer*")
+        self._plain_submission = self._submission({})
+
+    def _submission(self, waits: dict[Timeline, int]) -> Any:
+        values = struct(
+            "TimelineSemaphoreSubmitInfo",
+            waitSemaphoreValueCount=len(waits),
+            pWaitSemaphoreValues=ffi.new("uint64_t[]", list(waits.values())),
+            signalSemaphoreValueCount=1,
+            pSignalSemaphoreValues=self._signal,
+        )
+        return struct(
+            "SubmitInfo",
+            pNext=values,
+            waitSemaphoreCount=len(waits),
+            pWaitSemaphores=ffi.new("VkSemaphore[]", [other.semaphore for other in waits]),
+            pWaitDstStageMask=ffi.new("VkPipelineStageFlags[]", [ALL_STAGES] * len(waits)),
+            commandBufferCount=1,
+            pCommandBuffers=self._batch,
+            signalSemaphoreCount=1,
+            pSignalSemaphores=ffi.new("VkSemaphore*", self.semaphore),
+        )
+
+    def open(self) -> None:
+        context = self.context
+        if context.failure is not None:
+            context.require_usable()
+        if len(context.timelines) > 1:
+            self.follow_peers()
+        self._extend()
+
+    def _extend(self) -> None:
+        if self.commands is None:
+            self.prepare()
+        self.ticket = self.submitted + 1
+
+    def prepare(self) -> None:
+        """Begin the next batch's command buffer."""
+        if self._batches and self.reached(self._batches[0][0]):
+            commands = self._batches.popleft()[1]
+        else:
+            commands = self.new_command_buffer(VK.COMMAND_BUFFER_LEVEL_PRIMARY)
+        self.begin(commands, _ONE_TIME)
+
+    def follow_peers(self) -> None:
+        """Order what comes next between the default stream and the blocking streams."""
+        default, *others = self.context.timelines
+        if self is default:
+            for other in others:
+                if other.blocking:
+                    self.follow(other, other.ticket)
+        elif self.blocking:
+            self.follow(default, default.ticket)
+
+    def follow(self, other: Timeline, ticket: int) -> None:
+        """Make what comes next wait, on the device, until `other` reaches `ticket`."""
+        if other is self or ticket <= max(other.completed, self._followed.get(other, 0)):
+            return
+        if ticket > other.submitted:
+            other.submit()
+        # A wait holds up its whole batch, and what is already recorded has no need to wait.
+        if not self.empty:
+            self.submit()
+        self._extend()
+        self._waits[other] = self._followed[other] = ticket
+
+    def recorded(self) -> None:
+        if self.held:
+            return
+        flusher = self.context.flusher
+        if perf_counter() >= self.deadline or not (flusher.armed or flusher.arm()):
+            self.submit()
+
+    def submit(self) -> int:
+        """Hand the open batch to the device, and return the ticket of all work so far."""
+        ticket = self.ticket
+        if ticket == self.submitted:
+            return ticket
+        context = self.context
+        if context.failure is not None:
+            context.require_usable()
+        commands, vk = self.commands, context.vk
+        submission = self._submission(self._waits) if self._waits else self._plain_submission
+        self._signal[0] = ticket
+        self._batch[0] = commands
+        context.hot = None
+        self.barrier(commands, *AFTER_BATCH)
+        # Ctrl-C can strike as any call returns. Once ended, the batch must still be submitted.
+        end, submit, result = vk.vkEndCommandBuffer, vk.vkQueueSubmit, 0
+        try:
+            try:
+                result = end(commands)
+            finally:
+                result = result or submit(self._queue, 1, submission, NULL)
+        finally:
+            self.commands, self.empty, self._waits = None, True, {}
+            self.submitted = ticket
+            self._batches.append((ticket, commands))
+        if result:
+            raise self._abandon(result)
+        now = perf_counter()
+        in_burst = now < self.deadline + LONGEST_WINDOW
+        self._window = min(2 * self._window, LONGEST_WINDOW) if in_burst else FIRST_WINDOW
+        self.deadline = now + self._window
+        return ticket
+
+    def _abandon(self, result: int) -> VulkanError:
+        """Fail the device: launches that have already returned will never run."""
+        error = self.context.error(result, "a submission")
+        if not isinstance(error, DeviceLostError):
+            error = DeviceLostError(
+                f"queued work was lost: {error} Close the device and open it again."
+            )
+            self.context.fail(error)
+        return error
+
+    def scratch(self, nbytes: int) -> Region:
+        # One region serves every launch, since barriers keep them apart.
+        if self._scratch is None:
+            self._scratch = self.pool.take(MAX_UPDATE_BYTES)
+        return self._scratch
+
+    def throttle(self) -> None:
+        if self.submitted - self.completed > MAX_BATCHES:
+            self.wait(self.submitted - MAX_BATCHES // 2)
+
+    def reached(self, ticket: int) -> bool:
+        """Whether the work up to `ticket` has ended. Needs no lock."""
+        if ticket <= self.completed:
+            return True
+        return ticket <= self.submitted and self._poll(ticket, 0.0)
+
+    def _poll(self, ticket: int, until: float) -> bool:
+        context = self.context
+        lease = context.lease
+        value = ffi.new(_VALUE)
+        while True:
+            if context.failure is not None:
+                context.require_usable()
+            result = self._counter(context.handle, self.semaphore, value)
+            count = value[0]
+            # Some drivers release the waiters of a lost device by signalling the highest value.
+            if result or count > self.ticket:
+                call = "vkGetSemaphoreCounterValue"
+                raise context.error(result or VK.ERROR_DEVICE_LOST, call)
+            if count >= ticket or perf_counter() >= until:
+                break
+        del lease
+        self.completed = max(self.completed, count)
+        return bool(count >= ticket)
+
+    def wait(self, ticket: int) -> None:
+        """Block until the work up to `ticket` has ended. Needs no lock."""
+        if ticket <= self.completed:
+            return
+        context = self.context
+        if ticket > self.submitted:
+            with context.lock:
+                self.submit()
+        if self._spin and self._poll(ticket, perf_counter() + self._spin):
+            return
+        lease = context.lease
+        info = struct(
+            "SemaphoreWaitInfo",
+            semaphoreCount=1,
+            pSemaphores=ffi.new("VkSemaphore*", self.semaphore),
+            pValues=ffi.new(_VALUE, ticket),
+        )
+        while not self.reached(ticket):
+            context.call("vkWaitSemaphores", info, SLICE_NANOSECONDS)
+        del lease
+
+    def finish(self) -> None:
+        """Block until all that has been recorded has ended. Needs no lock."""
+        context = self.context
+        with context.lock:
+            if context.failure is not None:
+                context.require_usable()
+            if len(context.timelines) > 1 and self is context.timelines[0]:
+                self.follow_peers()
+            ticket = self.submit()
+            # The next launch finds the device idle: it goes at once, into a command buffer that
+            # was begun while the host had nothing else to do.
+            self.deadline = 0.0
+            if self.commands is None:
+                self.prepare()
+        self.wait(ticket)

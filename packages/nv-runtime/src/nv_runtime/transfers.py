@@ -1,0 +1,249 @@
+"""Copies between host arrays and buffers, staged in chunks where the device cannot reach them."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .buffer import Buffer
+from .hostcopy import copy_bytes
+from .memory import Memory, Region
+from .timeline import Timeline
+
+#: While the host fills or empties one chunk, the device works on the others.
+SMALLEST_CHUNK = 4 << 20
+LARGEST_CHUNK = 32 << 20
+#: The staging memory that one stream's copies hold at a time.
+WINDOW = 3 * LARGEST_CHUNK
+#: An upload of no more than this travels inside the command buffer.
+INLINE_BYTES = 4096
+
+
+@dataclass(slots=True)
+class Pending:
+    """What is left to do on the host when a timeline reaches `ticket`."""
+
+    ticket: int
+    staging: Region | None = None
+    #: Where a download's bytes go.
+    out: np.ndarray | None = None
+    then: Callable[[], object] | None = None
+
+
+class Transfers:
+    """A device's copies to and from the host.
+
+    `_settling` is taken before the context's lock, and is never held while waiting for the device.
+    """
+
+    def __init__(self, memory: Memory) -> None:
+        self._context = memory.context
+        self._pool = memory.staging
+        self._coherent = memory.context.features.cached_coherent_memory
+        self._settling = threading.RLock()
+        #: Only timelines with something pending have an entry.
+        self.pending: dict[Timeline, deque[Pending]] = {}
+        self._staged: dict[Timeline, int] = {}
+        #: The buffers that `Device.pin` made.
+        self.pinned: weakref.WeakSet[Buffer] = weakref.WeakSet()
+        self._host_blocks = memory.host.blocks
+
+    def upload(
+        self, timeline: Timeline, buffer: Buffer, start: int, data: np.ndarray, borrow: bool
+    ) -> None:
+        context, target = self._context, buffer.allocation
+        if self.pending:
+            self._await_downloads_into(data)
+        with context.lock:
+            context.require_usable()
+            if source := self._reachable(data, buffer, start):
+                timeline.copy(target._buffer, start, *source, data.size)
+                timeline.recorded()
+                ticket = timeline.ticket
+            elif target._pointer and all(t.reached(t.ticket) for t in context.timelines):
+                ticket = 0
+            elif data.size <= INLINE_BYTES and not (start | data.size) & 3:
+                timeline.update(target._buffer, start, data.tobytes())
+                timeline.recorded()
+                return
+            else:
+                ticket = None
+        if ticket is None:
+            self._stage_up(timeline, buffer, start, data)
+        elif not ticket:
+            copy_bytes(target._array(start, data.size), data)
+        elif not borrow:
+            timeline.wait(ticket)
+
+    def _stage_up(self, timeline: Timeline, buffer: Buffer, start: int, data: np.ndarray) -> None:
+        for offset, piece in _chunks(data):
+            region = self._reserve(timeline, piece.size)
+            staging = region.allocation
+            try:
+                copy_bytes(staging._array(region.offset, piece.size), piece)
+                with self._context.lock:
+                    self._context.require_usable()
+                    if not self._coherent:
+                        staging._exchange("vkFlushMappedMemoryRanges", region.offset, region.size)
+                    target = buffer.allocation._buffer
+                    timeline.copy(
+                        target, start + offset, staging._buffer, region.offset, piece.size
+                    )
+                    self._defer(timeline, Pending(timeline.ticket, region))
+            except BaseException:
+                self._pool.retire(region)
+                raise
+            self._start(timeline)
+
+    def download(
+        self,
+        timeline: Timeline,
+        buffer: Buffer,
+        start: int,
+        out: np.ndarray,
+        wait: bool,
+        then: Callable[[], object] | None,
+    ) -> None:
+        context, source = self._context, buffer.allocation
+        with context.lock:
+            context.require_usable()
+            timeline.follow_peers()
+            if target := self._reachable(out, buffer, start):
+                timeline.copy(*target, source._buffer, start, out.size)
+                timeline.recorded()
+        if target or not out.size:
+            pass
+        elif wait and source._pointer:
+            timeline.finish()
+            self.settle()
+            copy_bytes(out, source._array(start, out.size))
+        else:
+            self._stage_down(timeline, buffer, start, out)
+        if then is not None:
+            with context.lock:
+                self._defer(timeline, Pending(timeline.ticket, then=then))
+        if wait:
+            self.drain(timeline)
+
+    def _stage_down(self, timeline: Timeline, buffer: Buffer, start: int, out: np.ndarray) -> None:
+        for offset, piece in _chunks(out):
+            region = self._reserve(timeline, piece.size)
+            try:
+                with self._context.lock:
+                    target, source = region.allocation._buffer, buffer.allocation._buffer
+                    timeline.copy(target, region.offset, source, start + offset, piece.size)
+                    self._defer(timeline, Pending(timeline.ticket, region, piece))
+            except BaseException:
+                self._pool.retire(region)
+                raise
+            self._start(timeline)
+
+    def _start(self, timeline: Timeline) -> None:
+        with self._context.lock:
+            timeline.submit()
+        timeline.throttle()
+
+    def _reachable(self, array: np.ndarray, other: Buffer, start: int) -> tuple[object, int] | None:
+        """The ``VkBuffer`` and offset of `array`, if the device can copy it to or from `other`."""
+        if not self._host_blocks and not self.pinned:
+            return None
+        first = array.ctypes.data
+        if other._on_host and abs(other.allocation._pointer + start - first) < array.size:
+            return None
+        spans = [(block, 0, size) for block, size in self._host_blocks.values()]
+        spans += [(b.allocation, b.offset, b.nbytes) for b in self.pinned if not b._claim.freed]
+        for allocation, offset, size in spans:
+            if offset <= first - allocation._pointer <= offset + size - array.size:
+                return allocation._buffer, first - allocation._pointer
+        return None
+
+    def _reserve(self, timeline: Timeline, nbytes: int) -> Region:
+        while self._staged.get(timeline, 0) + nbytes > WINDOW and self._settle_oldest(timeline):
+            pass
+        self.settle(downloads=False)
+        with self._context.lock:
+            return self._pool.take(nbytes)
+
+    def _defer(self, timeline: Timeline, item: Pending) -> None:
+        self.pending.setdefault(timeline, deque()).append(item)
+        if item.staging:
+            self._staged[timeline] = self._staged.get(timeline, 0) + item.staging.size
+
+    def _oldest(self, timeline: Timeline) -> Pending | None:
+        with self._context.lock:
+            items = self.pending.get(timeline)
+            return items[0] if items else None
+
+    def _await_downloads_into(self, data: np.ndarray) -> None:
+        with self._context.lock:
+            needed = {
+                timeline: item.ticket
+                for timeline, items in self.pending.items()
+                for item in items
+                if item.out is not None and np.may_share_memory(item.out, data)
+            }
+        for timeline, ticket in needed.items():
+            timeline.wait(ticket)
+        if needed:
+            self.settle()
+
+    def _settle_oldest(self, timeline: Timeline) -> bool:
+        item = self._oldest(timeline)
+        if item is None:
+            return False
+        timeline.wait(item.ticket)
+        with self._settling:
+            # Another thread may have done it meanwhile.
+            if self._oldest(timeline) is item:
+                self._complete(timeline, item)
+        return True
+
+    def _complete(self, timeline: Timeline, item: Pending) -> None:
+        region = item.staging
+        if region and item.out is not None:
+            staged = region.allocation._array(region.offset, item.out.size)
+            if not self._coherent:
+                command = "vkInvalidateMappedMemoryRanges"
+                region.allocation._exchange(command, region.offset, region.size)
+            copy_bytes(item.out, staged)
+        with self._context.lock:
+            self.pending[timeline].popleft()
+            if region:
+                self._staged[timeline] -= region.size
+                self._pool.give(region)
+        try:
+            if item.then is not None:
+                item.then()
+        finally:
+            # Until now the entry told other threads that there was something to wait for.
+            with self._context.lock:
+                if not self.pending.get(timeline, True):
+                    del self.pending[timeline]
+
+    def settle(self, *, downloads: bool = True) -> None:
+        """Do the host's part of every copy whose device part has ended."""
+        with self._settling:
+            for timeline in list(self.pending):
+                while (item := self._oldest(timeline)) and timeline.reached(item.ticket):
+                    if not downloads and (item.out is not None or item.then):
+                        break
+                    self._complete(timeline, item)
+
+    def drain(self, timeline: Timeline) -> None:
+        """Wait for a timeline, emptying each chunk while the device fills the next."""
+        ticket = timeline.ticket
+        while (item := self._oldest(timeline)) and item.ticket < ticket:
+            self._settle_oldest(timeline)
+        timeline.finish()
+        self.settle()
+
+
+def _chunks(array: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    # Powers of two, so that one copy's regions fit the next's.
+    step = min(max(1 << (array.size // 8).bit_length() >> 1, SMALLEST_CHUNK), LARGEST_CHUNK)
+    return [(start, array[start : start + step]) for start in range(0, array.size, step)]

@@ -1,1 +1,83 @@
 """Measure, search, check and remember, for any GPU library."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nv_autotune import backends, forks
+    from nv_autotune.backends import Backend, register_backend
+    from nv_autotune.decorator import autotune
+    from nv_autotune.errors import TuningError, TuningWarning
+    from nv_autotune.generated.autotuner import KernelAutotuner
+    from nv_autotune.generated.opencl import OpenCLKernelAutotuner
+    from nv_autotune.generated.tunable import (
+        Combination,
+        KernelGenerationError,
+        KernelInfos,
+        TunableKernel,
+        TunedKernel,
+    )
+    from nv_autotune.measuring.statistics import KernelStatistics
+    from nv_autotune.search.session import Result
+    from nv_autotune.search.space import Space
+    from nv_autotune.search.tuning import tune
+    from nv_autotune.store.folder import cache_folder
+    from nv_autotune.trial import Trial
+
+#: Each name's module is imported on first use, so that a program pays only for what it calls.
+_HOMES = {
+    "Backend": "backends",
+    "Combination": "generated.tunable",
+    "KernelAutotuner": "generated.autotuner",
+    "KernelGenerationError": "generated.tunable",
+    "KernelInfos": "generated.tunable",
+    "KernelStatistics": "measuring.statistics",
+    "OpenCLKernelAutotuner": "generated.opencl",
+    "Result": "search.session",
+    "Space": "search.space",
+    "Trial": "trial",
+    "TunableKernel": "generated.tunable",
+    "TunedKernel": "generated.tunable",
+    "TuningError": "errors",
+    "TuningWarning": "errors",
+    "autotune": "decorator",
+    "cache_folder": "store.folder",
+    "register_backend": "backends",
+    "tune": "search.tuning",
+}
+__all__ = [
+    "Backend",
+    "Combination",
+    "KernelAutotuner",
+    "KernelGenerationError",
+    "KernelInfos",
+    "KernelStatistics",
+    "OpenCLKernelAutotuner",
+    "Result",
+    "Space",
+    "Trial",
+    "TunableKernel",
+    "TunedKernel",
+    "TuningError",
+    "TuningWarning",
+    "autotune",
+    "backends",
+    "cache_folder",
+    "forks",
+    "register_backend",
+    "tune",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = importlib.import_module(f"{__name__}.{_HOMES.get(name, name)}")
+    globals()[name] = getattr(module, name) if name in _HOMES else module
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

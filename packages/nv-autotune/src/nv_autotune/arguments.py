@@ -1,0 +1,135 @@
+"""What the decorator reads from a call's arguments: its key, its device and its arrays."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+from nv_autotune.backends.registry import OWNERS
+from nv_autotune.measuring.arrays import arrays_in, leaves
+
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+def _nested_key(container: Any) -> Hashable:
+    found = (leaf for _, leaf in leaves("", container) if not isinstance(leaf, list | tuple | dict))
+    return default_key(*found)
+
+
+def _buffer_key(buffer: Any) -> Hashable:
+    view = np.asarray(buffer)
+    return view.shape, view.dtype
+
+
+def _shape_and_type(value: Any) -> Hashable:
+    try:
+        return value.shape, value.dtype
+    except AttributeError:
+        return getattr(value, "size", ()) if OWNERS[type(value)] else ()
+
+
+class _Describers(dict[type, "Callable[[Any], Hashable] | None"]):
+    """For each class of argument, what it adds to the default key."""
+
+    def __missing__(self, kind: type) -> Callable[[Any], Hashable] | None:
+        describe: Callable[[Any], Hashable] | None = _shape_and_type
+        if issubclass(kind, int | float | complex | str | bytes | type | np.generic | None):
+            describe = None
+        elif issubclass(kind, list | tuple | dict):
+            describe = _nested_key
+        elif hasattr(kind, "shape") and hasattr(kind, "dtype"):
+            describe = operator.attrgetter("shape", "dtype")
+        elif hasattr(kind, "__len__") and OWNERS[kind] and OWNERS[kind] is OWNERS[np.ndarray]:
+            describe = _buffer_key
+        self[kind] = describe
+        return describe
+
+
+_DESCRIBERS = _Describers()
+
+
+def default_key(*args: Any, **kwargs: Any) -> Hashable:
+    """The shapes and types of the arrays among the arguments."""
+    if kwargs:
+        args += tuple([kwargs[name] for name in sorted(kwargs)])
+    key = []
+    for value in args:
+        describe = _DESCRIBERS[type(value)]
+        if describe is not None and (part := describe(value)):
+            key.append(part)
+    return tuple(key)
+
+
+class Parameters:
+    """A generator's signature, for calls that give the same arguments in different ways."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._signature = inspect.signature(function)
+        parameters = self._signature.parameters.values()
+        self._positional = [(p.name, p.default) for p in parameters if p.kind in _POSITIONAL]
+        self._keywords = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
+        self._open = any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters)
+        #: A call with this many positional arguments and no others needs no completing.
+        self.complete = -1 if self._keywords else len(self._positional)
+
+    def completed(self, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
+        """The arguments of a valid call, by position where possible, with defaults filled in."""
+        rest = self._keywords | kwargs
+        for name, default in self._positional[len(args) :]:
+            args += (rest.pop(name, default),)
+        return args, rest
+
+    def adapter(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function`, made to take completed arguments even if it names only some of them."""
+        try:
+            signature = inspect.signature(function)
+            signature.bind(*self._positional, **self._keywords)
+        except ValueError:  # A built-in without a signature.
+            return function
+        except TypeError:
+            pass
+        else:
+            return function
+        names, known = [name for name, _ in self._positional], signature.parameters
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in known.values())
+        leading = sum(p.kind in _POSITIONAL for p in known.values())
+        if known.keys() <= self._signature.parameters.keys():
+            leading = 0
+
+        def adapted(*args: Any, **kwargs: Any) -> Any:
+            named = dict(zip(names[leading:], args[leading:], strict=False)) | kwargs
+            if not takes_any:
+                named = {name: value for name, value in named.items() if name in known}
+            return function(*args[:leading], **named)
+
+        return adapted
+
+    def named(self, args: tuple, kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Completed arguments by name."""
+        return {self._name(position): value for position, value in enumerate(args)} | kwargs
+
+    def check(self, ignore: Iterable[Any]) -> None:
+        count = len(self._positional)
+        for item in () if self._open else ignore:
+            if (isinstance(item, str) and item not in self._signature.parameters) or (
+                isinstance(item, int) and not -count <= item < count
+            ):
+                raise ValueError(f"ignore= has {item!r}, but the parameters are {self._signature}")
+
+    def arrays(self, items: Iterable[Any], args: tuple, kwargs: dict[str, Any]) -> list[Any]:
+        """The arrays that `items` stand for, each a parameter's name, a position or an array."""
+        named = self.named(args, kwargs) | self._signature.bind(*args, **kwargs).arguments
+        values = [
+            named.get(i) if isinstance(i, str) else args[i:][:1] if isinstance(i, int) else i
+            for i in items
+        ]
+        return list(arrays_in({"ignore": values}).values())
+
+    def _name(self, position: int) -> str:
+        if position < len(self._positional):
+            return self._positional[position][0]
+        return f"argument {position}"

@@ -1,0 +1,111 @@
+"""The back-end protocol: identity, wait, time, and save, restore and compare arrays."""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from nv_autotune.backends.tolerance import Tolerance
+
+#: Written to push earlier data out of a cache whose size is not known.
+FLUSH_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class Identity:
+    """A kind of device. Results are shared between equal identities, and between no others."""
+
+    backend: str
+    name: str
+    driver: str
+    #: Tells like devices of one machine apart, so that each can measure at the same time.
+    unit: str = field(default="", compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.backend}, {self.driver})"
+
+
+class Backend(ABC):
+    """One device, as one library sees it.
+
+    A subclass must not import its library before an instance or a device is asked for.
+    """
+
+    #: What ``backend=`` calls it.
+    name: ClassVar[str]
+    #: The modules whose use shows that code runs on this back end.
+    libraries: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, device: Any = None) -> None:
+        self.device = self.current_device() if device is None else device
+
+    @classmethod
+    @abstractmethod
+    def handles(cls, kind: type) -> bool:
+        """Whether `kind` is one of the library's array classes."""
+
+    @staticmethod
+    def current_device() -> Hashable:
+        """The device that the library uses now, in the form that the constructor takes."""
+        return 0
+
+    @classmethod
+    def device_of(cls, array: Any) -> Hashable:
+        """The device that holds `array`. Every tuned call asks, so it must be quick."""
+        return cls.current_device()
+
+    @abstractmethod
+    def identity(self) -> Identity:
+        """The device's model and driver."""
+
+    @abstractmethod
+    def wait(self) -> None:
+        """Returns when all work given to the device is done, and raises what went wrong in it."""
+
+    def time(self, launch: Callable[[], object]) -> float:
+        """Calls `launch` on the idle device, and returns the seconds until its work is done.
+
+        This version uses the host's clock; a device that has timers overrides it.
+        """
+        start = time.perf_counter()
+        launch()
+        self.wait()
+        return time.perf_counter() - start
+
+    def flush_cache(self) -> None:
+        """Pushes the arguments out of the device's data cache."""
+        raise NotImplementedError(f"the {self.name} back end cannot flush its device's cache")
+
+    def writable(self, array: Any) -> bool:
+        """Whether a candidate can change `array`. If not, it is neither saved nor compared."""
+        return True
+
+    def save(self, array: Any) -> Any:
+        """A copy, best kept on the device. Raises `MemoryError` if there is no room for it."""
+        return self.to_host(array)
+
+    @abstractmethod
+    def to_host(self, array: Any) -> np.ndarray:
+        """A copy on the host of one of the library's arrays, or of what `save` returned."""
+
+    @abstractmethod
+    def restore(self, array: Any, saved: Any) -> None:
+        """Writes what `save` or `to_host` returned back into `array`."""
+
+    def compare(self, array: Any, saved: Any, tolerance: Tolerance) -> str | None:
+        """Says how `array` differs from what `save` or `to_host` returned, or returns None."""
+        expected = saved if isinstance(saved, np.ndarray) else self.to_host(saved)
+        return tolerance.difference(self.to_host(array), expected)
+
+
+def derives_from(kind: type, package: str, *names: str) -> bool:
+    """`issubclass`, for classes whose package must not be imported just to ask."""
+    return any(
+        base.__name__ in names and f"{base.__module__}.".startswith(f"{package}.")
+        for base in kind.__mro__
+    )

@@ -1,0 +1,1 @@
+"""Tuning kernels whose source is generated, after HySoP."""

@@ -1,0 +1,1 @@
+"""The one measuring loop: run from the same state, check, time."""

@@ -1,0 +1,1 @@
+"""`tune`: spaces, the strategies that search them, and where their trials run."""

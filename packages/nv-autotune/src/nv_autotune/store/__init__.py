@@ -1,0 +1,1 @@
+"""What tuning remembers, and how it tells whether that still holds."""

@@ -1,0 +1,188 @@
+"""The store: ``autotune.json``, and a journal beside it for each named search.
+
+Readers take no lock, since a file is only ever replaced whole or appended to. Trouble with the
+store never stops a tuning: it warns, and the result lives as long as the process.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from nv_autotune.errors import warn
+from nv_autotune.store.locking import locked
+from nv_autotune.store.records import (
+    VERSION,
+    Malformed,
+    Record,
+    TooNew,
+    check_version,
+    trial_from_json,
+    trial_to_json,
+)
+from nv_autotune.store.spelling import spell
+from nv_autotune.trial import Trial
+
+_DAMAGE = (ValueError, RecursionError, OverflowError)
+
+
+def cache_folder() -> Path:
+    """Where results are kept: ``NUMBA_VULKAN_CACHE_DIR``, or else the user's cache folder."""
+    chosen = os.environ.get("NUMBA_VULKAN_CACHE_DIR")
+    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("numba-vulkan")
+
+
+def open_store(folder: Path | None = None) -> Store | None:
+    """The store, unless the user has turned it off."""
+    if os.environ.get("NUMBA_VULKAN_CACHE", "").strip().lower() in ("0", "false", "no", "off"):
+        return None
+    return Store(folder or cache_folder())
+
+
+class Store:
+    def __init__(self, folder: Path, name: str = "autotune.json") -> None:
+        self.file = folder / name
+        self._journals = folder / "autotune-searches"
+        self._lock = folder / "autotune.lock"
+
+    def load(self, wanted: Record) -> Record | None:
+        """The stored record with the id and the code of `wanted`."""
+        try:
+            if wanted.kind == "search":
+                found = _read_journal(self._journal(wanted))
+            else:
+                found = Record.from_json(self._read().get(wanted.id))
+        except (OSError, *_DAMAGE):
+            return None  # Whatever is wrong with the file is reported when it is written.
+        return found if found.code == wanted.code else None
+
+    def save(self, record: Record) -> None:
+        """Stores `record` in place of the one with its id."""
+        with self._writing():
+            if record.kind == "search":
+                path = self._journal(record)
+                _read_or_set_aside(path, lambda: _read_journal(path))
+                head = {"version": VERSION, **record.to_json()}
+                lines = [head | {"trials": []}, *head["trials"]]
+                _replace(path, "".join(json.dumps(line) + "\n" for line in lines))
+            else:
+                stored = _read_or_set_aside(self.file, self._read) or {}
+                self._write(stored | {record.id: record.to_json()})
+
+    def append(self, search: Record, trial: Trial) -> None:
+        """Adds a trial to a search that was saved, or replaces the one with its configuration."""
+        line = json.dumps(trial_to_json(trial)).encode() + b"\n"
+        with self._writing(), self._journal(search).open("r+b") as journal:
+            if json.loads(journal.readline()).get("code") != search.code:
+                raise OSError("a search of the same name with other code has taken its place")
+            journal.seek(-1, os.SEEK_END)
+            torn = journal.read(1) != b"\n"
+            journal.write(b"\n" * torn + line)
+
+    def records(self) -> tuple[list[Record], list[str]]:
+        """All that can be read, and what is wrong with the rest."""
+        found: list[Record] = []
+        problems: list[str] = []
+
+        @contextlib.contextmanager
+        def noting(where: object) -> Iterator[None]:
+            try:
+                yield
+            except (OSError, *_DAMAGE) as error:
+                problems.append(f"{where}: {error}")
+
+        with noting(self.file):
+            for name, data in self._read().items():
+                with noting(f"{self.file}, record {name}"):
+                    found.append(Record.from_json(data))
+        for path in sorted(self._journals.glob("*.jsonl")):
+            with noting(path):
+                found.append(_read_journal(path))
+        return found, problems
+
+    def remove(self, records: Collection[Record]) -> None:
+        with locked(self._lock):
+            for record in records:
+                self._journal(record).unlink(missing_ok=True)
+            if ids := {record.id for record in records if record.kind != "search"}:
+                self._write({k: v for k, v in self._read().items() if k not in ids})
+
+    def _journal(self, search: Record) -> Path:
+        return self._journals / f"{search.id}.jsonl"
+
+    def _read(self) -> dict[str, Any]:
+        try:
+            data = json.loads(self.file.read_bytes())
+        except FileNotFoundError:
+            return {}
+        check_version(data)
+        if not isinstance(data.get("records"), dict):
+            raise Malformed("'records' is missing or of the wrong type")
+        return data["records"]
+
+    def _write(self, records: dict[str, Any]) -> None:
+        lines = ",\n".join(f"{json.dumps(k)}: {json.dumps(v)}" for k, v in records.items())
+        _replace(self.file, f'{{"version": {VERSION}, "records": {{\n{lines}\n}}}}\n')
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            with locked(self._lock):
+                yield
+        except TooNew as error:
+            warn(f"the store in {self.file.parent} {error}, so this result is not kept. Upgrade.")
+        except (OSError, json.JSONDecodeError) as error:
+            cause = getattr(error, "strerror", None) or error
+            warn(
+                f"cannot keep tuning results in {self.file.parent} ({cause}). Set "
+                "NUMBA_VULKAN_CACHE_DIR to another folder, or NUMBA_VULKAN_CACHE=0."
+            )
+
+
+def _read_journal(path: Path) -> Record:
+    content = path.read_bytes()
+    head, *lines = content.decode(json.detect_encoding(content), "replace").strip().split("\n")
+    data = json.loads(head)
+    check_version(data)
+    record = Record.from_json(data)
+    trials = {}
+    for line in lines:
+        with contextlib.suppress(*_DAMAGE):  # A line that a dying process left unfinished.
+            trial = trial_from_json(json.loads(line))
+            trials[spell(trial.config)] = trial
+    record.trials = list(trials.values())
+    return record
+
+
+def _read_or_set_aside(path: Path, read: Callable[[], Any]) -> Any:
+    try:
+        return read()
+    except FileNotFoundError:
+        return None
+    except TooNew:
+        raise
+    except _DAMAGE as error:
+        aside = path.with_name(f"{path.name}.damaged-{time.time_ns()}")
+        path.rename(aside)
+        warn(f"{path} is damaged ({error}); it has been set aside as {aside.name}.")
+        return None
+
+
+def _replace(path: Path, text: str) -> None:
+    path.parent.mkdir(exist_ok=True)
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        with partial.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Set
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from .features import Features
+
+if TYPE_CHECKING:
+    from .spirv import Module
 
 #: The bits without which a device is of no use.
 REQUIRED_BITS = ("bufferDeviceAddress", "timelineSemaphore")
@@ -78,7 +82,7 @@ OTHER_CAPABILITIES = {
     "CooperativeMatrixKHR": (6022, "cooperativeMatrix"),
 }
 
-Test = Callable[[Features], object]
+Test = Callable[[Features], Any]
 
 
 def _subgroup(operation: str) -> Test:
@@ -144,11 +148,19 @@ _BARE_EXTENSIONS: dict[str, Test] = {
 }
 
 
-def lacking(features: Features, capabilities: Set[str], extensions: Set[str]) -> list[str]:
-    """Those of a module's capabilities and extensions that a device does not offer."""
+def lacking(features: Features, module: Module) -> list[str]:
+    """The capabilities, extensions and float modes of `module` that a device does not offer."""
     offered = {name for name, (_, test) in _OFFERED.items() if test(features)}
     absent = {name for name, test in _BARE_EXTENSIONS.items() if not test(features)}
-    return sorted((capabilities - offered - features.other_capabilities) | (extensions & absent))
+    return [
+        *sorted(module.capabilities - offered - features.other_capabilities),
+        *sorted(module.extensions & absent),
+        *(
+            f"{mode} for {width} bits"
+            for mode, width in sorted(module.float_modes)
+            if mode in offered and width not in _OFFERED[mode][1](features)
+        ),
+    ]
 
 
 def bits_for(features: Features) -> set[str]:

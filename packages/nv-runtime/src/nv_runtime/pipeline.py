@@ -81,7 +81,7 @@ class Pipeline:
                     *self.module.version, name, *newest
                 )
             )
-        missing = lacking(features, self.module.capabilities, self.module.extensions)
+        missing = lacking(features, self.module)
         if missing:
             raise FeatureError(f"the module needs {', '.join(missing)}, which {name} lacks.")
         if self.subgroup_size is not None and self.subgroup_size not in features.subgroup_sizes:

@@ -58,6 +58,7 @@ class Stream(Commands):
         start, _ = span_of(buffer, self._context, offset, target.size)
         self._context.require_usable()
         self._transfers.download(self._timeline, buffer, start, target, wait, then)
+        self._timeline.throttle()
 
     def replay(self, recording: Recording) -> None:
         """Run the commands of `recording`."""

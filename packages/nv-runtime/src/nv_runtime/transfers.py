@@ -12,7 +12,7 @@ import numpy as np
 
 from .buffer import Buffer
 from .hostcopy import copy_bytes
-from .memory import Memory, Region
+from .memory import Memory, Pool, Region
 from .timeline import Timeline
 
 #: While the host fills or empties one chunk, the device works on the others.
@@ -24,12 +24,47 @@ WINDOW = 3 * LARGEST_CHUNK
 INLINE_BYTES = 4096
 
 
+class Staging:
+    """Host memory that one chunk passes through."""
+
+    _region: Region | None = None
+
+    def __init__(self, pool: Pool, nbytes: int) -> None:
+        self._pool = pool
+        self._region = pool.take(nbytes)
+        self._allocation, _, self._offset, self.size = self._region
+        self._nbytes = nbytes
+
+    def place(self) -> tuple[object, int]:
+        return self._allocation._buffer, self._offset
+
+    def bytes(self) -> np.ndarray:
+        return self._allocation._array(self._offset, self._nbytes)
+
+    def exchange(self, command: str) -> None:
+        """Flush or invalidate, where the memory may not be coherent."""
+        context = self._pool.memory.context
+        if not context.features.cached_coherent_memory:
+            with context.leased():
+                self._allocation._exchange(command, self._offset, self.size)
+
+    def release(self) -> None:
+        """Reuse the memory at once, without waiting for what other streams have queued since."""
+        region, self._region = self._region, None
+        if region:
+            self._pool.give(region)
+
+    def __del__(self) -> None:
+        if self._region:
+            self._pool.retire(self._region)
+
+
 @dataclass(slots=True)
 class Pending:
     """What is left to do on the host when a timeline reaches `ticket`."""
 
     ticket: int
-    staging: Region | None = None
+    staging: Staging | None = None
     #: Where a download's bytes go.
     out: np.ndarray | None = None
     then: Callable[[], object] | None = None
@@ -44,7 +79,6 @@ class Transfers:
     def __init__(self, memory: Memory) -> None:
         self._context = memory.context
         self._pool = memory.staging
-        self._coherent = memory.context.features.cached_coherent_memory
         self._settling = threading.RLock()
         #: Only timelines with something pending have an entry.
         self.pending: dict[Timeline, deque[Pending]] = {}
@@ -61,44 +95,33 @@ class Transfers:
             self._await_downloads_into(data)
         with context.lock:
             context.require_usable()
-            if source := self._reachable(data, buffer, start):
+            source = self._reachable(data, buffer, start)
+            in_place = target._pointer and all(t.reached(t.ticket) for t in context.timelines)
+            if source:
                 timeline.copy(target._buffer, start, *source, data.size)
                 timeline.recorded()
-                ticket = timeline.ticket
-            elif target._pointer and all(t.reached(t.ticket) for t in context.timelines):
-                ticket = 0
-            elif data.size <= INLINE_BYTES and not (start | data.size) & 3:
+            elif not in_place and data.size <= INLINE_BYTES and (start | data.size) % 4 == 0:
                 timeline.update(target._buffer, start, data.tobytes())
                 timeline.recorded()
                 return
-            else:
-                ticket = None
-        if ticket is None:
-            self._stage_up(timeline, buffer, start, data)
-        elif not ticket:
+        if source:
+            if not borrow:
+                timeline.finish()
+        elif in_place:
             copy_bytes(target._array(start, data.size), data)
-        elif not borrow:
-            timeline.wait(ticket)
+        else:
+            self._stage_up(timeline, buffer, start, data)
 
     def _stage_up(self, timeline: Timeline, buffer: Buffer, start: int, data: np.ndarray) -> None:
+        target = buffer.allocation._buffer
         for offset, piece in _chunks(data):
-            region = self._reserve(timeline, piece.size)
-            staging = region.allocation
-            try:
-                copy_bytes(staging._array(region.offset, piece.size), piece)
-                with self._context.lock:
-                    self._context.require_usable()
-                    if not self._coherent:
-                        staging._exchange("vkFlushMappedMemoryRanges", region.offset, region.size)
-                    target = buffer.allocation._buffer
-                    timeline.copy(
-                        target, start + offset, staging._buffer, region.offset, piece.size
-                    )
-                    self._defer(timeline, Pending(timeline.ticket, region))
-            except BaseException:
-                self._pool.retire(region)
-                raise
-            self._start(timeline)
+            staging = self._reserve(timeline, piece.size)
+            copy_bytes(staging.bytes(), piece)
+            with self._context.lock:
+                staging.exchange("vkFlushMappedMemoryRanges")
+                timeline.copy(target, start + offset, *staging.place(), piece.size)
+                self._defer(timeline, Pending(timeline.ticket, staging))
+                timeline.submit()
 
     def download(
         self,
@@ -116,13 +139,10 @@ class Transfers:
             if target := self._reachable(out, buffer, start):
                 timeline.copy(*target, source._buffer, start, out.size)
                 timeline.recorded()
-        if target or not out.size:
-            pass
-        elif wait and source._pointer:
-            timeline.finish()
-            self.settle()
+        if not target and wait and source._pointer:
+            self.drain(timeline)
             copy_bytes(out, source._array(start, out.size))
-        else:
+        elif not target:
             self._stage_down(timeline, buffer, start, out)
         if then is not None:
             with context.lock:
@@ -131,26 +151,17 @@ class Transfers:
             self.drain(timeline)
 
     def _stage_down(self, timeline: Timeline, buffer: Buffer, start: int, out: np.ndarray) -> None:
+        source = buffer.allocation._buffer
         for offset, piece in _chunks(out):
-            region = self._reserve(timeline, piece.size)
-            try:
-                with self._context.lock:
-                    target, source = region.allocation._buffer, buffer.allocation._buffer
-                    timeline.copy(target, region.offset, source, start + offset, piece.size)
-                    self._defer(timeline, Pending(timeline.ticket, region, piece))
-            except BaseException:
-                self._pool.retire(region)
-                raise
-            self._start(timeline)
-
-    def _start(self, timeline: Timeline) -> None:
-        with self._context.lock:
-            timeline.submit()
-        timeline.throttle()
+            staging = self._reserve(timeline, piece.size)
+            with self._context.lock:
+                timeline.copy(*staging.place(), source, start + offset, piece.size)
+                self._defer(timeline, Pending(timeline.ticket, staging, piece))
+                timeline.submit()
 
     def _reachable(self, array: np.ndarray, other: Buffer, start: int) -> tuple[object, int] | None:
         """The ``VkBuffer`` and offset of `array`, if the device can copy it to or from `other`."""
-        if not self._host_blocks and not self.pinned:
+        if not array.size or not (self._host_blocks or self.pinned):
             return None
         first = array.ctypes.data
         if other._on_host and abs(other.allocation._pointer + start - first) < array.size:
@@ -162,12 +173,12 @@ class Transfers:
                 return allocation._buffer, first - allocation._pointer
         return None
 
-    def _reserve(self, timeline: Timeline, nbytes: int) -> Region:
+    def _reserve(self, timeline: Timeline, nbytes: int) -> Staging:
         while self._staged.get(timeline, 0) + nbytes > WINDOW and self._settle_oldest(timeline):
             pass
         self.settle(downloads=False)
         with self._context.lock:
-            return self._pool.take(nbytes)
+            return Staging(self._pool, nbytes)
 
     def _defer(self, timeline: Timeline, item: Pending) -> None:
         self.pending.setdefault(timeline, deque()).append(item)
@@ -204,18 +215,16 @@ class Transfers:
         return True
 
     def _complete(self, timeline: Timeline, item: Pending) -> None:
-        region = item.staging
-        if region and item.out is not None:
-            staged = region.allocation._array(region.offset, item.out.size)
-            if not self._coherent:
-                command = "vkInvalidateMappedMemoryRanges"
-                region.allocation._exchange(command, region.offset, region.size)
+        staging = item.staging
+        if staging and item.out is not None:
+            staged = staging.bytes()
+            staging.exchange("vkInvalidateMappedMemoryRanges")
             copy_bytes(item.out, staged)
         with self._context.lock:
             self.pending[timeline].popleft()
-            if region:
-                self._staged[timeline] -= region.size
-                self._pool.give(region)
+            if staging:
+                self._staged[timeline] -= staging.size
+                staging.release()
         try:
             if item.then is not None:
                 item.then()

@@ -48,6 +48,7 @@ class Constant:
     specialized: bool = False
 
 
+_FLOAT_MODES = {4459: "DenormPreserve", 4461: "SignedZeroInfNanPreserve", 4462: "RoundingModeRTE"}
 _ADDRESS = Scalar(8, np.dtype(np.uint64))
 
 #: What ``OpSpecConstantOp`` does to the operands that sizes are made of, which are not negative.
@@ -89,6 +90,8 @@ class Declarations:
         self.entry_points: list[tuple[int, int, str, Operands]] = []
         #: (function, mode) -> operands
         self.modes: dict[tuple[int, int], Operands] = {}
+        #: (mode, width) for the modes that are set for each width of float.
+        self.float_modes: set[tuple[str, int]] = set()
         #: Keyed by an id, or by a structure's id and a member's position.
         self.names: dict[Any, str] = {}
         self.decorations: dict[Any, dict[int, int]] = defaultdict(dict)
@@ -133,6 +136,8 @@ class Declarations:
 
     def _mode(self, operands: Operands) -> None:
         self.modes[operands[0], operands[1]] = operands[2:]
+        if operands[1] in _FLOAT_MODES:
+            self.float_modes.add((_FLOAT_MODES[operands[1]], operands[-1]))
 
     def _name(self, operands: Operands) -> None:
         self.names[operands[0]] = string(operands[1:])[0]

@@ -70,6 +70,8 @@ class Module:
     version: tuple[int, int]
     capabilities: frozenset[str]
     extensions: frozenset[str]
+    #: Pairs such as ``("DenormPreserve", 32)``.
+    float_modes: frozenset[tuple[str, int]]
     entry_points: tuple[EntryPoint, ...]
     constants: tuple[Constant, ...]
 
@@ -110,6 +112,7 @@ def read_module(spirv: bytes, constants: Mapping[Any, Any] | None = None) -> Mod
         version=version,
         capabilities=frozenset(map(capability_name, tables.capabilities)),
         extensions=frozenset(tables.extensions),
+        float_modes=frozenset(tables.float_modes),
         entry_points=tuple(entry_points),
         constants=tuple(tables.constants[number] for number in sorted(tables.constants)),
     )

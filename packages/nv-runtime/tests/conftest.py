@@ -1,0 +1,30 @@
+import pytest
+
+import nv_runtime as rt
+from runtime_rig import AFFINE, PATHS, Census, glsl, intercepted
+
+
+@pytest.fixture(scope="module")
+def device():
+    with rt.open_device() as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module", params=PATHS)
+def any_path(request):
+    """A device for each way in which a copy can travel."""
+    with rt.open_device(mask=PATHS[request.param]) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def affine(device):
+    return device.pipeline(glsl(AFFINE))
+
+
+@pytest.fixture
+def census():
+    """Counts the Vulkan calls of the devices that the test opens."""
+    counter = Census()
+    with intercepted(counter):
+        yield counter

@@ -51,7 +51,7 @@ class Flags(compiler.Flags):
 
 def active_options() -> FunctionOptions | None:
     """The options of the innermost function that this thread is compiling."""
-    stack = targetconfig.ConfigStack()._stk
+    stack = targetconfig.ConfigStack()._stk._stack
     return next((flags.function for flags in reversed(stack) if isinstance(flags, Flags)), None)
 
 

@@ -25,7 +25,7 @@ def assert_same(actual, expected):
 
 
 def on_both(function, *args, **options):
-    """Run `function` on copies of the arguments, in one thread and on the CPU. Returns both sets."""
+    """Copies of the arguments after one thread ran `function`, and after the CPU did."""
 
     def copies():
         return [arg.copy(order="K") if isinstance(arg, np.ndarray) else arg for arg in args]
@@ -65,3 +65,9 @@ def elementwise(function, *arrays, dtype, results=None, **options):
     out = np.zeros((len(arrays[0]), results) if results else len(arrays[0]), dtype)
     nv.jit(one, **options).forall(len(out))(out, arrays)
     return out
+
+
+@nv.jit
+def not_seven(x):
+    """It stands here since pytest rewrites the asserts of test modules."""
+    assert x != 7, "seven"

@@ -124,12 +124,13 @@ def compile_kernel(dispatcher: VulkanDispatcher, spec: Specialization) -> Compil
         )
 
     libraries = entry.closure()
-    shared = {position for pair in spec.aliases for position in pair}
+    # Any argument may be a view of a captured array, whose address is no parameter.
+    aliased = range(len(spec.argtypes)) if entry.captured else set().union(*spec.aliases)
     options = nv_compiler.Options(
         local_size=spec.local_size,
         narrow_floats=spec.mode.floats,
         distinct=frozenset(
-            i for i, p in enumerate(parameters) if p.part == "data" and p.path[0] not in shared
+            i for i, p in enumerate(parameters) if p.part == "data" and p.path[0] not in aliased
         ),
         split_grid=spec.split_grid,
         merge=spec.merge,

@@ -8,7 +8,7 @@ import uuid
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, ClassVar
 
 from numba.core import sigutils, types
 from numba.core.compiler_lock import global_compiler_lock
@@ -51,7 +51,7 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
     #: For subclasses: a method that emits code ahead of the kernel's own.
     kernel_prologue: Prologue | None = None
 
-    _unpickled: weakref.WeakValueDictionary[str, VulkanDispatcher] = weakref.WeakValueDictionary()
+    _unpickled: ClassVar[weakref.WeakValueDictionary[str, Any]] = weakref.WeakValueDictionary()
 
     def __init__(
         self, py_func: Callable[..., Any], targetoptions: Mapping[str, Any] | None = None

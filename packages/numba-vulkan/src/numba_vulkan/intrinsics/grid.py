@@ -12,6 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import errors, types
 
+from numba_vulkan.errors import UnsupportedError
 from numba_vulkan.intrinsics.declaring import call, intrinsic
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
@@ -64,10 +65,15 @@ def _along(quantity: str, axis: types.Type) -> Any:
     if not isinstance(axis, types.Integer):
         raise errors.TypingError(f"{quantity} takes an axis of 0, 1 or 2, not a {axis}")
     fixed = getattr(axis, "literal_value", None)
-    if fixed not in (None, 0, 1, 2):
-        raise errors.RequireLiteralValue(f"{quantity} takes an axis of 0, 1 or 2, not {fixed}")
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+        if fixed not in (
+            None,
+            0,
+            1,
+            2,
+        ):  # Refused while typing, Numba would retry it as a variable.
+            raise UnsupportedError(f"{quantity} has no axis {fixed}.", "Use 0, 1 or 2.")
         if fixed is not None:
             return builder.zext(read(builder, quantity, fixed), I64)
         chosen = context.cast(builder, args[0], axis, types.int64)

@@ -7,10 +7,12 @@ from numba_vulkan.lowering import (  # noqa: F401
     assignment,
     constants,
     floats,
+    guards,
     halves,
     indexing,
     integers,
     output,
     ranges,
+    reductions,
     views,
 )

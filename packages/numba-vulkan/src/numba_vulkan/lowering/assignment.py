@@ -13,13 +13,13 @@ from numba.np import arrayobj
 from numba_vulkan.lowering.views import View, itemsize
 
 I64 = ir.IntType(64)
-_MISMATCH = "cannot assign {} elements to a slice of {}"
+_MISMATCH = "cannot broadcast an axis of {} elements to one of {}"
 
 
 def assign(context: Any, builder: Any, target: View, valuety: types.Type, value: ir.Value) -> None:
     """Fill `target` from a scalar, a tuple or an array, which is broadcast as in NumPy."""
     if isinstance(valuety, types.Array):
-        source = _broadcast(context, builder, View.of(context, builder, valuety, value), target)
+        source = broadcast(context, builder, View.of(context, builder, valuety, value), target)
         _copy_array(context, builder, target, source)
     elif isinstance(valuety, types.BaseTuple):
         count, extent = I64(len(valuety)), target.shape[-1]
@@ -41,7 +41,8 @@ def _store(
     arrayobj.store_item(context, builder, target.type, value, target.pointer(builder, indices))
 
 
-def _broadcast(context: Any, builder: Any, source: View, target: View) -> View:
+def broadcast(context: Any, builder: Any, source: View, target: View) -> View:
+    """`source` in the shape of `target`. The kernel raises if it cannot take that shape."""
     rank = max(len(source.shape), len(target.shape))
 
     def padded(values: list[ir.Value], filler: int) -> list[ir.Value]:

@@ -12,6 +12,7 @@ from numba.core import cgutils, types
 from numba_vulkan import limits
 from numba_vulkan.errors import UnsupportedError
 from numba_vulkan.lowering.views import make_array
+from numba_vulkan.spans import span
 from numba_vulkan.target.builder import call
 from numba_vulkan.target.descriptor import lowering_registry as registry
 from numba_vulkan.target.typing import is_device_array
@@ -50,12 +51,6 @@ def _frozen(module: ir.Module, array: np.ndarray) -> ir.GlobalVariable:
     return constant
 
 
-def byte_range(array: Any) -> tuple[int, int]:
-    reaches = [(n - 1) * step for n, step in zip(array.shape, array.strides, strict=True)]
-    start = array.address + sum(reach for reach in reaches if reach < 0)
-    return start, start + sum(map(abs, reaches)) + array.dtype.itemsize
-
-
 def define_captured(module: ir.Module, arrays: Mapping[str, Any]) -> dict[str, Any]:
     """Define the function that gives each array's address. Returns the arrays by external global.
 
@@ -63,8 +58,8 @@ def define_captured(module: ir.Module, arrays: Mapping[str, Any]) -> dict[str, A
     """
     anchors: dict[str, Any] = {}
     symbol, end = None, -1
-    for name, array in sorted(arrays.items(), key=lambda item: byte_range(item[1])):
-        start, stop = byte_range(array)
+    for name, array in sorted(arrays.items(), key=lambda item: span(item[1])):
+        start, stop = span(array)
         if symbol is None or start >= end:
             number = list(arrays).index(name)
             memory = ir.ArrayType(ir.IntType(8), 0)

@@ -27,7 +27,7 @@ def _is_element(arrayty: types.Array, indexty: types.Type) -> bool:
     return len(indices) == arrayty.ndim and all(isinstance(i, types.Integer) for i in indices)
 
 
-def _position(
+def position_of(
     context: Any, builder: Any, indexty: types.Integer, index: ir.Value, extent: ir.Value, axis: int
 ) -> ir.Value:
     """The index as counted from the start, and checked if the function asks for that."""
@@ -56,7 +56,7 @@ def element_pointer(
     )
     shape = views.axes(context, builder, arrayty, array, "shape")
     parts = enumerate(zip(_index_types(indexty), indices, shape, strict=True))
-    positions = [_position(context, builder, *part, axis) for axis, part in parts]
+    positions = [position_of(context, builder, *part, axis) for axis, part in parts]
     data = views.field(context, builder, arrayty, array, "data")
     if not positions:
         return data

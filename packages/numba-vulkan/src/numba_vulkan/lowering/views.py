@@ -10,6 +10,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
+from numba_vulkan.errors import UnsupportedError
 from numba_vulkan.target.descriptor import lowering_registry as registry
 
 I64 = ir.IntType(64)
@@ -127,8 +128,6 @@ def _reshape(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
     shape = [builder.select(flag, rest, extent) for flag, extent in zip(free, asked, strict=True)]
     result = signature.return_type
     if arrayty.layout != "C" and max(arrayty.ndim, result.ndim) > 1:
-        from numba_vulkan.errors import UnsupportedError
-
         raise UnsupportedError(
             "reshaping an array in Fortran order would copy it.",
             "Reshape its transpose, or pass it in C order.",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -49,6 +50,13 @@ def check_size(function: Callable[..., Any], args: Sequence[Any]) -> None:
             )
 
 
+def _try_above(body: ir.Loc) -> Place:
+    """Numba gives a ``try`` the line of its first statement."""
+    lines = (Place(body.filename, line) for line in range(body.line, 0, -1))
+    tries = (at for at in lines if linecache.getline(*at).lstrip().startswith("try"))
+    return next(tries, Place(body.filename, body.line))
+
+
 def _statements(state: Any) -> Iterator[ir.Stmt]:
     for block in state.func_ir.blocks.values():
         yield from block.body
@@ -62,6 +70,12 @@ class CheckSyntax(AnalysisPass):
         super().__init__()
 
     def run_pass(self, state: Any) -> bool:
+        if "@pytest_ar" in state.func_id.code.co_names:
+            raise UnsupportedError(
+                f"pytest has rewritten an assert in '{state.func_id.func_name}'.",
+                "Use 'if' and 'raise', or put PYTEST_DONT_REWRITE in the module's docstring.",
+                [state.func_ir.loc],
+            )
         for statement in _statements(state):
             here = [statement.loc]
             value = statement.value if isinstance(statement, ir.Assign) else None
@@ -78,7 +92,7 @@ class CheckSyntax(AnalysisPass):
                     raise UnsupportedError(
                         "a kernel cannot use 'try': an exception ends its thread.",
                         "Test for the condition with 'if'.",
-                        here,
+                        [_try_above(statement.loc)],
                     )
                 callee = as_callee(value.value)
                 if callee is not None and callee.is_compiling:

@@ -15,6 +15,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime.context import NRTContext
 from numba.np import ufunc_db
 
+from numba_vulkan.errors import UnsupportedError
 from numba_vulkan.target.convention import Convention
 from numba_vulkan.target.descriptor import lowering_registry
 from numba_vulkan.target.library import Library
@@ -63,7 +64,10 @@ class _Selector(base.OverloadSelector):
         try:
             return self._own.find(sig)
         except errors.NumbaNotImplementedError:
-            return super()._find(sig)
+            return self.stock(sig)
+
+    def stock(self, sig: tuple[Any, ...]) -> Any:
+        return super()._find(sig)
 
 
 class _NoCounting(NRTContext):
@@ -170,6 +174,10 @@ class TargetContext(base.BaseContext):
             self._layouts[key] = super().get_abi_sizeof(ty), super().get_abi_alignment(ty)
         return self._layouts[key]
 
+    def call_stock(self, builder: Any, function: Any, signature: Any, args: Any) -> ir.Value:
+        """Emit Numba's own implementation, from the one that replaces it."""
+        return self._defns[function].stock(signature.args)(self, builder, signature, args)
+
     def get_ufunc_info(self, ufunc_key: Any) -> Any:
         return ufunc_db.get_ufunc_info(ufunc_key)
 
@@ -181,8 +189,6 @@ class TargetContext(base.BaseContext):
         return super().get_constant_generic(builder, ty, val)
 
     def add_dynamic_addr(self, builder: Any, intaddr: int, info: str) -> ir.Value:
-        from numba_vulkan.errors import UnsupportedError
-
         raise UnsupportedError(
             "a kernel cannot use an address on the host.",
             "Call Python functions that Numba can compile, in place of ctypes or cffi ones.",

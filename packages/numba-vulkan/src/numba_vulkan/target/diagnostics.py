@@ -72,6 +72,8 @@ def from_numba(name: str, error: Exception, definition: Any) -> Exception:
     if isinstance(error, UnsupportedError):
         own = [place for place in error.stack if is_user_source(place.file)]
         return UnsupportedError(error.cause, error.remedy, [*own, *stack] or [definition])
+    if "Unknown attribute '_allocate'" in str(error):  # Only the CPU target has that method.
+        return UnsupportedError(*_ALLOCATION, stack or [definition])
     cause = f"'{name}' cannot be compiled: {_reason(error)}"
     if isinstance(error, errors.TypingError):
         summary = describe(cause, places(stack or [definition]), _SEE_LANGUAGE)

@@ -7,7 +7,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from numba.core import config, errors, sigutils, types, typing
 from numba.core.compiler_lock import global_compiler_lock
@@ -35,7 +35,7 @@ class DeviceFunction:
     contract = False
 
     #: The functions being compiled, outermost first. Numba's compiler lock guards it.
-    _under_way: list[DeviceFunction] = []  # noqa: RUF012
+    _under_way: ClassVar[list[DeviceFunction]] = []
 
     def __init__(
         self, py_func: Callable[..., Any], targetoptions: Mapping[str, Any] | None = None
@@ -108,11 +108,14 @@ class DeviceFunction:
     def declare(self, sig: Any) -> None:
         """Compile for an explicit signature, now and in whichever mode a caller has."""
         args, return_type = sigutils.normalize_signature(sig)
-        self._declared.append(self.compile_device(args, return_type).signature)
+        if not self.cache:  # Or Numba would run though the kernel is on disk.
+            return_type = self.compile_device(args, return_type).signature.return_type
+        self._declared.append(typing.signature(return_type, *args))
 
     def disable_compile(self, val: bool = True) -> None:
         """Convert later arguments to the signatures compiled so far, and compile no others."""
-        self._declared.extend(sig for sig in self.nopython_signatures if sig not in self._declared)
+        known = {signature.args for signature in self._declared}
+        self._declared.extend(sig for sig in self.nopython_signatures if sig.args not in known)
         self._can_compile = not val
 
     def fold_argument_types(

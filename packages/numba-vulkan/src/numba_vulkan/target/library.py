@@ -26,7 +26,8 @@ class Library:
         self.captured: dict[str, Any] = {}
         #: Each function's length in instructions, once every call in it is inlined.
         self.inlined_sizes: dict[str, int] = {}
-        self._reload_init: set[Any] = set()
+        #: The user's files that the code comes from.
+        self.user_files: set[str] = set()
 
     def create_ir_module(self, name: str) -> ir.Module:
         module = ir.Module(name)

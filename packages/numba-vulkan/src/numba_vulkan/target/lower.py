@@ -68,6 +68,8 @@ class KernelLower(lowering.Lower):
                 self.builder.place = (self.fndesc.qualname, self.loc.line - start.line)
                 if self._lines is not None:
                     self.builder.debug_metadata = self._lines.location(self.loc.line)
+            if is_user_source(self.loc.filename):
+                self.library.user_files.add(self.loc.filename)
             self.lower_inst(statement)
 
     def lower_assign(self, ty: types.Type, inst: ir.Assign) -> llvm.Value:

@@ -51,8 +51,8 @@ class Flags(compiler.Flags):
 
 def active_options() -> FunctionOptions | None:
     """The options of the innermost function that this thread is compiling."""
-    stack = targetconfig.ConfigStack()._stk._stack
-    return next((flags.function for flags in reversed(stack) if isinstance(flags, Flags)), None)
+    flags = targetconfig.ConfigStack.top_or_none()
+    return flags.function if isinstance(flags, Flags) else None
 
 
 @functools.cache

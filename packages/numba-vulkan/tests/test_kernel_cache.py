@@ -1,0 +1,211 @@
+"""``cache=True``."""
+
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+from numba import types
+
+import numba_vulkan as nv
+from numba_vulkan.caching.files import read_checked, write_checked
+
+FACTOR = 2
+WEIGHTS = np.array([1.0, 2.0])
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_VULKAN_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.delenv("NUMBA_VULKAN_CACHE", raising=False)
+    return tmp_path / "cache"
+
+
+def launch(function, **options):
+    """The result of a new dispatcher, and whether it came from the cache."""
+    kernel, out = nv.jit(function, cache=True, **options), np.zeros(1)
+    kernel[1, 1](out)
+    return out[0], not kernel.overloads
+
+
+def load(path, source):
+    path.write_text(textwrap.dedent(source))
+    module = importlib.util.module_from_spec(
+        importlib.util.spec_from_file_location(path.stem, path)
+    )
+    exec(compile(path.read_text(), str(path), "exec"), vars(module))
+    return module
+
+
+def uses_globals(out):
+    out[0] = FACTOR * WEIGHTS[1]
+
+
+def test_closures_over_different_constants():
+    def make(constant):
+        def kernel(out):
+            out[0] = constant
+
+        return kernel
+
+    results = [launch(make(constant)) for constant in (1, 2, 1, 1.5, 2)]
+    assert results == [(1, False), (2, False), (1, True), (1.5, False), (2, True)]
+
+
+def test_a_changed_global_or_option_compiles_again(monkeypatch):
+    assert [launch(uses_globals) for _ in range(2)] == [(4, False), (4, True)]
+    monkeypatch.setitem(globals(), "FACTOR", 3)
+    assert launch(uses_globals) == (6, False)
+    monkeypatch.setitem(globals(), "WEIGHTS", np.array([1.0, 5.0]))
+    assert launch(uses_globals) == (15, False)
+    assert launch(uses_globals, fastmath=True) == (15, False)
+
+
+def test_a_changed_callee_or_module_attribute_compiles_again(tmp_path):
+    def launch_with(helpers):
+        def kernel(out):
+            out[0] = helpers.value() + helpers.OFFSET
+
+        return launch(kernel)
+
+    path, source = (
+        tmp_path / "helpers.py",
+        "import numba\nOFFSET = 0\nvalue = numba.njit(lambda: {})",
+    )
+    assert launch_with(load(path, source.format(1))) == (1, False)
+    assert launch_with(load(path, source.format(1))) == (1, True)
+    assert launch_with(load(path, source.format(1) + " # A remark.")) == (1, False)
+    helpers = load(path, source.format(2))
+    assert launch_with(helpers) == (2, False)
+    helpers.OFFSET = 10
+    assert launch_with(helpers) == (12, False)
+
+
+def test_a_value_captured_by_the_overload_of_a_method(tmp_path):
+    source = """
+        from numba import extending, types
+        ANSWER = 1
+        @extending.overload_method(types.Array, "cached_answer", target="vulkan")
+        def answer(array):
+            return lambda array: ANSWER
+    """
+    module = load(tmp_path / "extension.py", source)
+
+    def kernel(out):
+        out[0] = out.cached_answer()
+
+    assert [launch(kernel) for _ in range(2)] == [(1, False), (1, True)]
+    module.ANSWER = 2
+    assert not launch(kernel)[1]
+
+
+def test_a_cached_kernel_finds_this_processs_device_array():
+    def make(array):
+        def kernel(out):
+            out[0] = array[1]
+
+        return kernel
+
+    assert launch(make(nv.to_device([1.0, 2.0]))) == (2, False)
+    assert launch(make(nv.to_device([3.0, 4.0]))) == (4, True)
+
+
+def test_a_function_without_a_source_file_is_not_cached(folder):
+    scope = {}
+    exec("def kernel(out): out[0] = 1", scope)
+    assert [launch(scope["kernel"]) for _ in range(2)] == [(1, False)] * 2
+    assert not list(folder.rglob("*.kernel"))
+
+
+def test_the_environment_turns_it_off(folder, monkeypatch):
+    monkeypatch.setenv("NUMBA_VULKAN_CACHE", "0")
+    assert [launch(uses_globals) for _ in range(2)] == [(4, False)] * 2
+    assert not list(folder.rglob("*.kernel"))
+
+
+def test_damaged_files_are_misses(folder):
+    launch(uses_globals)
+    (entry,) = folder.rglob("*.kernel")
+    whole = entry.read_bytes()
+    flipped = whole[:-500] + bytes([whole[-500] ^ 1]) + whole[-499:]
+    for damage in (b"", whole[: len(whole) // 2], os.urandom(300), flipped):
+        for file in entry.parent.iterdir():
+            file.write_bytes(damage)
+        assert launch(uses_globals) == (4, False)
+    assert launch(uses_globals) == (4, True)
+
+
+def test_an_entry_cannot_name_code_to_run(folder):
+    def kernel(out):
+        raise ValueError("echo")
+
+    def is_hit():
+        dispatcher = nv.jit(kernel, cache=True)
+        dispatcher.compile((types.float64[::1],))
+        return not dispatcher.overloads
+
+    assert (is_hit(), is_hit()) == (False, True)
+    (entry,) = folder.rglob("*.kernel")
+    text = read_checked(entry).decode()
+    for name in (["os", "system"], ["subprocess", "Popen"], ["this", "s"]):
+        write_checked(
+            entry, text.replace('"builtins", "ValueError"', json.dumps(name)[1:-1]).encode()
+        )
+        assert not is_hit()
+    assert "this" not in sys.modules
+
+
+def test_another_version_is_a_miss(monkeypatch):
+    from numba_vulkan.caching import kernels
+
+    launch(uses_globals)
+    monkeypatch.setattr(kernels, "_toolchain", lambda: ("another",))
+    assert launch(uses_globals) == (4, False)
+
+
+def test_a_folder_that_cannot_be_written(folder):
+    folder.write_text("A file stands where the folder should be.")
+    assert [launch(uses_globals) for _ in range(2)] == [(4, False)] * 2
+
+
+PROGRAM = """
+import sys
+import numpy as np
+import numba_vulkan as nv
+
+class Late(Exception):
+    pass
+
+@nv.jit("void(f8[::1])", cache=True)
+def kernel(x):
+    print("saw", x[0])
+    if x[0] > 1:
+        raise Late("at", x[0])
+    x[0] += 1
+
+x = np.ones(1)
+kernel[1, 1](x)
+try:
+    kernel[1, 1](x)
+except Late as error:
+    print(error.args, error.__notes__[0].splitlines()[1].strip())
+print("compiled" if "numba_vulkan.target.pipeline" in sys.modules else "loaded")
+"""
+
+
+def test_a_second_process_does_not_compile(tmp_path, folder):
+    script = tmp_path / "program.py"
+    script.write_text(PROGRAM)
+    outputs = [
+        subprocess.check_output(
+            [sys.executable, script], text=True, env=os.environ | {"PYTHONHASHSEED": seed}
+        )
+        for seed in "12"
+    ]
+    shown = "saw 1.0\nsaw 2.0\n('at', 2.0) program.py:13: raise Late(\"at\", x[0])\n"
+    assert outputs == [shown + "compiled\n", shown + "loaded\n"]
+    assert len(list(folder.rglob("kernels/*/*"))) == 2  # The kernel, and the driver's pipeline.

@@ -1,0 +1,356 @@
+"""Exceptions that kernels raise, and what is refused before they run."""
+
+import ctypes
+import math
+import pickle
+
+import numba
+import numpy as np
+import pytest
+from numba import types
+from numba.core.errors import TypingError
+
+import numba_vulkan as nv
+from kernel_checks import not_seven, run
+from numba_vulkan.dispatcher import raise_kernel_error
+
+VECTOR = types.float32[::1]
+
+
+class Diverged(ArithmeticError):
+    pass
+
+
+@nv.jit
+def checked_root(x):
+    if x < 0:
+        raise Diverged("negative", x, np.int8(-3), x < -1)
+    return math.sqrt(x)
+
+
+@nv.jit
+def roots(x):
+    i = nv.global_id(0)
+    not_seven(x[i])
+    x[i] = checked_root(x[i])
+
+
+def test_an_exception_keeps_its_type_and_arguments_and_says_where():
+    x = np.ones(8, np.float32)
+    x[6] = -2.5
+    with pytest.raises(Diverged) as caught:
+        roots[2, 4](x)
+    assert caught.value.args == ("negative", -2.5, -3, True)
+    inner, outer = (f.py_func.__code__.co_firstlineno for f in (checked_root, roots))
+    assert caught.value.__notes__ == [
+        "Raised in kernel 'roots' by thread (2, 0, 0) of group (1, 0, 0)\n"
+        f'  test_kernel_errors.py:{inner + 3}: raise Diverged("negative", x, np.int8(-3), x < -1)\n'
+        f"  test_kernel_errors.py:{outer + 4}: x[i] = checked_root(x[i])"
+    ]
+
+    with pytest.raises(AssertionError, match="seven"):
+        roots[2, 4](np.full(8, 7, np.float32))
+    x = np.full(8, 4, np.float32)
+    roots[2, 4](x)
+    assert (x == 2).all()
+
+
+def test_an_asynchronous_error_says_so():
+    with pytest.raises(Diverged) as caught:
+        roots[2, 4](nv.to_device(np.full(8, -1, np.float32)))
+        nv.synchronize()
+    assert "earlier launch" in caught.value.__notes__[0]
+
+
+def test_threads_that_raise_do_not_strand_a_barrier():
+    @nv.jit
+    def kernel(x):
+        if nv.local_id(0) == 3:
+            raise KeyError
+        nv.barrier()
+        x[nv.local_id(0)] = 1
+
+    with pytest.raises(KeyError):
+        kernel[1, 64](np.zeros(64))
+
+
+def test_raise_kernel_error_by_code():
+    def fails(x):
+        raise LookupError("gone", 3)
+
+    first, second = (nv.jit(fails).compile((VECTOR,)) for _ in range(2))
+    assert 0 < first.fault_base < second.fault_base
+    with pytest.raises(LookupError) as caught:
+        raise_kernel_error("fails", first.fault_base)
+    assert caught.value.args == ("gone", 3)
+    assert caught.value.__notes__ == [
+        "Raised in kernel 'fails'\n"
+        f'  test_kernel_errors.py:{fails.__code__.co_firstlineno + 1}: raise LookupError("gone", 3)'
+    ]
+    with pytest.raises(LookupError, match="earlier launch"):
+        raise_kernel_error("fails", second.fault_base, asynchronous=True)
+    with pytest.raises(RuntimeError, match="unknown error code"):
+        raise_kernel_error("fails", 10**9)
+
+
+@numba.njit
+def element(x, i):
+    return x[i]
+
+
+@nv.jit(boundscheck=True)
+def reaches(which, x, i, records, indices):
+    if which == 0:
+        x[0, i] = 1
+    elif which == 1:
+        x[0, 0] = x[1, ::-1][i]
+    elif which == 2:
+        nv.atomic.add(x, (0, i), 1)
+    elif which == 3:
+        nv.shared.array(4, np.float32)[i] = 1
+    elif which == 4:
+        x[0, 0] = nv.local.array(4, np.float32)[i]
+    elif which == 5:
+        x[:, i] = 1
+    elif which == 6:
+        x[0, 0] = element(x[0], i)
+    elif which == 7:
+        records[0].at[i] = 1
+    elif which == 8:
+        x[0, 0] = x[0].flat[i]
+    elif which == 9:
+        x[0].flat[i] = 1
+    elif which == 10:
+        x[0, 0] = x[:, i].sum()
+    elif which == 11:
+        x[0][indices] = 1
+    elif which == 12:
+        x[0, 0] = x[0].take(i)
+    else:
+        x[0, np.uint32(i + 2**30 * (i < 0))] = 1
+
+
+@pytest.mark.parametrize("which", range(14))
+def test_boundscheck_guards_every_way_to_an_element(which):
+    def launch(i):
+        records = np.zeros(1, [("at", "f4", (4,))])
+        reaches[1, 1](which, np.zeros((2, 4), np.float32), i, records, np.int32([0, i]))
+
+    launch(3)
+    for i in (4, -5, 2**20):
+        with pytest.raises(IndexError):
+            launch(i)
+
+
+def test_an_index_error_gives_the_figures():
+    def kernel(x, i):
+        x[1, i] = 0
+
+    with pytest.raises(IndexError, match="index -7 is out of bounds for axis 1 with size 3"):
+        run(kernel, np.zeros((2, 3)), -7, boundscheck=True)
+
+
+def test_boundscheck_is_for_one_function_unless_the_environment_asks(monkeypatch):
+    def peek(x):
+        return x[:1][1]
+
+    def launch():
+        unchecked = nv.jit(peek)
+
+        def kernel(x):
+            x[0] = unchecked(x)
+
+        x = np.arange(2)
+        run(kernel, x, boundscheck=True)
+        return x[0]
+
+    assert launch() == 1
+    monkeypatch.setattr(numba.config, "BOUNDSCHECK", 1)
+    with pytest.raises(IndexError):
+        launch()
+
+
+@nv.jit
+def factorial(n):
+    return 1 if n < 2 else n * factorial(n - 1)  # here
+
+
+@numba.njit
+def ping(n):
+    return pong(n - 1) if n else 0
+
+
+@numba.njit
+def pong(n):
+    return ping(n)  # here
+
+
+def recurses(x):
+    x[0] = factorial(len(x))
+
+
+def recurses_mutually(x):
+    x[0] = ping(len(x))
+
+
+def makes_a_list(x):
+    values = [x[0], x[1]]  # here
+    x[0] = values[1]
+
+
+def comprehends(x):
+    x[0] = [2 * value for value in x][1]  # here
+
+
+def makes_a_dict(x):
+    x[0] = {1: 2.0}[1]  # here
+
+
+def tries(x):
+    try:  # here
+        x[0] = 1
+    except Exception:
+        x[0] = 2
+
+
+def allocates(x):
+    x[0] = np.zeros(len(x))[0]  # here
+
+
+def adds_arrays(x):
+    x[:] = x + x  # here
+
+
+def formats(x):
+    print(f"{len(x)} elements")  # here
+
+
+def prints_an_array(x):
+    print(x)  # here
+
+
+def has_a_huge_local_array(x):
+    x[0] = nv.local.array(2**20, np.float32)[0]  # here
+
+
+def has_too_much_shared_memory(x):
+    tile = nv.shared.array((256, 256), np.float32)  # here
+    tile[nv.local_id(0), len(x)] = x[0]
+    nv.barrier()
+    x[0] = tile[len(x), 0]
+
+
+ON_THE_HOST = ctypes.CFUNCTYPE(ctypes.c_float)(lambda: 1.0)
+
+
+def calls_c(x):
+    x[0] = ON_THE_HOST()  # here
+
+
+def has_a_computed_shape(x):
+    x[0] = nv.shared.array(len(x), np.float32)[0]  # here
+
+
+def asks_for_a_fourth_axis(x):
+    x[nv.global_id(3)] = 0  # here
+
+
+def misspells(x):
+    x[0] = x.lenght  # here
+
+
+def returns(x):
+    return x[0]  # here
+
+
+def writes_a_constant(x):
+    FROZEN[0] = x[0]  # here
+
+
+FROZEN = np.zeros(3)
+
+
+@pytest.mark.parametrize(
+    ("function", "error", "cause", "way_out"),
+    [
+        (recurses, nv.UnsupportedError, "'factorial' calls itself", "loop"),
+        (recurses_mutually, nv.UnsupportedError, "'ping' calls itself", "loop"),
+        (makes_a_list, nv.UnsupportedError, "a list", "local.array"),
+        (comprehends, nv.UnsupportedError, "a list", "local.array"),
+        (makes_a_dict, nv.UnsupportedError, "a dict", "local.array"),
+        (tries, nv.UnsupportedError, "'try'", "'if'"),
+        (allocates, nv.UnsupportedError, "cannot allocate", "local.array"),
+        (adds_arrays, nv.UnsupportedError, "array expressions", "Loop over"),
+        (formats, nv.UnsupportedError, "cannot print", "separate arguments"),
+        (prints_an_array, nv.UnsupportedError, "cannot print", "numbers"),
+        (has_a_huge_local_array, nv.UnsupportedError, "4,194,304 bytes", "device array"),
+        (has_too_much_shared_memory, nv.UnsupportedError, "262,144 bytes", "smaller"),
+        (calls_c, nv.UnsupportedError, "address on the host", "ctypes"),
+        (has_a_computed_shape, TypingError, "must be known when", "integer literals"),
+        (asks_for_a_fourth_axis, nv.UnsupportedError, "has no axis 3", "0, 1 or 2"),
+        (misspells, TypingError, "Unknown attribute 'lenght'", "manual"),
+        (returns, TypingError, "must return None, not float32", "into an array"),
+        (writes_a_constant, TypingError, "readonly", "manual"),
+    ],
+    ids=lambda value: value.__name__ if type(value) is type(recurses) else "",
+)
+def test_a_refusal_gives_cause_line_and_way_out(function, error, cause, way_out):
+    with pytest.raises(error) as caught:
+        nv.jit(function).compile((VECTOR,))
+    summary = str(caught.value).partition("\n\n")[0]
+    first, place, *_ = summary.splitlines()
+    assert cause in first
+    assert place.startswith("  test_kernel_errors.py:") and place.endswith("# here")
+    assert way_out in summary
+
+
+def test_a_refusal_survives_pickling():
+    with pytest.raises(nv.UnsupportedError) as caught:
+        nv.jit(tries).compile((VECTOR,))
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+
+
+def chain(depth, calls):
+    def link(inner):
+        return nv.jit((lambda x: inner(x) + 1) if calls == 1 else (lambda x: inner(x) * inner(-x)))
+
+    function = nv.jit(lambda x: x)
+    for _ in range(depth):
+        function = link(function)
+
+    def kernel(x):
+        x[0] = function(x[0])
+
+    return nv.jit(kernel)
+
+
+def test_deep_calls_work_up_to_the_limit():
+    x = np.zeros(1)
+    chain(60, calls=1)[1, 1](x)
+    assert x[0] == 60
+    with pytest.raises(nv.UnsupportedError, match="nested more than 64 deep"):
+        chain(70, calls=1).compile((VECTOR,))
+
+
+def test_a_kernel_that_would_explode_when_inlined_is_refused():
+    with pytest.raises(nv.UnsupportedError, match="inlined; the limit is 2,000,000"):
+        chain(30, calls=2).compile((VECTOR,))
+
+
+def test_a_huge_function_is_refused():
+    scope = {}
+    exec("def huge(x):\n" + "    x[0] += x[1] * x[2]\n" * 10_000, scope)
+    with pytest.raises(nv.UnsupportedError, match="bytecode instructions; the limit is 100,000"):
+        nv.jit(scope["huge"]).compile((VECTOR,))
+
+
+def test_too_many_dimensions_are_refused():
+    with pytest.raises(nv.UnsupportedError, match="33 dimensions; the limit is 32"):
+        nv.jit(lambda x: None).compile((types.Array(types.int8, 33, "C"),))
+
+
+def test_kernel_functions_cannot_run_on_the_host():
+    with pytest.raises(NotImplementedError, match="global_id can only be called in a kernel"):
+        nv.global_id(0)
+    with pytest.raises(ValueError, match="kernel 'roots' needs a grid"):
+        roots(np.zeros(1))

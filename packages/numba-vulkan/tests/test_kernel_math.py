@@ -12,12 +12,27 @@ import pytest
 
 from kernel_checks import assert_same, elementwise, on_both, run
 
-REAL = ["sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "atanh", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "fabs", "erf", "erfc", "gamma", "lgamma", "degrees", "radians", "floor", "ceil", "trunc", "isnan", "isinf", "isfinite"]
+REAL = """
+    sin cos tan asin acos atan sinh cosh tanh asinh atanh exp exp2 expm1 log log2 log10 log1p
+    sqrt fabs erf erfc gamma lgamma degrees radians floor ceil trunc isnan isinf isfinite
+"""
 REAL_PAIRS = ["atan2", "hypot", "copysign", "pow", "nextafter"]
-COMPLEX = ["exp", "log", "log10", "sqrt", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"]
-NUMPY = ["sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "arctanh", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "cbrt", "square", "reciprocal", "absolute", "fabs", "sign", "negative", "rint", "floor", "ceil", "trunc", "deg2rad", "rad2deg", "isnan", "isfinite", "signbit", "spacing", "logical_not"]
-NUMPY_PAIRS = ["add", "subtract", "multiply", "divide", "floor_divide", "power", "float_power", "remainder", "fmod", "arctan2", "hypot", "copysign", "nextafter", "logaddexp", "logaddexp2", "maximum", "minimum", "fmax", "fmin", "greater", "equal"]
-NUMPY_INTEGERS = ["add", "floor_divide", "remainder", "fmod", "bitwise_and", "bitwise_xor", "left_shift", "right_shift", "maximum", "gcd", "lcm", "power"]
+COMPLEX = """
+    exp log log10 sqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh
+"""
+NUMPY = """
+    sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arctanh exp exp2 expm1 log log2
+    log10 log1p sqrt cbrt square reciprocal absolute fabs sign negative rint floor ceil trunc
+    deg2rad rad2deg isnan isfinite signbit spacing logical_not
+"""
+NUMPY_PAIRS = """
+    add subtract multiply divide floor_divide power float_power remainder fmod arctan2 hypot
+    copysign nextafter logaddexp logaddexp2 maximum minimum fmax fmin greater equal
+"""
+NUMPY_INTEGERS = """
+    add floor_divide remainder fmod bitwise_and bitwise_xor left_shift right_shift maximum gcd
+    lcm power
+"""
 
 
 def table_of(expressions):
@@ -41,7 +56,9 @@ X, Y = [0.3, 0.85, 0.01, -0.4], [1.5, 2.0, -3.25, 3.0]
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_math(dtype):
-    expressions = [f"math.{name}(a)" for name in REAL] + [f"math.{f}(a, b)" for f in REAL_PAIRS]
+    expressions = [f"math.{name}(a)" for name in REAL.split()] + [
+        f"math.{f}(a, b)" for f in REAL_PAIRS
+    ]
     expressions += ["math.acosh(b)", "math.ldexp(a, i)", "math.frexp(a)[0]", "math.frexp(a)[1]"]
     expressions += ["math.sqrt(i)", "math.gcd(12, i)", "a ** b", "round(b * a, 2)"]
     compare(expressions, np.array(X, dtype), np.array(Y, dtype), 16 * np.finfo(dtype).eps)
@@ -49,7 +66,7 @@ def test_math(dtype):
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_cmath(dtype):
-    expressions = [f"cmath.{name}(a)" for name in COMPLEX]
+    expressions = [f"cmath.{name}(a)" for name in COMPLEX.split()]
     expressions += ["cmath.phase(a)", "cmath.polar(a)[0]", "cmath.rect(a.real, b.real)", "abs(a)"]
     expressions += ["cmath.isnan(a)", "cmath.log(a, b)", "a ** b", "a ** 2", "a ** -3", "np.exp(a)"]
     x, y = np.array([0.3 + 0.4j, -1.5 + 2j, 2 - 0.1j], dtype), np.array([2.5, 1 - 1j, 3j], dtype)
@@ -57,12 +74,14 @@ def test_cmath(dtype):
 
 
 def test_numpy_functions_of_floats():
-    expressions = [f"np.{name}(a)" for name in NUMPY] + [f"np.{f}(a, b)" for f in NUMPY_PAIRS]
+    expressions = [f"np.{name}(a)" for name in NUMPY.split()] + [
+        f"np.{f}(a, b)" for f in NUMPY_PAIRS.split()
+    ]
     compare(expressions, np.float32(X), np.float32(Y), 16 * np.finfo(np.float32).eps)
 
 
 def test_numpy_functions_of_integers():
-    expressions = [f"np.{name}(a, b)" for name in NUMPY_INTEGERS]
+    expressions = [f"np.{name}(a, b)" for name in NUMPY_INTEGERS.split()]
     compare(expressions, np.int32([12, -7, 0, 9]), np.int32([8, 3, 5, 0]), 0)
 
 

@@ -76,6 +76,11 @@ class CompiledKernel:
     def local_size(self) -> tuple[int, int, int]:
         return self.specialization.local_size
 
+    @property
+    def uses_float64(self) -> bool:
+        """Whether any float64 is left after optimisation, and before floats are narrowed."""
+        return " double " in self.llvm_ir
+
     @classmethod
     def registered(cls, dispatcher: VulkanDispatcher, **parts: Any) -> CompiledKernel:
         """A kernel whose exceptions and printed lines this process can decode."""

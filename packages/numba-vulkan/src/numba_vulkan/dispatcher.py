@@ -172,8 +172,8 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
             return kernel
         with global_compiler_lock:
             if spec not in self.kernels:
-                self._warn_of_narrowed_floats(spec)
                 self.kernels[spec] = self._load_or_compile(spec)
+                self._warn_of_narrowed_floats(self.kernels[spec])
             return self.kernels[spec]
 
     def _load_or_compile(self, spec: Specialization) -> CompiledKernel:
@@ -183,12 +183,14 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
 
         return cached_kernel(self, spec)
 
-    def _warn_of_narrowed_floats(self, spec: Specialization) -> None:
-        unasked = self.narrow is None and spec.mode.floats
-        if unasked and not self._warned_of_floats and spec.features != portable_features(spec.mode):
+    def _warn_of_narrowed_floats(self, kernel: CompiledKernel) -> None:
+        spec = kernel.specialization
+        on_a_device = spec.features != portable_features(spec.mode)
+        unasked = self.narrow is None and spec.mode.floats and on_a_device
+        if unasked and kernel.uses_float64 and not self._warned_of_floats:
             self._warned_of_floats = True
             warnings.warn_explicit(
-                f"the device has no float64, so kernel '{self.__name__}' computes any float64 in "
+                f"the device has no float64, so kernel '{self.__name__}' computes float64 in "
                 "32 bits. Say narrow=True to accept that, or narrow='ints' to get an error.",
                 RuntimeWarning,
                 *self._definition,

@@ -42,7 +42,7 @@ class DeviceFunction:
     ) -> None:
         if not inspect.isfunction(py_func):
             raise TypeError(f"jit takes a Python function, not {py_func!r}")
-        functools.update_wrapper(self, py_func, updated=())
+        functools.update_wrapper(self, py_func, updated=())  # type: ignore[arg-type]
         self.__name__: str
         self.py_func = py_func
         self.targetoptions = options = dict(targetoptions or {})

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import CodeType
 from typing import Any
 
 from numba.core import compiler, funcdesc, postproc, typed_passes, typing, untyped_passes
@@ -115,8 +116,10 @@ _PASSES = (
 class Pipeline(compiler.CompilerBase):
     def define_pipelines(self) -> list[PassManager]:
         manager = PassManager("vulkan")
+        nests = any(isinstance(item, CodeType) for item in self.state.func_id.code.co_consts)
         for step in _PASSES:
-            manager.add_pass(step, step.name())
+            if nests or step is not untyped_passes.InlineClosureLikes:
+                manager.add_pass(step, step.name())
         manager.finalize()
         return [manager]
 

@@ -10,6 +10,7 @@ from numba.core.typing import cmathdecl, context, enumdecl, listdecl, mathdecl, 
 
 from numba_vulkan.target.callees import as_callee
 from numba_vulkan.target.descriptor import cuda_target, typing_registry
+from numba_vulkan.target.options import active_options
 
 _REGISTRIES = (
     cmathdecl.registry,
@@ -35,6 +36,9 @@ class _Writable(types.Array):
 
 
 class TypingContext(context.BaseContext):
+    def init(self) -> None:
+        self._operators: dict[Any, Any] = {}
+
     def refresh(self) -> None:
         # Numba drops the declarations that the current target cannot use, for good. Both targets
         # share this context, so they are read as the wider one, and sorted out at each call.
@@ -70,4 +74,10 @@ class TypingContext(context.BaseContext):
         # A function for another target can also arrive inside a tuple, or as an argument.
         if isinstance(func, types.Dispatcher) and (callee := as_callee(func.dispatcher)):
             func = types.Dispatcher(callee)
-        return super().resolve_function_type(func, args, kws)
+        if kws or getattr(getattr(func, "typing_key", None), "__module__", "") != "_operator":
+            return super().resolve_function_type(func, args, kws)
+        # An operator has dozens of templates, which inference would try again in each round.
+        key = func, tuple(args), active_options()
+        if key not in self._operators:
+            self._operators[key] = super().resolve_function_type(func, args, kws)
+        return self._operators[key]

@@ -31,6 +31,7 @@ _DEFERRED = {
     "mapped_array": "arrays",
     "pinned_array": "arrays",
     "to_device": "arrays",
+    "record": "replay",
     "event": "runtime",
     "get_device": "runtime",
     "list_devices": "runtime",

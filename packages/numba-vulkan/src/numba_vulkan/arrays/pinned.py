@@ -1,0 +1,103 @@
+"""Host memory that a device can reach: copies skip staging, and kernels can work in place."""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from numba_vulkan.arrays import layout
+from numba_vulkan.arrays.array import DeviceArray
+from numba_vulkan.arrays.creation import described
+from numba_vulkan.arrays.storage import Pointer, Sharing, Storage
+from numba_vulkan.arrays.transfers import pinned_ranges
+from numba_vulkan.runtime import Device, get_device, stream_on
+
+
+class _HostMemory(Sharing):
+    """The same host memory can be given to a device twice, under two device addresses."""
+
+    space = "host"
+
+    def __init__(self, origin: int) -> None:
+        self.origin = origin
+
+
+class MappedArray(np.ndarray):
+    """A NumPy array that kernels read and write in place. Synchronize before looking at it."""
+
+    _mapping: Storage | None = None
+
+    def __array_finalize__(self, parent: Any) -> None:
+        self._mapping = getattr(parent, "_mapping", None)
+
+    def on_device(self) -> DeviceArray | None:
+        """The same memory as a device array, or None if this is a copy that lies elsewhere."""
+        storage = self._mapping
+        if storage is None or storage.shared is None:
+            return None
+        offset = self.ctypes.data - storage.shared.origin
+        if not 0 <= offset < max(storage.nbytes, 1):
+            return None
+        return DeviceArray(self.shape, self.strides, self.dtype, 0, Pointer(storage, offset))
+
+
+def pinned_array(
+    shape: Any, dtype: DTypeLike = np.float64, strides: Any = None, order: str = "C"
+) -> np.ndarray:
+    """A NumPy array, with undefined contents, that a device copies to and from at full speed."""
+    return _allocate(np.ndarray, get_device(), shape, dtype, strides, order)[0]
+
+
+def mapped_array(
+    shape: Any,
+    dtype: DTypeLike = np.float64,
+    strides: Any = None,
+    order: str = "C",
+    stream: Any = 0,
+    portable: bool = False,
+    wc: bool = False,
+) -> MappedArray:
+    """A `MappedArray` with undefined contents. `portable` and `wc` are CUDA's, and do nothing."""
+    device = stream_on(None, stream).device
+    array, array._mapping = _allocate(MappedArray, device, shape, dtype, strides, order)
+    return array
+
+
+def _allocate(cls: type, device: Device, *description: Any) -> tuple[Any, Storage]:
+    shape, strides, dtype = described(*description)
+    if min(strides, default=0) < 0:
+        raise ValueError(f"the strides of a new array cannot be negative: {strides}")
+    last = sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
+    buffer = device.raw.allocate(0 if 0 in shape else last + dtype.itemsize, host=True)
+    memory = buffer.host
+    assert memory is not None
+    weakref.finalize(memory, pinned_ranges.pop, _note_pinned(memory))
+    storage = Storage(device, buffer)
+    storage.shared = _HostMemory(memory.ctypes.data)
+    return cls(shape, dtype, memory, 0, strides), storage
+
+
+def _note_pinned(memory: np.ndarray) -> object:
+    key = object()
+    pinned_ranges[key] = memory.ctypes.data, memory.ctypes.data + memory.nbytes
+    return key
+
+
+@contextlib.contextmanager
+def mapping(array: np.ndarray, stream: Any = 0) -> Iterator[DeviceArray]:
+    """Let the device reach a contiguous array in place. The block's end waits for the device."""
+    device = stream_on(None, stream).device
+    axes = layout.packing_axes(array)
+    storage = Storage(device, device.raw.pin(array if axes is None else array.transpose(axes)))
+    storage.shared = _HostMemory(array.ctypes.data)
+    key = _note_pinned(array)
+    try:
+        yield DeviceArray(array.shape, array.strides, array.dtype, stream, Pointer(storage, 0))
+    finally:
+        del pinned_ranges[key]
+        device.synchronize()

@@ -1,0 +1,220 @@
+"""Moving elements between arrays of one shape and dtype, whatever their strides and places."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from numba_vulkan.arrays import layout
+from numba_vulkan.arrays.storage import Storage
+from numba_vulkan.runtime import Stream, commands_of, current
+from numba_vulkan.tracing import traced
+
+if TYPE_CHECKING:
+    from numba_vulkan.arrays.array import DeviceArray
+
+#: A host array that has to be rearranged goes through copies of at most this size.
+SLAB_BYTES = 32 << 20
+
+#: The start and end of each range of host memory that a device can reach, by a key of its owner's.
+pinned_ranges: dict[object, tuple[int, int]] = {}
+#: The host arrays that streams have yet to fill.
+_incoming: dict[object, tuple[np.ndarray, Stream]] = {}
+_ALONE = contextlib.nullcontext()
+
+
+def is_recording() -> bool:
+    return current.recording is not None
+
+
+def is_pinned(array: np.ndarray) -> bool:
+    start = array.ctypes.data
+    return any(low <= start < high for low, high in list(pinned_ranges.values()))
+
+
+def is_on_device(value: object) -> bool:
+    return isinstance(getattr(value, "_storage", None), Storage)
+
+
+def as_array(value: Any, *, writable: bool = False, dtype: Any = None) -> Any:
+    """`value` as a device array or a NumPy array. `dtype` guides the reading of Python's values."""
+    if is_on_device(value) and not writable:
+        return value
+    if type(value) is np.ndarray:
+        array = value
+    else:
+        from numba_vulkan.interop import view_of
+
+        array = view_of(value)
+    if writable and not (isinstance(array, np.ndarray) and array.flags.writeable):
+        given = "a read-only one" if isinstance(array, np.ndarray) else type(value).__name__
+        raise (ValueError if isinstance(array, np.ndarray) else TypeError)(
+            f"expected a host array to write to, not {given}"
+        )
+    return np.asarray(value, dtype) if array is None else array
+
+
+def turn(array: DeviceArray, stream: Stream) -> contextlib.AbstractContextManager[None]:
+    """Orders the work within the block with that of a library that shares the array."""
+    shared = array._storage.shared
+    return _ALONE if shared is None else shared.turn(stream)
+
+
+def assign(target: DeviceArray, value: Any, stream: Stream, borrow: bool = False) -> None:
+    """``target[...] = value``. With `borrow`, pinned memory may be read after this returns."""
+    source = as_array(value, dtype=target.dtype)
+    strides = layout.broadcast_strides(source, target.shape)
+    if not target.size:
+        return
+    if is_on_device(source) and source.device is target.device:
+        source = source._view(target.shape, strides)
+        if source.dtype == target.dtype:
+            copy(target, source, stream)
+        else:
+            np.positive(source.bind(stream), out=target.bind(stream), casting="unsafe")
+        return
+    host = np.asarray(source)
+    await_host(host)
+    if host.shape != target.shape or 0 in host.strides:
+        host = host[layout.without_repeats(host)]
+    host = host.astype(target.dtype, copy=False)
+    stored = target[layout.without_repeats(target)] if 0 in target.strides else target
+    if host.size == 1 and _fill(stored, host.tobytes(), stream):
+        return
+    if host.shape == stored.shape:
+        upload(stored, host, stream, borrow)
+    else:
+        staged = target._like(shape=host.shape)
+        upload(staged, host, stream, borrow)
+        assign(target, staged, stream)
+
+
+def _fill(target: DeviceArray, element: bytes, stream: Stream) -> bool:
+    """Use the device's own fill, which repeats 4 bytes or fewer, if it can do the job."""
+    pattern = next(
+        (p for n in (1, 2, 4) if (p := element[:n]) * (len(element) // n) == element), b""
+    )
+    if not pattern or layout.packing_axes(target) is None or _is_foreign(target):
+        return False
+    commands = commands_of(stream, target)
+    with turn(target, stream), _traced("fill", stream, target):
+        commands.fill(target._storage.buffer, pattern, target._offset, target.nbytes)
+    return True
+
+
+def upload(target: DeviceArray, source: np.ndarray, stream: Stream, borrow: bool = False) -> None:
+    if current.recording is not None:
+        current.recording.refuse("copy from the host")
+    await_host(source)
+    axes = layout.packing_axes(target)
+    if axes is None or _is_foreign(target):
+        staged = target._like(layout.order_like(source))
+        upload(staged, source, stream, borrow)
+        copy(target, staged, stream)
+        return
+    with turn(target, stream), _traced("upload", stream, target):
+        for offset, piece in _slabs(source.transpose(axes), target._offset):
+            data = np.ascontiguousarray(piece)
+            stream.raw.upload(target._storage.buffer, data, offset, borrow=borrow)
+
+
+def download(target: np.ndarray, source: DeviceArray, stream: Stream, wait: bool = True) -> None:
+    """Without `wait`, `target` is filled by the time the stream is synchronized."""
+    if current.recording is not None:
+        current.recording.refuse("copy to the host")
+    axes = layout.packing_axes(source)
+    if axes is None or _is_foreign(source):
+        download(target, source.copy(layout.order_like(target), stream), stream, wait)
+        return
+    await_host(target, but=stream)
+    with turn(source, stream), _traced("download", stream, source):
+        for offset, piece in _slabs(target.transpose(axes), source._offset):
+            landing = piece if piece.flags.c_contiguous else np.empty(piece.shape, piece.dtype)
+            receive(source._storage, offset, landing, [(piece, landing)], stream, wait)
+
+
+def receive(
+    storage: Storage,
+    offset: int,
+    landing: np.ndarray,
+    scatter: list[tuple[np.ndarray, np.ndarray]],
+    stream: Stream,
+    wait: bool,
+) -> None:
+    """Download into `landing`, and from its views on to their arrays: (array, view) each."""
+    keys = [object() for _ in scatter]
+
+    def arrive() -> None:
+        for key, (array, view) in zip(keys, scatter, strict=True):
+            if array is not view:
+                array[...] = view
+            _incoming.pop(key, None)
+
+    for key, (array, view) in zip(keys, scatter, strict=True):
+        # The device itself orders what goes straight to pinned memory.
+        if not wait and not (array is view and is_pinned(array)):
+            _incoming[key] = array, stream
+    stream.raw.download(storage.buffer, landing, offset, wait=wait, then=arrive)
+
+
+def await_host(array: np.ndarray, but: Stream | None = None) -> None:
+    """Wait until no stream, but the one given, has anything left to put into `array`."""
+    for key, (expected, stream) in list(_incoming.items()):
+        if stream.device.closed:
+            _incoming.pop(key, None)
+        elif stream is not but and np.may_share_memory(array, expected):
+            stream.raw.synchronize()
+
+
+def _slabs(array: np.ndarray, offset: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Pieces that are contiguous or small, each with its place in a packed copy of the whole."""
+    if array.flags.c_contiguous or array.nbytes <= SLAB_BYTES or array.size == 1:
+        yield offset, array
+        return
+    row = array.nbytes // len(array)
+    step = max(SLAB_BYTES // row, 1)
+    for start in range(0, len(array), step):
+        piece = array[start : start + step] if step > 1 else array[start, ...]
+        yield from _slabs(piece, offset + start * row)
+
+
+def copy(target: DeviceArray, source: DeviceArray, stream: Stream) -> None:
+    """Copy within a device, as if the source were read whole first."""
+    if not target.size:
+        return
+    if 0 in target.strides:
+        last = layout.without_repeats(target)
+        target, source = target[last], source[last]
+    axes = layout.packing_axes(target)
+    alike = axes is not None and layout.is_packed(
+        layout.pick(source.shape, axes), layout.pick(source.strides, axes), source.itemsize
+    )
+    if alike and not (_is_foreign(target) or _is_foreign(source)):
+        commands = commands_of(stream, target, source)
+        buffers = target._storage.buffer, source._storage.buffer
+        with turn(target, stream), turn(source, stream), _traced("copy", stream, target):
+            commands.copy(*buffers, target.nbytes, target._offset, source._offset)
+    else:
+        _strided()(
+            target, source.copy(stream=stream) if source.overlaps(target) else source, stream
+        )
+
+
+@functools.cache
+def _strided() -> Any:
+    # It launches a kernel, and launching imports this module.
+    from numba_vulkan.arrays.strided import copy_strided
+
+    return copy_strided
+
+
+def _is_foreign(array: DeviceArray) -> bool:
+    return array._storage.foreign
+
+
+def _traced(kind: Any, stream: Stream, array: DeviceArray) -> Any:
+    return _ALONE if is_recording() else traced(kind, stream, nbytes=array.nbytes)

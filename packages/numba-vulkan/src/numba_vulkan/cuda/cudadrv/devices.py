@@ -1,0 +1,66 @@
+"""The list of devices, and the context of the one in use."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from numba_vulkan import runtime
+from numba_vulkan.cuda.cudadrv.driver import Context, Device
+
+__all__ = ["get_context", "gpus", "require_context", "reset"]
+
+
+class DeviceList:
+    """Every device. ``with gpus[1]:`` works on the second."""
+
+    @property
+    def lst(self) -> list[Device]:
+        return [Device(info) for info in runtime.list_devices()]
+
+    @property
+    def current(self) -> Device | None:
+        """This thread's device, if it has used one."""
+        device = runtime.current.device
+        return None if device is None or device.closed else Context(device).device
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.lst[index]
+
+    def __iter__(self) -> Iterator[Device]:
+        return iter(self.lst)
+
+    def __len__(self) -> int:
+        return len(self.lst)
+
+    def __repr__(self) -> str:
+        return ", ".join(map(repr, self))
+
+
+gpus = DeviceList()
+
+
+def get_context(devnum: int | None = None) -> Context:
+    """The context of this thread's device. `devnum` selects another first."""
+    return Context(runtime.get_device() if devnum is None else runtime.select_device(devnum))
+
+
+def require_context(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorates a function, so that a device is open when it runs."""
+
+    @functools.wraps(fn)
+    def with_context(*args: Any, **kwargs: Any) -> Any:
+        runtime.get_device()
+        return fn(*args, **kwargs)
+
+    return with_context
+
+
+def reset() -> None:
+    """Finish this thread's work and let go of its device. Arrays stay valid."""
+    if gpus.current is not None:
+        try:
+            get_context().reset()
+        finally:
+            runtime.current.device = None

@@ -1,0 +1,94 @@
+"""What a launch's arguments are, as far as a compiled kernel depends on it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import types
+
+from numba_vulkan.arrays import DeviceArray
+from numba_vulkan.parameters import element_type
+
+Path = tuple[int, ...]
+Aliases = tuple[tuple[int, int], ...]
+
+_NUMBERS = {bool: types.boolean, float: types.float64, complex: types.complex128}
+
+
+def leaves(values: Sequence[Any], path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Each value that is no tuple, with its position and its index in each tuple around it."""
+    for index, value in enumerate(values):
+        if isinstance(value, tuple):
+            yield from leaves(value, (*path, index))
+        else:
+            yield (*path, index), value
+
+
+def at(values: Any, path: Path) -> Any:
+    for index in path:
+        values = values[index]
+    return values
+
+
+def replaced(values: Any, changes: dict[Path, Any], path: Path = ()) -> Any:
+    """Nested tuples, named or not, with some of their leaves exchanged."""
+    if not isinstance(values, tuple):
+        return changes.get(path, values)
+    items = [replaced(value, changes, (*path, index)) for index, value in enumerate(values)]
+    return values._make(items) if hasattr(values, "_make") else tuple(items)
+
+
+def label(dispatcher: Any, path: Path) -> str:
+    """How an error names a value."""
+    name = list(dispatcher._pysig.parameters)[path[0]] + "".join(f"[{i}]" for i in path[1:])
+    return f"argument '{name}' of kernel '{dispatcher.__name__}'"
+
+
+def typeof(value: Any) -> types.Type:
+    """The type that a kernel sees `value` as."""
+    if isinstance(value, DeviceArray):
+        return value._numba_type_
+    if isinstance(value, tuple):
+        return types.BaseTuple.from_types([typeof(item) for item in value], type(value))
+    if type(value) in _NUMBERS:
+        return _NUMBERS[type(value)]
+    if type(value) is int and not -(2**63) <= value < 2**64:
+        raise OverflowError(f"{value} does not fit in 64 bits")
+    if type(value) is int:
+        return types.int64 if value < 2**63 else types.uint64
+    if isinstance(value, np.ndarray | np.generic) and value.dtype == np.float16:
+        like = numba.typeof(value.view(np.uint16))
+        half = element_type(value.dtype)
+        return like.copy(dtype=half) if isinstance(like, types.Array) else half
+    return numba.typeof(value)
+
+
+def kind(value: Any) -> Any:
+    """Equal for values that the same code can pack."""
+    if isinstance(value, DeviceArray):
+        return value._kind
+    if isinstance(value, tuple):
+        return type(value), *map(kind, value)
+    if type(value) is float or isinstance(value, np.floating | np.complexfloating):
+        return type(value)
+    return type(value), typeof(value)
+
+
+def aliases(args: Sequence[Any]) -> Aliases:
+    """``(index, earlier)`` for the arguments that may share memory, even within one tuple."""
+    spaces: dict[object, list[tuple[int, DeviceArray]]] = {}
+    found: dict[int, int] = {}
+    for path, value in leaves(args):
+        if isinstance(value, DeviceArray):
+            storage = value._storage
+            peers = spaces.setdefault((storage.shared and storage.shared.space) or storage, [])
+            for earlier, peer in peers:
+                if value.overlaps(peer):
+                    found.setdefault(path[0], earlier)
+                    found.setdefault(earlier, earlier)
+            peers.append((path[0], value))
+    named = set(found.values()) & {b for a, b in found.items() if a != b}
+    return tuple(sorted((a, b) for a, b in found.items() if a != b or a not in named))

@@ -1,0 +1,99 @@
+"""A launch's geometry: reading it, checking it against a device, and what it says of the kernel."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import nv_runtime
+from numba_vulkan.arrays.kinds import INDEX_LIMIT
+
+Triple = tuple[int, int, int]
+
+#: With this many threads a GPU stays full when each invocation takes on several.
+DENSE_THREADS = 2**20
+#: With fewer than this many, its multiprocessors have too few to hide their latency.
+SPARSE_THREADS = 2**16
+
+
+def axes(name: str, value: Any, least: int) -> tuple[int, ...]:
+    """One to three integers, from an integer or a sequence."""
+    given = list(value) if getattr(value, "ndim", isinstance(value, tuple | list)) else [value]
+    if not 1 <= len(given) <= 3:
+        raise ValueError(f"{name} must be a sequence of 1, 2 or 3 integers, got {given}")
+    try:
+        counts = tuple(map(operator.index, given))
+    except TypeError:
+        raise TypeError(f"{name} must be a sequence of integers, got {given}") from None
+    if min(counts) < least:
+        raise ValueError(f"{name} must be at least {least} along each axis, got {given}")
+    return counts
+
+
+def triple(counts: tuple[int, ...]) -> Triple:
+    x, y, z, *_ = *counts, 1, 1
+    return x, y, z
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shaping:
+    """What a grid decides of a kernel's compilation. Most grids of one workgroup size agree."""
+
+    local_size: Triple
+    shared: int
+    small: bool
+    split_grid: bool
+    merge: int | None
+    sparse_grid: bool
+
+
+def shaping(
+    groups: Triple, local_size: Triple, shared: int, merge: int | None, device: nv_runtime.Features
+) -> Shaping:
+    extents = [count * size for count, size in zip(groups, local_size, strict=True)]
+    threads = math.prod(extents)
+    if merge is None and (device.is_cpu or threads < DENSE_THREADS):
+        merge = 1
+    return Shaping(
+        local_size=local_size,
+        shared=shared,
+        small=max(extents) < INDEX_LIMIT,
+        split_grid=any(map(operator.gt, groups, device.max_groups)),
+        merge=merge,
+        sparse_grid=threads < SPARSE_THREADS and not device.is_cpu,
+    )
+
+
+def excess(groups: Triple, local_size: Triple, device: nv_runtime.Device) -> str | None:
+    """What the grid has too much of, and what to do about it."""
+    limits, threads = device.features, math.prod(local_size)
+    if threads > limits.max_invocations:
+        return (
+            f"{threads:,} threads in a group; {device.name} allows {limits.max_invocations:,}. "
+            "Use smaller groups."
+        )
+    for axis, size, limit in zip("xyz", local_size, limits.max_local_size, strict=True):
+        if size > limit:
+            return (
+                f"groups of {size:,} threads along {axis}; {device.name} allows {limit:,}. "
+                "Use smaller groups, or another axis."
+            )
+    for axis, count in zip("xyz", groups, strict=True):
+        if count >= INDEX_LIMIT:
+            return (
+                f"{count:,} groups along {axis}; the limit is {INDEX_LIMIT - 1:,}. "
+                "Use larger groups, or let each thread loop."
+            )
+    return None
+
+
+def dispatches(workgroups: Triple, limits: Triple) -> Iterator[tuple[Triple, Triple]]:
+    """The first group and the counts of each dispatch that a grid takes."""
+    starts = [range(0, count, limit) for count, limit in zip(workgroups, limits, strict=True)]
+    for first in itertools.product(*starts):
+        left = map(operator.sub, workgroups, first)
+        yield triple(first), triple(tuple(map(min, left, limits)))

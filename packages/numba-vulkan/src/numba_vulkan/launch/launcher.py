@@ -1,0 +1,253 @@
+"""A kernel bound to a grid: what ``kernel[groups, local]`` and ``kernel.forall(n)`` return."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import operator
+import threading
+from typing import Any
+
+from numba_vulkan.arrays import DeviceArray, transfers
+from numba_vulkan.dispatcher import DEFAULT_LOCAL_SIZES
+from numba_vulkan.launch import arguments, grid
+from numba_vulkan.launch.advice import Advice
+from numba_vulkan.launch.grid import Triple
+from numba_vulkan.launch.staging import Staging
+from numba_vulkan.launch.variants import ORIGIN, Variant, limit_error
+from numba_vulkan.reports import Mailbox
+from numba_vulkan.runtime import Device, Stream, commands_of, current, get_device, stream_on
+from numba_vulkan.tracing import detours, traced
+
+#: How many grids a kernel remembers.
+MAX_LAUNCHERS = 256
+_NOT_READY = (False,) + (None,) * 6
+
+
+class LaunchCache:
+    """What a dispatcher keeps of its launches."""
+
+    def __init__(self) -> None:
+        self.launchers: dict[Any, Launcher] = {}
+        self.variants: dict[Any, Variant] = {}
+        self.advice = Advice()
+        self._lock = threading.Lock()
+
+    def remember(self, key: Any, launcher: Launcher) -> Launcher:
+        if len(self.launchers) >= MAX_LAUNCHERS:
+            self.launchers.clear()
+        with contextlib.suppress(TypeError):  # A grid may be given as a list.
+            self.launchers[key] = launcher
+        return launcher
+
+    def variant(self, dispatcher: Any, device: Device, shaping: grid.Shaping, args: Any) -> Variant:
+        shared = arguments.aliases(args)
+        key = device, shaping, tuple(map(arguments.kind, args)), shared
+        if (found := self.variants.get(key)) is not None:
+            return found
+        found = Variant(dispatcher, device, shaping, args, shared)
+        self.advice.on_kernel(dispatcher, found.program.kernel, device, args)
+        with self._lock:
+            self.variants = {k: v for k, v in self.variants.items() if not k[0].closed}
+            return self.variants.setdefault(key, found)
+
+
+def configure(dispatcher: Any, configuration: Any) -> Launcher:
+    """``dispatcher[groups, local, stream, shared]``, of which the last two are optional."""
+    cache = dispatcher._launches
+    try:
+        return cache.launchers[configuration]
+    except (KeyError, TypeError):
+        pass
+    if not isinstance(configuration, tuple) or not 2 <= len(configuration) <= 4:
+        raise ValueError(
+            "a launch must specify at least the griddim and blockdim, and at most a stream and "
+            f"the bytes of dynamic shared memory after them; got {configuration!r}"
+        )
+    groups, local, *rest = configuration
+    groups, local = grid.axes("griddim", groups, 0), grid.axes("blockdim", local, 1)
+    launcher = Launcher(dispatcher, grid.triple(groups), grid.triple(local), *rest)
+    cache.advice.on_grid(dispatcher, launcher.groups)
+    return cache.remember(configuration, launcher)
+
+
+def forall(
+    dispatcher: Any, extent: Any, device: Any, local_size: Any, stream: Any, shared: int = 0
+) -> Launcher:
+    """A launch of at least `extent` threads."""
+    cache, key = dispatcher._launches, (extent, device, local_size, stream, shared, "forall")
+    try:
+        return cache.launchers[key]
+    except (KeyError, TypeError):
+        pass
+    threads = grid.axes("extent", extent, 0)
+    local = DEFAULT_LOCAL_SIZES[len(threads)] if local_size is None else local_size
+    local = grid.triple(grid.axes("local_size", local, 1))
+    groups = tuple(-(-n // size) for n, size in zip(grid.triple(threads), local, strict=True))
+    launcher = Launcher(dispatcher, grid.triple(groups), local, stream, shared, device)
+    return cache.remember(key, launcher)
+
+
+class Launcher:
+    """Call it with the kernel's arguments.
+
+    With device arrays the call returns at once. With NumPy arrays it returns when they hold the
+    results, unless there is a stream: then they do once that is synchronized.
+    """
+
+    def __init__(
+        self,
+        dispatcher: Any,
+        groups: Triple,
+        local_size: Triple,
+        stream: Any = None,
+        shared: int = 0,
+        device: Any = None,
+        merge: int | None = None,
+    ) -> None:
+        self.dispatcher = dispatcher
+        self.groups = self.griddim = groups
+        self.local_size = self.blockdim = local_size
+        self.stream = stream or 0
+        self.shared = self.sharedmem = operator.index(shared)
+        self.merge = merge
+        if self.shared < 0:
+            raise ValueError(f"dynamic shared memory cannot have {shared:,} bytes")
+        self._which = device
+        #: None follows the thread's device.
+        self._device = None if device is None else get_device(device)
+        if self.stream:
+            self._device = stream_on(self._device, stream).device
+        self._shaping: tuple[Device | None, Any] = None, None
+        self._ready: tuple[Any, ...] = _NOT_READY
+        self._merged: dict[int | None, Launcher] = {}
+
+    def with_options(self, *, merge: int | None = None) -> Launcher:
+        """The same launch, with each invocation running `merge` threads where it can.
+
+        That changes the speed and never the result. None leaves it to the compiler.
+        """
+        if merge is not None and operator.index(merge) not in (1, 2, 4, 8, 16):
+            raise ValueError(f"merge must be 1, 2, 4, 8, 16 or None, not {merge!r}")
+        if merge not in self._merged:
+            self._merged[merge] = Launcher(*self.__reduce__()[1][:-1], merge)
+        return self._merged[merge]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> None:
+        device, accepts, pack, launch, pipeline, workgroups, status = self._ready
+        if device is (self._device or current.device) and not (kwargs or detours) and accepts(args):
+            launch(pipeline, workgroups, pack(args, self.groups, ORIGIN, status))
+        else:
+            self._launch(args, kwargs)
+
+    def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        dispatcher = self.dispatcher
+        if self._device is not None and self._device.closed and not self.stream:
+            self._device = get_device(self._which)
+        stream = stream_on(self._device, self.stream)
+        shaping = self._shaping_on(stream.device)
+        extensions, afterwards = getattr(dispatcher, "extensions", ()), []
+        folds = _has_special_parameters(dispatcher)
+        if kwargs or folds or len(args) != dispatcher.py_func.__code__.co_argcount:
+            args = dispatcher.fold_arguments(args, kwargs)
+        if extensions:
+            args = tuple(_prepared(arg, extensions, stream, afterwards) for arg in args)
+
+        staging = Staging(dispatcher, args, stream)
+        variant = self._variant(staging, stream.device, shaping)
+        variant.check_ranges(dispatcher, staging.args)
+        if 0 in self.groups:
+            return
+        if staging.hosts:
+            dispatcher._launches.advice.on_host_arrays(dispatcher, staging.hosts)
+        self._run(variant, staging, stream)
+        for retrieve in afterwards:
+            retrieve()
+
+        if variant.plain and staging.args is args and not (folds or extensions):
+            program = variant.program
+            workgroups = program.kernel.shader.workgroups(self.groups)
+            self._ready = (
+                stream.device, variant.accepts, variant.pack, stream.raw.launch, program.pipeline,
+                workgroups, program.status,
+            )  # fmt: skip
+
+    def _shaping_on(self, device: Device) -> grid.Shaping:
+        known, shaping = self._shaping
+        if known is not device:
+            if excess := grid.excess(self.groups, self.local_size, device.raw):
+                raise limit_error(self.dispatcher, excess)
+            features = device.raw.features
+            shaping = grid.shaping(self.groups, self.local_size, self.shared, self.merge, features)
+            self._shaping = device, shaping
+        return shaping
+
+    def _variant(self, staging: Staging, device: Device, shaping: grid.Shaping) -> Variant:
+        if not self.dispatcher._can_compile:
+            try:
+                self.dispatcher.launch_types(tuple(map(arguments.typeof, staging.args)))
+            except TypeError:
+                if not staging.retype_as_writable():
+                    raise
+        return self.dispatcher._launches.variant(self.dispatcher, device, shaping, staging.args)
+
+    def _run(self, variant: Variant, staging: Staging, stream: Stream) -> None:
+        program, device = variant.program, stream.device
+        recording = current.recording is not None
+        waits = not recording and (variant.waits or (bool(staging.hosts) and not self.stream))
+        # A launch that waits has a status block to itself, so that the error it raises is its own.
+        status = Mailbox(device.raw) if waits and program.status else None
+        staging.bring(variant.written)
+        self._dispatch(variant, staging.args, stream, status.address if status else program.status)
+        staging.send_back(variant.written, waits)
+        if not waits:
+            return
+        try:
+            stream.synchronize()
+        finally:
+            if status and (error := status.take_error(asynchronous=False)):
+                raise error
+
+    def _dispatch(self, variant: Variant, args: Any, stream: Stream, status: int) -> None:
+        program, device = variant.program, stream.device
+        commands = commands_of(stream, program, args)
+        arrays = [v for _, v in arguments.leaves(args) if isinstance(v, DeviceArray)]
+        with contextlib.ExitStack() as held:
+            for array in (*arrays, *program.arrays.values()):
+                if array._storage.shared:
+                    held.enter_context(transfers.turn(array, stream))
+            if program.prints:
+                held.enter_context(device._reports.lock)
+            if program.supervised:
+                held.enter_context(_supervising)
+                kernel = program.kernel
+                self.dispatcher.before_launch(kernel, device, self.groups, self.shared, stream)
+            if commands is stream.raw:
+                held.enter_context(
+                    traced("launch", stream, kernel=program.kernel, groups=self.groups)
+                )
+            program.dispatch(commands, variant.pack, args, self.groups, status)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        grid = self.dispatcher, self.groups, self.local_size
+        return Launcher, (*grid, self.stream, self.shared, self._which, self.merge)
+
+    def __repr__(self) -> str:
+        return f"<{self.dispatcher.__name__}[{self.groups}, {self.local_size}]>"
+
+
+#: Keeps a dispatcher's `before_launch` and the launch that it prepares together.
+_supervising = threading.RLock()
+
+
+def _has_special_parameters(dispatcher: Any) -> bool:
+    code = dispatcher.py_func.__code__
+    return bool(code.co_flags & inspect.CO_VARARGS or code.co_kwonlyargcount)
+
+
+def _prepared(value: Any, extensions: Any, stream: Stream, afterwards: list[Any]) -> Any:
+    """`value` once each of numba.cuda's argument handlers has seen it, the last one first."""
+    argtype = arguments.typeof(value)
+    for extension in reversed(extensions):
+        argtype, value = extension.prepare_args(argtype, value, stream=stream, retr=afterwards)
+    return value

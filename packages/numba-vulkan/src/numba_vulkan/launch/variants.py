@@ -1,0 +1,206 @@
+"""One compilation of a kernel, made ready for a device and a kind of arguments."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import nv_runtime
+from numba_vulkan import printing
+from numba_vulkan.arrays import DeviceArray
+from numba_vulkan.caching.files import read_checked, write_checked
+from numba_vulkan.compiler import CompiledKernel, Specialization
+from numba_vulkan.launch import arguments, packing
+from numba_vulkan.launch.arguments import Aliases
+from numba_vulkan.launch.grid import Shaping, Triple, dispatches
+from numba_vulkan.runtime import Device
+
+ORIGIN = (0, 0, 0)
+
+
+class Program:
+    """A compiled kernel's pipeline on a device, and the memory that its every launch refers to."""
+
+    def __init__(
+        self, dispatcher: Any, kernel: CompiledKernel, device: Device, shared: int
+    ) -> None:
+        self.kernel = kernel
+        self.limits = device.raw.features.max_groups
+        self.pipeline = _pipeline(dispatcher, kernel, device, shared)
+        named = {field.source for field in kernel.shader.fields if isinstance(field.source, str)}
+        #: The device arrays that the code names, and those that its dispatcher supplies.
+        self.arrays: dict[str, DeviceArray] = dict(kernel.captured)
+        supplied = {n for n in named - {printing.SYMBOL, *self.arrays} if not n.startswith("nv.")}
+        self.arrays |= {name: dispatcher.external(name, device) for name in supplied}
+        self.supervised = bool(supplied)
+        self.prints = printing.SYMBOL in named
+        self.status = device._reports.status_address() if "nv.status" in named else 0
+
+        for array in kernel.captured.values():
+            _check_captured(kernel, array, device)
+        self.fixed = {name: array.address for name, array in self.arrays.items()}
+        self.fixed["nv.fault_base"] = kernel.fault_base
+        if self.prints:
+            self.fixed[printing.SYMBOL] = device._reports.print_address()
+        if "nv.constants" in named:
+            self._constants = device.raw.to_buffer(kernel.shader.constants)
+            self.fixed["nv.constants"] = self._constants.address
+            device.raw.default_stream.synchronize()
+
+    def dispatch(self, commands: Any, pack: Any, args: Any, groups: Triple, status: int) -> None:
+        workgroups = self.kernel.shader.workgroups(groups)
+        if not self.kernel.specialization.split_grid:
+            commands.launch(self.pipeline, workgroups, pack(args, groups, ORIGIN, status))
+            return
+        for first, counts in dispatches(workgroups, self.limits):
+            commands.launch(self.pipeline, counts, pack(args, groups, first, status))
+
+
+_building = threading.RLock()
+
+
+def program(dispatcher: Any, kernel: CompiledKernel, device: Device, shared: int) -> Program:
+    """The program for `kernel`, built once for each size of dynamic shared memory."""
+    key = shared if kernel.shader.dynamic_shared else 0
+    with _building:
+        built = device._programs.setdefault(kernel, weakref.WeakValueDictionary())
+        if (found := built.get(key)) is None:
+            found = built[key] = Program(dispatcher, kernel, device, shared)
+        return found
+
+
+def limit_error(dispatcher: Any, excess: str) -> Exception:
+    kind = getattr(dispatcher, "launch_error", nv_runtime.LimitError)
+    return kind(f"kernel '{dispatcher.__name__}' is launched with {excess}")
+
+
+def _pipeline(
+    dispatcher: Any, kernel: CompiledKernel, device: Device, shared: int
+) -> nv_runtime.Pipeline:
+    shader, raw = kernel.shader, device.raw
+    needed = shader.shared_bytes + shared
+    if shader.dynamic_shared and needed > raw.features.max_shared_bytes:
+        raise limit_error(
+            dispatcher,
+            f"{needed:,} bytes of shared memory, {shared:,} of them dynamic; {device.name} offers "
+            f"{raw.features.max_shared_bytes:,}. Ask for less.",
+        )
+    path = kernel.pipeline_cache and kernel.pipeline_cache.with_suffix(f".{raw.info.uuid.hex()}")
+    stored = path and read_checked(path)
+    loaded = stored and raw.load_pipeline_cache(stored)
+    pipeline = raw.pipeline(
+        shader.spirv,
+        argument_bytes=shader.size,
+        subgroup_size=shader.subgroup_size,
+        constants={0: shared} if shader.dynamic_shared else None,
+    )
+    if path and not loaded:
+        write_checked(path, raw.pipeline_cache_data())
+    return pipeline
+
+
+def _check_captured(kernel: CompiledKernel, array: DeviceArray, device: Device) -> None:
+    if array.device is not device:
+        raise ValueError(
+            f"kernel '{kernel.name}' names a global array that is on {array.device}, and is "
+            f"launched on another device, {device}. Pass each device its own array as an argument."
+        )
+    if array._storage.foreign:
+        raise TypeError(
+            f"kernel '{kernel.name}' names a global array that belongs to a CUDA library. "
+            "Pass it as an argument, or use its copy()."
+        )
+
+
+class Variant:
+    """A program, and the code that packs one kind of arguments for it."""
+
+    def __init__(
+        self,
+        dispatcher: Any,
+        device: Device,
+        shaping: Shaping,
+        args: Sequence[Any],
+        shared: Aliases,
+    ) -> None:
+        kernel = dispatcher.specialized(_specialization(dispatcher, device, shaping, args, shared))
+        self.program = program(dispatcher, kernel, device, shaping.shared)
+        self.accepts = packing.acceptor(kernel, args, shared)
+        self.pack = packing.packer(kernel, args, self.program.fixed)
+        #: The arrays that the kernel may write.
+        self.written = frozenset(kernel.parameters[i].path for i in kernel.shader.written)
+        self._ranges = [
+            (path, allowed)
+            for path, argtype in _typed_leaves(kernel, args)
+            if (allowed := packing.narrowed_range(argtype, kernel)) is not None
+        ]
+        has_arrays = any(isinstance(value, DeviceArray) for _, value in arguments.leaves(args))
+        reports = self.program.status or self.program.prints
+        #: Whether a launch waits. With no array to read back, nothing later would.
+        self.waits = getattr(dispatcher, "synchronous", False) or (
+            reports and not (has_arrays or self.program.arrays)
+        )
+        #: Whether a launch is one dispatch and nothing else.
+        self.plain = not (
+            self.waits or self.program.prints or self.program.supervised or shaping.split_grid
+        )
+
+    def check_ranges(self, dispatcher: Any, args: Sequence[Any]) -> None:
+        for path, allowed in self._ranges:
+            if int(value := arguments.at(args, path)) not in allowed:
+                raise _overflow(dispatcher, f"{arguments.label(dispatcher, path)} is {value:,}")
+
+
+def _typed_leaves(kernel: CompiledKernel, args: Sequence[Any]) -> list[tuple[Any, Any]]:
+    argtypes = kernel.specialization.argtypes
+    return [(path, arguments.at(argtypes, path)) for path, _ in arguments.leaves(args)]
+
+
+def _overflow(dispatcher: Any, what: str) -> OverflowError:
+    remedy = getattr(dispatcher, "overflow_remedy", "Compile the kernel with narrow=False.")
+    return OverflowError(f"{what}, which is too large for integers narrowed to 32 bits. {remedy}")
+
+
+def _specialization(
+    dispatcher: Any, device: Device, shaping: Shaping, args: Sequence[Any], shared: Aliases
+) -> Specialization:
+    mode = dispatcher.kernel_mode(device.features)
+    small = shaping.small
+    if mode.ints and not small:
+        what = f"the grid of kernel '{dispatcher.__name__}' has 2**31 threads or more along an axis"
+        raise _overflow(dispatcher, what)
+    for path, array in arguments.leaves(args):
+        if not isinstance(array, DeviceArray):
+            continue
+        if array.device is not device:
+            raise ValueError(
+                f"{arguments.label(dispatcher, path)} is on {array.device}, and the launch is on "
+                f"another device, {device}. Launch it there, or copy it with to_device."
+            )
+        small &= array._kind.small
+        if mode.ints and not small:
+            raise _overflow(
+                dispatcher, f"{arguments.label(dispatcher, path)} has shape {array.shape}"
+            )
+    return Specialization(
+        argtypes=dispatcher.launch_types(tuple(map(arguments.typeof, args))),
+        mode=mode,
+        features=device.features,
+        local_size=shaping.local_size,
+        aliases=shared,
+        small=small,
+        split_grid=shaping.split_grid,
+        merge=shaping.merge,
+        sparse_grid=shaping.sparse_grid,
+    )
+
+
+def run_blank(
+    dispatcher: Any, kernel: CompiledKernel, device: Device, groups: Triple, shared: int = 0
+) -> None:
+    """Run a kernel that will not look at its arguments, with none, and wait for it."""
+    ready, stream = program(dispatcher, kernel, device, shared), device.default_stream.raw
+    ready.dispatch(stream, packing.packer(kernel, None, ready.fixed), (), groups, ready.status)
+    stream.synchronize()

@@ -2,6 +2,7 @@ import _thread
 import gc
 import itertools
 import os
+import signal
 import threading
 
 import numpy as np
@@ -142,6 +143,44 @@ def test_ctrl_c_ends_a_wait_and_the_work_goes_on(device, affine):
             threading.Timer(0.1, _thread.interrupt_main).start()
             stream.synchronize()
     assert x.read(np.uint32).tolist() == [3] * 4
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="the system has no interval timer")
+def test_ctrl_c_at_any_moment_leaves_the_device_right():
+    run = run_python("""
+        import random, signal
+        device = rt.open_device(mask=PATHS["flushed"])
+        streams = [device.default_stream, device.stream(blocking=True)]
+        affine, data = device.pipeline(glsl(AFFINE)), np.arange(3000, dtype=np.uint32)
+        def triples(stream):
+            x, y = device.to_buffer(data), device.to_buffer(data + 1)
+            stream.launch(affine, (2, 1, 1), affine.pack(x=x, a=3, b=0, n=3000))
+            return (x.read(np.uint32) == 3 * data).all() and (y.read(np.uint32) == data + 1).all()
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        random.seed(0)
+        right = sum(triples(stream) for stream in streams)
+        for turn in range(500):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 2e-3))
+                while signal.getitimer(signal.ITIMER_REAL)[0]:
+                    triples(streams[turn % 2])
+            except KeyboardInterrupt:
+                pass
+            right += triples(streams[turn % 2])
+        print(right)
+    """)
+    assert run.stdout == "502\n", run.stderr
+
+
+def test_ctrl_c_ends_the_program_though_the_device_is_busy():
+    run = run_python("""
+        import _thread, threading
+        with rt.open_device() as device:
+            Gate(device.default_stream)
+            threading.Timer(0.1, _thread.interrupt_main).start()
+            device.synchronize()
+    """)
+    assert run.stderr.endswith("KeyboardInterrupt\n")
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="the system cannot fork")

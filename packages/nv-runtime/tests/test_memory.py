@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import nv_runtime as rt
-from nv_runtime.ranges import FreeRanges
+from nv_runtime.ranges import Ranges
 from runtime_rig import AFFINE, Gate, glsl
 
 MIB = 1 << 20
@@ -15,22 +15,25 @@ MIB = 1 << 20
 
 def test_free_ranges_never_overlap_and_merge_back_into_one():
     rng = random.Random(0)
-    free, taken, cells = FreeRanges(), [], np.zeros(1000, bool)
-    free.add(1000, 0, 0)
+    free, taken, cells = Ranges(), [(1, 0)], np.arange(1000) < 1
+    free.add_block(0, 1000, 1)
     for _ in range(5000):
+        # As if a change had been interrupted.
+        free._changing = rng.random() < 0.02
         if taken and rng.random() < 0.5:
             size, offset = taken.pop(rng.randrange(len(taken)))
             cells[offset : offset + size] = False
-            free.add(size, 0, offset)
+            free.give(0, offset)
         elif place := free.take(size := rng.randint(1, 60), 1000):
             assert not cells[place[1] : place[1] + size].any()
             cells[place[1] : place[1] + size] = True
             taken.append((size, place[1]))
         else:
             assert bytes(size) not in cells.tobytes()
-    for size, offset in taken:
-        free.add(size, 0, offset)
-    assert free.size_at(0, 0) == 1000
+    for _, offset in taken:
+        assert not free.drop_if_empty(0)
+        free.give(0, offset)
+    assert free.drop_if_empty(0)
 
 
 def test_bad_sizes_leave_the_device_working(device):

@@ -77,7 +77,7 @@ CACHED = VK.MEMORY_PROPERTY_HOST_CACHED_BIT
 
 def _members(*structs: Any) -> dict[str, Any]:
     """The members of several structures, copied out into one table."""
-    table = {}
+    table: dict[str, Any] = {}
     for item in structs:
         for name in dir(item):
             value = getattr(item, name)

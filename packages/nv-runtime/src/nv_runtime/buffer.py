@@ -37,7 +37,7 @@ class Claim:
     def __del__(self) -> None:
         try:
             release = self._release.pop()
-        except IndexError:
+        except (IndexError, AttributeError):  # Released already, or Ctrl-C cut __init__ short.
             return
         release()
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
+import sys
 import threading
 import weakref
 from collections import deque
@@ -169,10 +170,13 @@ _contexts: weakref.WeakSet[Context] = weakref.WeakSet()
 def _quiesce() -> None:
     # A driver that is unloaded in the middle of a kernel may crash. Devices stay open, since
     # other exit handlers may still want their results.
+    # After Ctrl-C there is no waiting: Python ends itself by the signal, and unloads nothing.
+    interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
     for context in list(_contexts):
         context.flusher.stop()
-        with contextlib.suppress(VulkanError):
-            context.wait_idle()
+        if not interrupted:
+            with contextlib.suppress(VulkanError):
+                context.wait_idle()
 
 
 def _disown() -> None:

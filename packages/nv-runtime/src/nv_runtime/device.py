@@ -221,8 +221,10 @@ class Device:
     def __enter__(self) -> Device:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        # Closing would resume the very wait that Ctrl-C has ended.
+        if kind is not KeyboardInterrupt:
+            self.close()
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Device cannot be pickled or copied; open one in each process.")

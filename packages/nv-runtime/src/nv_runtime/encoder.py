@@ -121,9 +121,11 @@ class Encoder:
         return self.commands
 
     def bind(self, pipeline: Pipeline) -> None:
+        # In this order, Ctrl-C after any step leaves `bound` truthful.
+        self.keep(pipeline)
+        self.bound = None
         self.context.vk.vkCmdBindPipeline(self.commands, BIND_POINT, pipeline._handle)
         self.bound = pipeline._handle
-        self.keep(pipeline)
 
     def copy(self, target: Any, target_offset: int, source: Any, offset: int, nbytes: int) -> None:
         span = ffi.new("VkBufferCopy*", (offset, target_offset, nbytes))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .allocation import ON_DEVICE, ON_HOST, STAGING, UNIFIED, Allocation, Placement
 from .context import Context
 from .errors import OutOfMemoryError
-from .ranges import FreeRanges
+from .ranges import Ranges
 
 #: No device's ``minStorageBufferOffsetAlignment`` or ``nonCoherentAtomSize`` is larger.
 ALIGNMENT = 256
@@ -41,7 +41,7 @@ class Pool:
         self.used = 0
         #: The part of `used` that has been dropped, and waits for the device.
         self.retired = 0
-        self._free = FreeRanges()
+        self._ranges = Ranges()
         self._numbers = itertools.count()
 
     def take(self, nbytes: int) -> Region:
@@ -84,7 +84,7 @@ class Pool:
         return max(context.adapter.heap_sizes)
 
     def _cut(self, size: int, largest: int) -> Region | None:
-        place = self._free.take(size, largest)
+        place = self._ranges.take(size, largest)
         if place is None:
             return None
         self.used += size
@@ -103,14 +103,13 @@ class Pool:
         self.blocks[block] = (allocation, block_size)
         self.reserved += block_size
         self.used += size
-        if block_size > size:
-            self._free.add(block_size - size, block, size)
+        self._ranges.add_block(block, block_size, size)
         return Region(allocation, block, 0, size)
 
     def give(self, region: Region) -> None:
         """Take back a region that the device no longer uses."""
         self.used -= region.size
-        self._free.add(region.size, region.block, region.offset)
+        self._ranges.give(region.block, region.offset)
 
     def retire(self, region: Region) -> None:
         """Take back a region when the work that is queued now has ended. Needs no lock."""
@@ -125,8 +124,7 @@ class Pool:
     def trim(self) -> None:
         """Hand the empty blocks back to the driver."""
         for block, (allocation, size) in list(self.blocks.items()):
-            if self._free.size_at(block, 0) == size:
-                self._free.remove(size, block, 0)
+            if self._ranges.drop_if_empty(block):
                 del self.blocks[block]
                 self.reserved -= size
                 allocation._free()

@@ -68,8 +68,8 @@ class Stream(Commands):
         with context.lock:
             if tape.sealed is None:
                 tape.seal()
-            context.vk.vkCmdExecuteCommands(timeline.next(), 1, tape.sealed)
             timeline.bound = None
+            context.vk.vkCmdExecuteCommands(timeline.next(), 1, tape.sealed)
             timeline.recorded()
         timeline.throttle()
 

@@ -233,6 +233,7 @@ class Transfers:
             with self._context.lock:
                 if not self.pending.get(timeline, True):
                     del self.pending[timeline]
+                    self._staged[timeline] = 0
 
     def settle(self, *, downloads: bool = True) -> None:
         """Do the host's part of every copy whose device part has ended."""

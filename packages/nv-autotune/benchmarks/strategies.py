@@ -36,7 +36,7 @@ def percent_of_optimum(
 ) -> np.ndarray:
     """For each seed, the best speed so far after each evaluation."""
     names, costs = measured
-    values = {name: sorted(set(column)) for name, column in zip(names, zip(*costs), strict=True)}
+    values = {name: sorted({row[i] for row in costs}) for i, name in enumerate(names)}
     space = Space(values, [lambda **config: tuple(config.values()) in costs])
 
     def objective(**config: object) -> float:

@@ -183,29 +183,29 @@ class Tuned:
         backend = settings.backend if isinstance(settings.backend, Backend) else kind(device)
         with self._lock:
             record = self._record(backend, key, args, kwargs)
-            store = open_store() if record else None
-            known = []
-            if (place, key) in self._winners:
-                known = [jsonable(self._winners[place, key])]
-            elif store and record and (stored := store.load(record)) and stored.best:
-                known = [stored.best.config.get("candidate")]
-            for name, launch in self._checked(candidates) if known else ():
-                if jsonable(name) in known:
-                    self.choices[key] = self._winners[place, key] = name
-                    break
-            else:
-                if known:
-                    candidates = self._function(*args, **kwargs)
+            known = self._known((place, key), record)
+            named = (pair for pair in self._checked(candidates) if jsonable(pair[0]) in known)
+            if not known or (found := next(named, None)) is None:
                 ignored = self._parameters.arrays(settings.ignore, args, kwargs)
                 ignore = [k for k, array in arrays.items() if any(array is a for a in ignored)]
+                candidates = self._function(*args, **kwargs) if known else candidates
                 winner, returned, trials = self._tune(candidates, backend, arrays, ignore)
                 self.choices[key] = self._winners[place, key] = winner
-                if store and record:
+                if record and (store := open_store()):
                     store.save(dataclasses.replace(record, trials=trials))
                 for name, cause in self.rejected.items():
                     warn(f"{self._name!r} dropped its candidate {name!r}: {cause}")
                 return returned
-        return launch()
+            self.choices[key] = self._winners[place, key] = found[0]
+        return found[1]()
+
+    def _known(self, slot: tuple[Place, Hashable], record: Record | None) -> list[Any]:
+        """The name of an earlier winner as the store has it, or nothing."""
+        if slot in self._winners:
+            return [jsonable(self._winners[slot])]
+        store = open_store()
+        stored = store.load(record) if store and record else None
+        return [stored.best.config.get("candidate")] if stored and stored.best else []
 
     def _restored(self, args: tuple, kwargs: dict) -> dict[str, Any]:
         restore = self._settings.restore
@@ -215,6 +215,8 @@ class Tuned:
 
     def _record(self, backend: Backend, key: Hashable, args: tuple, kwargs: dict) -> Record | None:
         """What the store would know this call's choice by, if it can be stored."""
+        if open_store() is None:
+            return None
         try:
             text = spell(key)
         except Unspellable as error:

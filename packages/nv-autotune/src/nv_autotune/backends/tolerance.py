@@ -16,9 +16,9 @@ class Tolerance:
     """Floats agree if ``|found - expected| <= atol + rtol * |expected|``, or both are NaN.
 
     `rtol` defaults to the square root of the type's epsilon, so half of the digits must agree.
-    `atol` defaults to `rtol` times the median magnitude of the expected values that are not
-    zero, which lets sums that cancel differ as much as their neighbours. Integers must be equal,
-    or within `atol` if that is given.
+    `atol` defaults to ``rtol / 16`` times the median magnitude of the expected values that are
+    not zero, since a sum that cancels carries as much rounding as its neighbours. Integers must
+    be equal, or within `atol` if that is given.
     """
 
     rtol: float | None = None
@@ -62,7 +62,7 @@ class Tolerance:
             return (found == expected) | ((found != found) & (expected != expected))
         rtol = self.for_epsilon(max(float(np.finfo(dtype).eps) for dtype in inexact)).rtol
         assert rtol is not None
-        atol = rtol * _typical_magnitude(expected) if self.atol is None else self.atol
+        atol = rtol / 16 * _typical_magnitude(expected) if self.atol is None else self.atol
         wide = np.result_type(found, expected, np.float64)
         agreeing = np.empty(found.size, bool)
         with np.errstate(all="ignore"):

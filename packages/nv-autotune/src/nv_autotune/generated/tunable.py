@@ -92,7 +92,7 @@ class TunableKernel(ABC):
     def local_sizes(
         self, infos: KernelInfos, work_load: Sizes, extra_parameters: Keywords, extra_kwds: Keywords
     ) -> Iterable[int | Sizes]:
-        """By default, powers of two that fit the device and the work, widest along the first axis."""
+        """By default, powers of two that fit the device and the work, the first axis widest."""
         axes = [
             [1 << n for n in range(limit.bit_length()) if n == 0 or load << (n - 1) < size]
             for size, load, limit in zip(

@@ -35,8 +35,8 @@ def arrays_in(values: Mapping[str, Any]) -> dict[str, Any]:
                 found[label] = leaf
             elif hasattr(type(leaf), "__cuda_array_interface__"):
                 warn(
-                    f"no back end knows {label}, a {type(leaf).__qualname__}, so tuning can neither "
-                    "restore nor compare it. Register one with nv_autotune.register_backend."
+                    f"no back end knows {label}, a {type(leaf).__qualname__}, so tuning can "
+                    "neither restore nor compare it. See nv_autotune.register_backend."
                 )
     return found
 

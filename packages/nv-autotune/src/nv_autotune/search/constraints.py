@@ -91,7 +91,7 @@ def _table(domains: Domains, axes: set[int], waiting: list[Constraint], reorder:
 
 
 def _extended(table: Table, constraint: Constraint, domains: Domains) -> Table:
-    """Joins the constraint's new parameters to the table, calling it once for each distinct case."""
+    """Joins a constraint's new parameters to the table, calling it once for each distinct case."""
     old = [axis for axis in constraint.axes if axis in table.axes]
     new = [axis for axis in constraint.axes if axis not in table.axes]
     shape = [len(domains[axis]) for axis in new]

@@ -25,7 +25,7 @@ class Strategy:
         return next(point for point in self._order if point not in self.costs)
 
     def replay(self) -> None:
-        """Stands in for a `propose` of an earlier run, so that a resumed search keeps its course."""
+        """Stands in for a `propose` of an earlier run, so a resumed search keeps its course."""
 
     def _points(self) -> Iterator[Point]:
         raise NotImplementedError

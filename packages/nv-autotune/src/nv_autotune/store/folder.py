@@ -65,7 +65,7 @@ class Store:
 
     def save(self, record: Record) -> None:
         """Stores `record` in place of the one with its id."""
-        with self._writing():
+        with self._tolerating(), locked(self._lock):
             if record.kind == "search":
                 path = self._journal(record)
                 _read_or_set_aside(path, lambda: _read_journal(path))
@@ -79,7 +79,7 @@ class Store:
     def append(self, search: Record, trial: Trial) -> None:
         """Adds a trial to a search that was saved, or replaces the one with its configuration."""
         line = json.dumps(trial_to_json(trial)).encode() + b"\n"
-        with self._writing(), self._journal(search).open("r+b") as journal:
+        with self._tolerating(), locked(self._lock), self._journal(search).open("r+b") as journal:
             if json.loads(journal.readline()).get("code") != search.code:
                 raise OSError("a search of the same name with other code has taken its place")
             journal.seek(-1, os.SEEK_END)
@@ -132,10 +132,9 @@ class Store:
         _replace(self.file, f'{{"version": {VERSION}, "records": {{\n{lines}\n}}}}\n')
 
     @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _tolerating(self) -> Iterator[None]:
         try:
-            with locked(self._lock):
-                yield
+            yield
         except TooNew as error:
             warn(f"the store in {self.file.parent} {error}, so this result is not kept. Upgrade.")
         except (OSError, json.JSONDecodeError) as error:

@@ -1,0 +1,218 @@
+"""Each back end against its real library. Those whose library or device is absent are skipped."""
+
+import types
+
+import numpy as np
+import pytest
+
+from nv_autotune import TuningWarning, autotune, tune
+from nv_autotune.backends import (
+    CupyBackend,
+    HostBackend,
+    NumbaCudaBackend,
+    OpenCLBackend,
+    Tolerance,
+    TorchBackend,
+)
+from nv_autotune.store.fingerprint import fingerprint
+
+pytestmark = pytest.mark.filterwarnings("error::nv_autotune.TuningWarning")
+N = 1 << 16
+
+
+def host():
+    def adder(amount):
+        return lambda a, block: np.add(a, amount, out=a)
+
+    return types.SimpleNamespace(backend=HostBackend(), upload=np.array, adder=adder)
+
+
+def opencl(profiling=True):
+    cl = pytest.importorskip("pyopencl")
+    arrays = pytest.importorskip("pyopencl.array")
+    try:
+        context = cl.create_some_context(interactive=False)
+    except cl.Error:
+        pytest.skip("there is no OpenCL device")
+    queue = cl.CommandQueue(context, None, cl.command_queue_properties.PROFILING_ENABLE * profiling)
+
+    def adder(amount):
+        source = f"__kernel void add(__global float *a) {{ a[get_global_id(0)] += {amount}; }}"
+        kernel = cl.Program(context, source).build().add
+        return lambda a, block: kernel(queue, (N,), (block,), getattr(a, "data", a))
+
+    return types.SimpleNamespace(
+        backend=OpenCLBackend(queue), upload=lambda a: arrays.to_device(queue, a), adder=adder
+    )
+
+
+def opencl_without_profiling():
+    return opencl(profiling=False)
+
+
+def cupy():
+    cp = pytest.importorskip("cupy")
+    if not cp.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+
+    def adder(amount):
+        body = f"a[blockIdx.x * blockDim.x + threadIdx.x] += {amount};"
+        kernel = cp.RawKernel(f'extern "C" __global__ void add(float *a) {{ {body} }}', "add")
+        return lambda a, block: kernel((N // block,), (block,), (a,))
+
+    return types.SimpleNamespace(backend=CupyBackend(), upload=cp.asarray, adder=adder)
+
+
+def numba_cuda():
+    pytest.importorskip("numba_cuda")
+    from numba import cuda
+
+    if not cuda.is_available():
+        pytest.skip("there is no CUDA device")
+
+    def adder(amount):
+        @cuda.jit
+        def kernel(a):
+            a[cuda.grid(1)] += amount
+
+        return lambda a, block: kernel[N // block, block](a)
+
+    return types.SimpleNamespace(backend=NumbaCudaBackend(), upload=cuda.to_device, adder=adder)
+
+
+def torch_on_cpu():
+    torch = pytest.importorskip("torch")
+
+    def adder(amount):
+        return lambda a, block: a.add_(amount)
+
+    return types.SimpleNamespace(backend=TorchBackend("cpu"), upload=torch.tensor, adder=adder)
+
+
+def triton():
+    torch = pytest.importorskip("torch")
+    kernels = pytest.importorskip("tuning_triton_kernels", exc_type=ImportError)
+    if not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+
+    def adder(amount):
+        kernel = {1: kernels.add_one, 2: kernels.add_two}[amount]
+        return lambda a, block: kernel[(N // block,)](a, BLOCK=block)
+
+    return types.SimpleNamespace(
+        backend=TorchBackend(), upload=lambda a: torch.tensor(a, device="cuda"), adder=adder
+    )
+
+
+ALL = [host, opencl, opencl_without_profiling, cupy, numba_cuda, torch_on_cpu, triton]
+
+
+@pytest.fixture(scope="module", params=ALL)
+def library(request):
+    found = request.param()
+    found.add_one, found.add_two = found.adder(1), found.adder(2)
+    return found
+
+
+@pytest.mark.parametrize("flush", [False, True])
+def test_a_kernel_that_works_in_place(library, flush, store_folder):
+    @autotune(flush=flush, repeat=1)
+    def increment(a):
+        for block in (64, 256):
+            yield block, lambda: library.add_one(a, block)  # noqa: B023
+        yield "wrong", lambda: library.add_two(a, 128)
+
+    a = library.upload(np.arange(N, dtype="f4"))
+    with pytest.warns(
+        TuningWarning, match=r"'wrong': a differs in \d+ of 65536 elements: \[0\] is 2"
+    ):
+        increment(a)
+    np.testing.assert_array_equal(library.backend.to_host(a), np.arange(N) + 1)
+    increment(a)
+    np.testing.assert_array_equal(library.backend.to_host(a), np.arange(N) + 2)
+    assert list(increment.timings) == [64, 256]
+    assert all(seconds > 0 for seconds in increment.timings.values())
+    assert f'"backend": "{library.backend.name}"' in (store_folder / "autotune.json").read_text()
+
+
+def test_a_search_over_launches(library):
+    a = library.upload(np.zeros(N, "f4"))
+    kernels = {1: library.add_one, 2: library.add_two}
+    with pytest.warns(TuningWarning, match="2 of 4 configurations .* gave other results"):
+        result = tune(
+            lambda amount, block: lambda: kernels[amount](a, block),
+            {"amount": [1, 2], "block": [64, 128]},
+            restore=[a],
+            backend=library.backend,
+        )
+    assert result.best["amount"] == 1
+    assert result.device == library.backend.identity()
+    assert not library.backend.to_host(a).any()
+
+
+@pytest.mark.parametrize("keep", ["save", "to_host"])
+@pytest.mark.parametrize(
+    "view", [np.s_[:], np.s_[1:3], np.s_[:, ::2], np.s_[1:3, 1:4], np.s_[:0]], ids=str
+)
+def test_views_are_saved_compared_and_restored(library, keep, view):
+    backend, values = library.backend, np.arange(24, dtype="f4").reshape(4, 6)
+    whole, other = library.upload(np.zeros_like(values)), library.upload(values)
+    saved = getattr(backend, keep)(other[view])
+    assert backend.compare(other[view], saved, Tolerance()) is None
+    assert bool(backend.compare(whole[view], saved, Tolerance())) == bool(values[view].size)
+    backend.restore(whole[view], saved)
+    backend.wait()
+    expected = np.zeros_like(values)
+    expected[view] = values[view]
+    np.testing.assert_array_equal(backend.to_host(whole), expected)
+
+
+def test_an_edit_of_a_kernel_shows_in_the_fingerprint(library):
+    one, two, again = (fingerprint(library.adder(amount)).code for amount in (1, 2, 1))
+    assert one == again != two
+
+
+def test_a_bare_opencl_buffer_needs_its_queue():
+    library = opencl()
+    add, a = library.adder(1), library.upload(np.zeros(N, "f4"))
+
+    def candidates(buffer):
+        yield "a", lambda: add(buffer, 64)
+        yield "b", lambda: add(buffer, 128)
+
+    with pytest.raises(TypeError, match=r"backend=OpenCLBackend\(queue\)"):
+        autotune(candidates)(a.data)
+    autotune(candidates, backend=library.backend)(a.data)
+    assert (a.get() == 1).all()
+
+
+def test_torch_types_that_numpy_lacks_and_autograd():
+    torch = pytest.importorskip("torch")
+
+    @autotune
+    def scale(x, weight):
+        yield "exact", lambda: x.mul_(3)
+        yield "rounded", lambda: x.mul_(3.02)
+        yield "wrong", lambda: x.mul_(4)
+
+    x, weight = torch.ones(8, dtype=torch.bfloat16), torch.ones(2, requires_grad=True)
+    loss = (weight * weight).sum()
+    with pytest.warns(TuningWarning, match="'wrong'"):
+        scale(x, weight)
+    loss.backward()
+    assert list(scale.timings) == ["exact", "rounded"]
+    assert 3 <= x[0] < 3.05
+
+
+def test_cupy_copies_go_to_the_host_when_memory_is_full():
+    library = cupy()
+    import cupy as cp
+
+    add, pool = library.adder(1), cp.cuda.MemoryPool()
+    with cp.cuda.using_allocator(pool.malloc):
+        a = cp.zeros(N, "f4")
+        pool.set_limit(pool.total_bytes())
+        with pytest.raises(MemoryError):
+            a.copy()
+        autotune(lambda a: [("a", lambda: add(a, 64)), ("b", lambda: add(a, 128))])(a)
+    assert (a.get() == 1).all()

@@ -1,0 +1,91 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from nv_autotune import Space
+
+CONSTRAINTS = [
+    lambda a, b: a * b <= 20,
+    lambda d, a: d % 2 == a % 2,
+    lambda c: c != 3,
+    lambda e, *, c: c + e > 4 and e != 7,
+    lambda b, d, e, limit=14: b + d + e < limit,
+    lambda **config: sum(config.values()) % 3,
+    lambda: True,
+]
+
+
+def called(constraint, config):
+    code = constraint.__code__
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    takes_all = "config" in code.co_varnames
+    return constraint(**{k: v for k, v in config.items() if takes_all or k in names})
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_it_holds_what_filtering_the_product_gives(seed):
+    rng = np.random.default_rng(seed)
+    values = {name: rng.permutation(9)[: rng.integers(1, 7)].tolist() for name in "abcde"}
+    chosen = [CONSTRAINTS[i] for i in rng.permutation(len(CONSTRAINTS))[: rng.integers(5)]]
+    product = [dict(zip(values, row, strict=True)) for row in itertools.product(*values.values())]
+    expected = [config for config in product if all(called(c, config) for c in chosen)]
+    space = Space(values, constraints=chosen)
+    assert (list(space), len(space)) == (expected, len(expected))
+    assert [c in space for c in product[::17]] == [c in expected for c in product[::17]]
+
+
+def test_constraints_prune_while_it_is_built():
+    calls = []
+
+    def ordered(x, y):
+        calls.append(1)
+        return x < y
+
+    names = "abcdefgh"
+    chain = [
+        eval(f"lambda {x}, {y}: ordered({x}, {y})", {"ordered": ordered})
+        for x, y in itertools.pairwise(names)
+    ]
+    assert len(Space(dict.fromkeys(names, range(10)), chain)) == 45
+    assert len(calls) <= 7 * 100
+
+
+def test_a_space_beyond_memory():
+    space = Space({f"p{i}": range(10) for i in range(25)}, [lambda p0, p24: p0 > p24])
+    assert space.size == 45 * 10**23
+    assert list(next(iter(space)).values()) == [1] + [0] * 24
+
+
+def test_one_constraint_guards_another():
+    values = {"a": range(4), "b": range(3), "c": range(2)}
+    space = Space(values, [lambda a, b, c: b > 0 and c, lambda a, b: a % b == 0])
+    assert len(space) == 6
+    with pytest.raises(ZeroDivisionError):
+        Space(values, [lambda a, b: a % b == 0])
+
+
+def test_values_arrive_as_they_were_given():
+    values = {
+        "shape": [(8, 8), (4, 16), (8, 8)],
+        "op": [min, None],
+        "n": [2**70],
+        "flags": [["-O2"]],
+    }
+    space = Space(values, [lambda shape, op, n: shape[0] * n > 2**72 or op is min])
+    assert [(c["shape"], c["op"]) for c in space] == [((8, 8), min), ((8, 8), None), ((4, 16), min)]
+
+
+@pytest.mark.parametrize(
+    ("values", "constraints", "message"),
+    [
+        ({"a": []}, [], "'a' has no values"),
+        ({"a": 4}, [], r"must be a list, such as \[4\]"),
+        ({"a": "rows"}, [], "must be a list"),
+        ({"a": [1]}, [lambda b: b], "takes 'b', but the parameters are a"),
+        ({"a": [1]}, ["a > 0"], "a constraint is a function"),
+    ],
+)
+def test_mistakes(values, constraints, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        Space(values, constraints)

@@ -1,2 +1,129 @@
-def compile_llvm(sources, entry, features, options):
-    raise NotImplementedError("being written")
+"""The order of the passes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+from nv_compiler.back.writer import write
+from nv_compiler.errors import CompileError
+from nv_compiler.features import Features
+from nv_compiler.front.optimiser import optimise
+from nv_compiler.front.parser import parse
+from nv_compiler.front.prelude import ENTRY
+from nv_compiler.ir.kernel import Kernel
+from nv_compiler.ir.rewriting import contains
+from nv_compiler.options import Options
+from nv_compiler.passes.accesses import lower_accesses
+from nv_compiler.passes.atomics import lower_atomics
+from nv_compiler.passes.barrier_counts import lower_barrier_counts
+from nv_compiler.passes.cleanup import clean_up, remove_unused
+from nv_compiler.passes.contraction import fuse
+from nv_compiler.passes.doubles import lower_doubles
+from nv_compiler.passes.faults import lower_faults
+from nv_compiler.passes.grid import Shape, guard_extra_groups, lower_ids
+from nv_compiler.passes.halves import lower_halves
+from nv_compiler.passes.irreducible import make_reducible
+from nv_compiler.passes.library import legalise
+from nv_compiler.passes.loop_cap import check_loop_cap
+from nv_compiler.passes.ordering import mark_coherence
+from nv_compiler.passes.phis import demote_phis
+from nv_compiler.passes.pointers import lower_pointers
+from nv_compiler.passes.rounds import needs_rounds, run_in_rounds
+from nv_compiler.passes.subgroups import lower_subgroups
+from nv_compiler.passes.warps import lower_warps
+from nv_compiler.passes.wide_integers import split_integers
+from nv_compiler.shader import Shader
+
+#: Of the optimised IR. Drivers take minutes over a tenth of this.
+MAX_OPERATIONS = 500_000
+_ANY_DEVICE, _DEFAULTS = Features(), Options()
+
+
+def compile_llvm(
+    sources: str | bytes | Sequence[str | bytes],
+    entry: str,
+    features: Features = _ANY_DEVICE,
+    options: Options = _DEFAULTS,
+) -> Shader:
+    """Compile the function `entry` to a compute module for a device with `features`.
+
+    `sources` is LLVM IR as text or bitcode, or several such modules, which are linked. Raises
+    `CompileError` for what cannot run on the device.
+    """
+    _check_workgroup(options, features)
+    text = optimise([sources] if isinstance(sources, str | bytes) else sources, entry, options)
+    return compile_optimised(text, ENTRY, features, options)
+
+
+def compile_optimised(text: str, entry: str, features: Features, options: Options) -> Shader:
+    kernel = parse(text, entry)
+    if kernel.operations > MAX_OPERATIONS:
+        raise CompileError(
+            f"the kernel has {kernel.operations:,} operations with its callees inlined; "
+            f"the limit is {MAX_OPERATIONS:,}.",
+            "Split it into several kernels, or call large functions from a loop.",
+        )
+    declared = [param.type for param in kernel.function.params]
+    _lower_memory(kernel, features, options)
+    _lower_floats(kernel, features, options)
+    _lower_threads(kernel, features, options)
+    return write(kernel, declared, features, text)
+
+
+def _check_workgroup(options: Options, features: Features) -> None:
+    size, limits = options.local_size, features.max_local_size
+    if len(size) != 3 or min(size) < 1 or (options.merge is not None and options.merge < 1):
+        raise ValueError(
+            f"a workgroup needs three positive sizes and merge must be positive: {options}"
+        )
+    if prod(size) > features.max_invocations or any(map(int.__gt__, size, limits)):
+        raise CompileError(
+            f"a workgroup of {size} has {prod(size):,} threads; the device allows "
+            f"{features.max_invocations:,} in all, and {limits} by axis.",
+            "Use a smaller workgroup.",
+            needs="max_invocations",
+        )
+
+
+def _lower_memory(kernel: Kernel, features: Features, options: Options) -> None:
+    function = kernel.function
+    lower_pointers(kernel)
+    kernel.function.params = []
+    mark_coherence(function, options.distinct)
+    lower_atomics(function, features)
+    lower_accesses(function, features)
+    remove_unused(function)
+
+
+def _lower_floats(kernel: Kernel, features: Features, options: Options) -> None:
+    lower_halves(kernel.function)
+    lower_doubles(kernel.function, features, options.narrow_floats)
+    fuse(kernel.function, features)
+
+
+def _lower_threads(kernel: Kernel, features: Features, options: Options) -> None:
+    function = kernel.function
+    lower_subgroups(function, features)
+    lower_warps(function, features)
+    lower_barrier_counts(function)
+    in_rounds = needs_rounds(function)
+
+    shape = Shape(options.local_size, options.split_grid, flat=contains(function, {"subgroup"}))
+    kernel.local_size, kernel.merged = shape.dispatched, shape.merged
+    kernel.groups_per_workgroup = shape.groups_per_workgroup
+    guard_extra_groups(function, shape)
+    lower_ids(kernel, function, shape)
+    legalise(function, features)
+
+    demote_phis(function)
+    if in_rounds:
+        run_in_rounds(kernel)
+    make_reducible(function)
+    if features.caps_loops:
+        check_loop_cap(kernel)
+    if reporter := lower_faults(kernel):
+        lower_ids(kernel, reporter, shape)
+        split_integers(reporter, features)
+        clean_up(reporter)
+        kernel.function = reporter

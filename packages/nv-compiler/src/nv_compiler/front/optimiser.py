@@ -1,2 +1,83 @@
+"""Links the input, inlines everything into the entry point and runs LLVM's optimiser."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+
+import llvmlite.binding as llvm
+
+from nv_compiler.errors import CompileError
+from nv_compiler.front.prelude import ENTRY, prelude
+from nv_compiler.options import Options
+
+# This machine's cost model suits any GPU, and it yields no vectors, lookup tables or library calls.
 TRIPLE = "nvptx64-nvidia-cuda"
 DATA_LAYOUT = "e-p:64:64-p3:32:32-i64:64-n32:64"
+
+
+@cache
+def _machine() -> llvm.TargetMachine:
+    llvm.initialize_all_targets()
+    return llvm.Target.from_triple(TRIPLE).create_target_machine(cpu="sm_70", opt=2)
+
+
+def optimise(sources: Sequence[str | bytes], entry: str, options: Options) -> str:
+    """The text of one module, in which `ENTRY` is the whole kernel."""
+    context = llvm.create_context()
+    program = _read("", context)
+    for source in sources:
+        _link(program, _read(source, context))
+    kernel = next((f for f in program.functions if f.name == entry), None)
+    if kernel is None or kernel.is_declaration:
+        raise CompileError(f"the LLVM IR defines no function '{entry}'.", symbol=entry)
+
+    # The linker keeps the declarations of its destination, and so the prelude's attributes.
+    module = _read(prelude(program, kernel, options), context)
+    _link(module, program)
+    for function in module.functions:
+        if not function.is_declaration and function.name != ENTRY:
+            function.linkage = "internal"
+            function.add_function_attribute("alwaysinline")
+            # Or a call that holds a barrier could be duplicated before it is inlined.
+            function.add_function_attribute("convergent")
+    _run_passes(module)
+    return str(module)
+
+
+def _read(source: str | bytes, context: llvm.ContextRef) -> llvm.ModuleRef:
+    try:
+        if isinstance(source, bytes):
+            module = llvm.parse_bitcode(source, context)
+        else:
+            module = llvm.parse_assembly(source, context)
+        module.verify()
+    except (RuntimeError, UnicodeError) as error:
+        raise CompileError(f"the LLVM IR is not valid: {str(error).strip()}") from None
+    module.triple, module.data_layout = TRIPLE, DATA_LAYOUT
+    return module
+
+
+def _link(destination: llvm.ModuleRef, source: llvm.ModuleRef) -> None:
+    try:
+        destination.link_in(source)
+    except RuntimeError as error:
+        raise CompileError(f"the LLVM modules cannot be linked: {error}") from None
+
+
+def _run_passes(module: llvm.ModuleRef) -> None:
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
+
+    # Inlining first spares the optimiser from working on each callee alone.
+    inline = llvm.create_new_module_pass_manager()
+    inline.add_always_inliner_pass()
+    inline.add_global_dead_code_eliminate_pass()
+    inline.run(module, llvm.create_pass_builder(_machine(), tuning))
+
+    builder = llvm.create_pass_builder(_machine(), tuning)
+    passes = builder.getModulePassManager()
+    passes.add_lower_switch_pass()
+    passes.add_loop_simplify_pass()
+    passes.add_lcssa_pass()
+    passes.run(module, builder)

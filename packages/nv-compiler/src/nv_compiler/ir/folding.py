@@ -27,8 +27,8 @@ _EVALUATE: dict[str, Callable[..., int]] = {
     "sext": lambda x: x.signed,
     "bitcast": lambda x: x.bits,
     "low": lambda x: x.bits,
-    "high": lambda x: x.bits >> 32,
-    "join": lambda low, high: low.bits | high.bits << 32,
+    "high": lambda x: x.bits >> x.type.bits // 2,
+    "join": lambda low, high: low.bits | high.bits << low.type.bits,
 }
 COMMUTATIVE = frozenset({"add", "mul", "and", "or", "xor", "umulh"})
 _ZERO_IS_NEUTRAL = frozenset({"add", "sub", "or", "xor", "shl", "lshr", "ashr", "ptradd"})

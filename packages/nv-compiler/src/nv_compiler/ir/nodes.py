@@ -86,6 +86,8 @@ class Variable:
     """A mutable scalar of one function, for code that is easier to build without phis."""
 
     type: Type
+    #: The thread's functions all share it. It starts as 0.
+    is_global: bool = False
 
 
 class Instr(Value):

@@ -27,6 +27,8 @@ Memory, with pointers
 Threads
     ``id`` (attr: name and axis), ``barrier``, ``fence`` (attr: scope), ``subgroup`` and ``warp``
     (attr: the rest of the intrinsic's name, as a tuple), ``fault`` (attr: kind and key)
+    ``builtin`` (attr: SPIR-V's name and an axis) and ``copy`` (which of an invocation's merged
+    threads this is) are what ``id`` is lowered to.
 
 Terminators
     ``br``, ``cbr`` (condition), ``ret``
@@ -37,6 +39,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from nv_compiler.ir.nodes import Instr, Object
+from nv_compiler.ir.types import VOID, Type
 
 #: Instruction numbers in GLSL.std.450; "div" is OpFDiv. The transcendental ones are float32 only.
 NATIVE = {
@@ -48,7 +51,6 @@ NATIVE = {
 ACCESSES = frozenset({"load", "store", "atomic", "cmpxchg"})
 #: Operations that several threads perform together.
 COLLECTIVE = frozenset({"barrier", "subgroup", "warp"})
-TERMINATORS = frozenset({"br", "cbr", "ret"})
 EFFECTS = frozenset({"store", "atomic", "cmpxchg", "fence", "fault", "set"}) | COLLECTIVE
 
 
@@ -61,15 +63,27 @@ class Access:
     ordering: str = ""
     #: The shared or local array, once pointers are lowered. None is global memory.
     object: Object | None = None
+    #: The arguments whose memory a global access may touch, as in `Param.source`. None is any.
+    roots: frozenset[int | str] | None = None
+    #: The bytes in memory, if they are fewer than the value's type has.
+    narrow: int = 0
+    #: The scope, if any, within which other threads must see this access.
+    coherent: str = ""
 
 
 def has_effect(instr: Instr) -> bool:
     """Whether `instr` must stay even if nothing uses its result."""
     op = instr.op
-    return op in EFFECTS or op in TERMINATORS or (op == "load" and bool(instr.attr.ordering))
+    if op == "load":
+        return bool(instr.attr.ordering)
+    return op in EFFECTS or instr.type is VOID
 
 
 def is_pure(instr: Instr) -> bool:
     """Whether the result depends on the operands alone, so that `instr` may run anywhere."""
     op = instr.op
-    return not (op in EFFECTS or op in TERMINATORS or op in ("load", "get", "phi"))
+    return not (op in EFFECTS or instr.type is VOID or op in ("load", "get", "phi"))
+
+
+def accessed_type(access: Instr) -> Type:
+    return access.args[1].type if access.op == "store" else access.type

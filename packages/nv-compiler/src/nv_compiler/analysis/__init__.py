@@ -1,0 +1,1 @@
+"""Facts about a function, which change nothing in it."""

@@ -1,0 +1,42 @@
+"""Where the threads of a workgroup may part ways."""
+
+from __future__ import annotations
+
+from nv_compiler.analysis.flow import Flow
+from nv_compiler.ir.nodes import Block, Instr, Value
+
+_PER_THREAD = frozenset({"atomic", "cmpxchg", "subgroup", "warp", "get", "copy"})
+_PER_THREAD_IDS = frozenset({"local_id", "subgroup_lane"})
+
+
+def _is_source(instr: Instr) -> bool:
+    if instr.op == "load":
+        # Other memory reads the same for all, since a plain load may not race with a store.
+        array = instr.attr.object
+        return bool(instr.attr.ordering or instr.attr.coherent == "device") or (
+            array is not None and array.space == "local"
+        )
+    return instr.op in _PER_THREAD or (instr.op == "id" and instr.attr[0] in _PER_THREAD_IDS)
+
+
+def divergent_regions(flow: Flow) -> dict[Block, list[Block]]:
+    """For each outermost branch that threads may take differently, the blocks until they meet."""
+    varying: set[Value] = set()
+    regions: dict[Block, list[Block]] = {}
+    inside: set[Block] = set()
+    size = -1
+    while size != len(varying):
+        size = len(varying)
+        for block in flow.order:
+            for instr in block:
+                if instr.op != "barrier" and (
+                    _is_source(instr) or not varying.isdisjoint(instr.args)
+                ):
+                    varying.add(instr)
+            if block.terminator in varying and len(block.successors) > 1 and block not in inside:
+                regions[block] = region = flow.region(block)
+                inside.update(region, [block])
+                varying.update(instr for member in region for instr in member)
+                meeting = flow.post_dominator[block]
+                varying.update(meeting.phis if meeting else ())
+    return regions

@@ -1,0 +1,1 @@
+"""Writing: from our IR to SPIR-V."""

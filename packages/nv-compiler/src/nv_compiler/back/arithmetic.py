@@ -1,0 +1,119 @@
+"""Writes the operations that only compute."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from nv_compiler.back.emitter import Emitter
+from nv_compiler.back.opcodes import Decoration, Storage
+from nv_compiler.ir.nodes import Instr
+from nv_compiler.ir.operations import NATIVE
+from nv_compiler.ir.types import BOOL, I32
+
+Writer = Callable[[Emitter, Instr, int, list[int]], int]
+
+_PLAIN = {
+    "add": "IAdd", "sub": "ISub", "mul": "IMul", "udiv": "UDiv", "sdiv": "SDiv", "urem": "UMod",
+    "shl": "ShiftLeftLogical", "lshr": "ShiftRightLogical", "ashr": "ShiftRightArithmetic",
+    "and": "BitwiseAnd", "or": "BitwiseOr", "xor": "BitwiseXor",
+    "ctpop": "BitCount", "bitreverse": "BitReverse", "select": "Select", "bitcast": "Bitcast",
+    "trunc": "UConvert", "zext": "UConvert", "sext": "SConvert",
+    "fptrunc": "FConvert", "fpext": "FConvert",
+    "fptosi": "ConvertFToS", "fptoui": "ConvertFToU",
+    "sitofp": "ConvertSToF", "uitofp": "ConvertUToF",
+}  # fmt: skip
+_LOGICAL = {"and": "LogicalAnd", "or": "LogicalOr", "xor": "LogicalNotEqual", "select": "Select"}
+_FLOAT = {"fadd": "FAdd", "fsub": "FSub", "fmul": "FMul", "fneg": "FNegate"}
+_EXTENDED = {
+    "rint": 2, "ftrunc": 3, "fabs": 4, "floor": 8, "ceil": 9,
+    "umin": 38, "smin": 39, "umax": 41, "smax": 42,
+}  # fmt: skip
+_FIND_LOWEST_BIT, _FIND_HIGHEST_BIT = 73, 75
+_RELATIONS = {
+    "eq": "Equal", "ne": "NotEqual", "lt": "LessThan", "le": "LessThanEqual",
+    "gt": "GreaterThan", "ge": "GreaterThanEqual",
+}  # fmt: skip
+
+
+def _plain(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    return e.value((_LOGICAL if instr.type is BOOL else _PLAIN)[instr.op], type, *args)
+
+
+def _in_order(e: Emitter, instr: Instr, result: int) -> int:
+    # Without this decoration a driver may fuse and reassociate as it likes.
+    if "reassoc" not in instr.flags:
+        e.module.decorate(result, Decoration.NO_CONTRACTION)
+    return result
+
+
+def _float(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    return _in_order(e, instr, e.value(_FLOAT[instr.op], type, *args))
+
+
+def _native(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    if instr.attr == "div":
+        return _in_order(e, instr, e.value("FDiv", type, *args))
+    result = e.extended(NATIVE[instr.attr], type, *args)
+    return _in_order(e, instr, result) if instr.attr == "fma" else result
+
+
+def _compare_integers(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    return e.value((instr.attr[:-2].upper() or "I") + _RELATIONS[instr.attr[-2:]], type, *args)
+
+
+def _compare_floats(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    if instr.attr in ("ord", "uno"):
+        either = e.value("LogicalOr", type, *(e.value("IsNan", type, x) for x in args))
+        return either if instr.attr == "uno" else e.value("LogicalNot", type, either)
+    order = "FOrd" if instr.attr[0] == "o" else "FUnord"
+    return e.value(order + _RELATIONS[instr.attr[1:]], type, *args)
+
+
+def _count_zeros(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    # Both searches give -1 where no bit is set.
+    if instr.op == "ctlz":
+        return e.value("ISub", type, e.module.word(31), e.extended(_FIND_HIGHEST_BIT, type, *args))
+    lowest = e.extended(_FIND_LOWEST_BIT, type, *args)
+    return e.extended(_EXTENDED["umin"], type, lowest, e.module.word(32))
+
+
+def _upper_product(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    both = e.module.declare_type("TypeStruct", type, type)
+    product = e.value(instr.op[0].upper() + "MulExtended", both, *args)
+    return e.value("CompositeExtract", type, product, 1)
+
+
+def _half(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    (whole,) = args
+    if not e.module.is_pair(instr.args[0].type):
+        whole = e.value("Bitcast", e.module.words(2), whole)
+    return e.value("CompositeExtract", type, whole, int(instr.op == "high"))
+
+
+def _join(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    pair = e.value("CompositeConstruct", e.module.words(2), *args)
+    return pair if e.module.is_pair(instr.type) else e.value("Bitcast", type, pair)
+
+
+def _look_up(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    module = e.module
+    array = module.declare_type("TypeArray", type, module.word(len(instr.attr)))
+    entries = module.declare("ConstantComposite", array, *map(module.constant, instr.attr))
+    table = module.variable("table", Storage.PRIVATE, array, entries)
+    assert instr.args[0].type is I32
+    return e.value("Load", type, e.element(Storage.PRIVATE, type, table, args[0]))
+
+
+WRITERS: dict[str, Writer] = {
+    **dict.fromkeys(_PLAIN, _plain),
+    **dict.fromkeys(_FLOAT, _float),
+    **dict.fromkeys(_EXTENDED, lambda e, i, type, args: e.extended(_EXTENDED[i.op], type, *args)),
+    **dict.fromkeys(("ctlz", "cttz"), _count_zeros),
+    **dict.fromkeys(("umulh", "smulh"), _upper_product),
+    **dict.fromkeys(("low", "high"), _half),
+    "join": _join,
+    "native": _native,
+    "icmp": _compare_integers,
+    "fcmp": _compare_floats,
+    "table": _look_up,
+}

@@ -1,0 +1,222 @@
+"""Turns a reducible graph without phis into nested statements.
+
+Each block is placed once, so no barrier is cloned and loops stay loops. A block with one way in
+goes inside its branch. One where paths join follows its dominator, behind a flag only if a thread
+could be on its way to somewhere else at that point.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from nv_compiler.analysis.flow import Flow, Loop
+from nv_compiler.errors import CompileError
+from nv_compiler.ir.nodes import FALSE, TRUE, Block, Const, Function, Instr, Value, Variable
+from nv_compiler.ir.types import BOOL, VOID
+
+MAX_LOOP_DEPTH = 64
+# Deeper branches are laid out one after another, each behind its flag.
+_MAX_NESTING = 48
+
+
+@dataclass
+class If:
+    condition: Value
+    yes: list[Statement]
+    no: list[Statement]
+
+
+@dataclass
+class Repeat:
+    body: list[Statement]
+
+
+class Break:
+    pass
+
+
+Statement = Instr | If | Repeat | Break
+#: A block, or a loop as a whole.
+_Node = Block | Loop
+
+
+def structure(function: Function) -> list[Statement]:
+    statements: list[Statement] = []
+    _Structurer(function).sequence(function.blocks[0], None, statements, 0)
+    return statements
+
+
+def _only_returns(block: Block) -> bool:
+    return len(block.instrs) == 1 and block.terminator.op == "ret" and not block.terminator.args
+
+
+class _Structurer:
+    def __init__(self, function: Function) -> None:
+        self.flow = flow = Flow(function)
+        for loop in flow.loops:
+            if loop.depth > MAX_LOOP_DEPTH:
+                raise CompileError(
+                    f"loops are nested more than {MAX_LOOP_DEPTH} deep.",
+                    "Split the kernel into several.",
+                    loop.header.terminator.stack,
+                )
+        self.headed = {loop.header: loop for loop in flow.loops}
+        self.home: dict[Block, Loop | None] = defaultdict(lambda: None, flow.loop_of)
+        self._keep_subgroup_calls_inside()
+        self.flags: dict[Block, Variable] = defaultdict(lambda: Variable(BOOL))
+        self.exits: dict[Loop, set[Block]] = defaultdict(set)
+        self.inline: set[Block] = set()
+        self.followers: dict[_Node, list[Block]] = defaultdict(list)
+        self.children: dict[_Node, list[Block]] = defaultdict(list)
+        for block in flow.order[1:]:
+            self._assign(block)
+        self.weight = {block: len(block.instrs) for block in flow.order}
+        for block in reversed(flow.order[1:]):
+            self.weight[flow.dominator[block]] += self.weight[block]
+
+    def _keep_subgroup_calls_inside(self) -> None:
+        """A call just before a ``break`` involves only the threads that leave in that pass."""
+        for loop in self.flow.loops:
+            edges = [(b, t) for b in loop.blocks for t in b.successors if t not in loop.blocks]
+            for source, target in edges if len(edges) > 1 else ():
+                if (
+                    source not in loop.latches
+                    and self.home[source] is loop
+                    and len(self.flow.predecessors[target]) == 1
+                    and any(i.op == "subgroup" and "warp" not in i.flags for i in target.instrs)
+                    and not any(i.op == "barrier" for i in target.instrs)
+                ):
+                    self.home[target] = loop
+
+    def _level(self, block: Block) -> Loop | None:
+        """The loop among whose statements `block` stands, with its own loop if it heads one."""
+        return self.headed[block].parent if block in self.headed else self.home[block]
+
+    def _assign(self, block: Block) -> None:
+        flow, level = self.flow, self._level(block)
+        owner: _Node = flow.dominator[block]
+        loop = self.home[flow.dominator[block]]
+        while loop is not level and loop is not None:
+            owner, loop = loop, loop.parent
+        self.children[owner].append(block)
+        ways_in = sum(flow.rank[source] < flow.rank[block] for source in flow.predecessors[block])
+        if ways_in == 1 and isinstance(owner, Block):
+            self.inline.add(block)
+        else:
+            self.followers[owner].append(block)
+
+    def _node(self, block: Block, level: Loop | None) -> _Node:
+        loop = self.headed.get(block)
+        return block if loop is None or loop is level else loop
+
+    def sequence(
+        self, first: Block, level: Loop | None, out: list[Statement], depth: int
+    ) -> set[Block]:
+        """Place `first` and all that it dominates, and give the blocks where threads go next."""
+        if depth > _MAX_NESTING:
+            self._flatten(self._node(first, level), level)
+        work, pending = [first], {first}
+        while work:
+            block = work.pop()
+            if pending == {block}:
+                pending = self._place(block, level, out, work, depth)
+            elif block in pending:
+                body: list[Statement] = []
+                pending = pending - {block} | self.sequence(block, level, body, depth + 1)
+                out.append(If(self._read(block, out), body, []))
+        return pending
+
+    def _flatten(self, root: _Node, level: Loop | None) -> None:
+        below, nodes = [], [root]
+        while nodes:
+            node = nodes.pop()
+            self.followers[node] = []
+            children = self.children.pop(node, [])
+            below += children
+            nodes += (self._node(child, level) for child in children)
+        self.inline.difference_update(below)
+        self.followers[root] = self.flow.sorted(below)
+
+    def _place(
+        self, block: Block, level: Loop | None, out: list[Statement], work: list[Block], depth: int
+    ) -> set[Block]:
+        node = self._node(block, level)
+        work += reversed(self.followers[node])
+        out += (self._write(follower, FALSE) for follower in self.followers[node])
+        if isinstance(node, Loop):
+            return self._loop(node, out, depth)
+
+        *instrs, last = block.instrs
+        out += instrs
+        if last.op == "ret":
+            out.append(last)
+            return set()
+        onward = last.targets[0]
+        if last.op == "cbr":
+            arms: list[list[Statement]] = [[], []]
+            out.append(If(last.args[0], *arms))
+            light = int(self._weight(last.targets[1]) < self._weight(last.targets[0]))
+            pending = self._arm(last.targets[light], level, arms[light], depth)
+            onward = last.targets[1 - light]
+            if pending:
+                return pending | self._arm(onward, level, arms[1 - light], depth)
+            # The light arm has left for good, so the other needs no nesting.
+        if onward in self.inline and not self._is_back(onward, level):
+            work.append(onward)
+            return {onward}
+        return self._go(onward, level, out)
+
+    def _weight(self, block: Block) -> int:
+        return self.weight[block] if block in self.inline else 0
+
+    def _is_back(self, target: Block, level: Loop | None) -> bool:
+        """Whether `target` heads a loop that is under way."""
+        while level is not None and level.header is not target:
+            level = level.parent
+        return level is not None
+
+    def _arm(
+        self, target: Block, level: Loop | None, out: list[Statement], depth: int
+    ) -> set[Block]:
+        if target in self.inline and not self._is_back(target, level):
+            return self.sequence(target, level, out, depth + 1)
+        return self._go(target, level, out)
+
+    def _leaves(self, target: Block, level: Loop) -> bool:
+        return target is not level.header and self._level(target) is not level
+
+    def _go(self, target: Block, level: Loop | None, out: list[Statement]) -> set[Block]:
+        if _only_returns(target) and level is None:
+            out.append(target.terminator)
+            return set()
+        out.append(self._write(target, TRUE))
+        if level is not None and self._leaves(target, level):
+            out.append(Break())
+            self.exits[level].add(target)
+            return set()
+        return {target}
+
+    def _loop(self, loop: Loop, out: list[Statement], depth: int) -> set[Block]:
+        body: list[Statement] = [self._write(loop.header, FALSE)]
+        self.sequence(loop.header, loop, body, depth + 1)
+        out.append(Repeat(body))
+        pending = set(self.exits[loop])
+        for target in self.flow.sorted(pending):
+            if loop.parent is not None and self._leaves(target, loop.parent):
+                pending.remove(target)
+                self.exits[loop.parent].add(target)
+                out.append(If(self._read(target, out), [Break()], []) if pending else Break())
+            elif loop.parent is None and _only_returns(target):
+                pending.remove(target)
+                leave: list[Statement] = [target.terminator]
+                out += [If(self._read(target, out), leave, [])] if pending else leave
+        return pending
+
+    def _write(self, block: Block, value: Const) -> Instr:
+        return Instr("set", VOID, [value], self.flags[block])
+
+    def _read(self, block: Block, out: list[Statement]) -> Instr:
+        flag = Instr("get", BOOL, [], self.flags[block])
+        out.append(flag)
+        return flag

@@ -1,0 +1,69 @@
+"""Writes ids, barriers, fences and subgroup operations."""
+
+from __future__ import annotations
+
+from nv_compiler.back.arithmetic import Writer
+from nv_compiler.back.emitter import Emitter
+from nv_compiler.back.opcodes import SCOPES, Semantics
+from nv_compiler.ir.nodes import Instr
+from nv_compiler.passes.ordering import ORDERS_GLOBAL
+
+_VECTORS = ("NumWorkgroups", "WorkgroupId", "LocalInvocationId")
+_SCANS = {"reduce": 0, "inclusive": 1, "exclusive": 2}
+_COMBINE = {
+    "add": "IAdd", "mul": "IMul", "fadd": "FAdd", "fmul": "FMul", "fmin": "FMin", "fmax": "FMax",
+    "smin": "SMin", "smax": "SMax", "umin": "UMin", "umax": "UMax",
+    "and": "BitwiseAnd", "or": "BitwiseOr", "xor": "BitwiseXor",
+}  # fmt: skip
+_CAPABILITY = {"any": "Vote", "all": "Vote", "ballot": "Ballot", "shuffle": "Shuffle"}
+
+
+def _builtin(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    module, (name, axis) = e.module, instr.attr
+    if name == "DynamicSharedSize":
+        return module.dynamic_shared_size()
+    if name.startswith("Subgroup"):
+        module.capabilities.add("GroupNonUniform")
+    if name not in _VECTORS:
+        return e.value("Load", type, module.builtin(name, type))
+    vector = e.value("Load", module.words(3), module.builtin(name, module.words(3)))
+    return e.value("CompositeExtract", type, vector, axis)
+
+
+def _semantics(e: Emitter, orders_global: bool) -> int:
+    semantics = Semantics.ACQUIRE_RELEASE | Semantics.SHARED
+    return e.module.word(semantics | Semantics.GLOBAL if orders_global else semantics)
+
+
+def _barrier(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    scope = e.module.word(SCOPES["workgroup" if instr.op == "barrier" else "subgroup"])
+    return e.do("ControlBarrier", scope, scope, _semantics(e, ORDERS_GLOBAL in instr.flags))
+
+
+def _fence(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    return e.do("MemoryBarrier", e.module.word(SCOPES[instr.attr]), _semantics(e, True))
+
+
+def _subgroup(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    module, kind = e.module, instr.attr[0]
+    group = "Arithmetic" if kind in _SCANS else _CAPABILITY.get(kind, "")
+    module.capabilities |= {"GroupNonUniform", "GroupNonUniform" + group}
+    scope = module.word(SCOPES["subgroup"])
+    if kind == "barrier":
+        return _barrier(e, instr, type, args)
+    if kind in _SCANS:
+        return e.value(
+            "GroupNonUniform" + _COMBINE[instr.attr[1]], type, scope, _SCANS[kind], *args
+        )
+    if kind == "ballot":
+        bits = e.value("GroupNonUniformBallot", module.words(4), scope, args[0])
+        return e.value("VectorExtractDynamic", type, bits, args[1])
+    return e.value("GroupNonUniform" + kind.title(), type, scope, *args)
+
+
+WRITERS: dict[str, Writer] = {
+    "builtin": _builtin,
+    "barrier": _barrier,
+    "fence": _fence,
+    "subgroup": _subgroup,
+}

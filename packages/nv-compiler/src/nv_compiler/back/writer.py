@@ -1,0 +1,94 @@
+"""Writes a kernel that is ready as a module."""
+
+from __future__ import annotations
+
+from nv_compiler.analysis.graph import reachable
+from nv_compiler.back.arguments import Arguments
+from nv_compiler.back.functions import FunctionWriter, arguments_of
+from nv_compiler.back.memory import element_count
+from nv_compiler.back.module import Module
+from nv_compiler.errors import CompileError
+from nv_compiler.features import Features
+from nv_compiler.ir.kernel import Kernel
+from nv_compiler.ir.nodes import Function, Instr, Object
+from nv_compiler.ir.operations import ACCESSES
+from nv_compiler.ir.types import Type
+from nv_compiler.shader import Shader
+
+MAX_LOCAL_BYTES = 512 * 1024
+
+
+def write(kernel: Kernel, declared: list[Type], features: Features, llvm_ir: str) -> Shader:
+    functions: list[Function] = reachable(
+        [kernel.function], lambda function: (i.attr for i in function if i.op == "call")
+    )
+    instrs = [instr for function in functions for instr in function]
+    accesses = [instr for instr in instrs if instr.op in ACCESSES]
+    shared_bytes = _check_size(accesses, "shared", features.max_shared_bytes)
+    _check_size(accesses, "local", MAX_LOCAL_BYTES)
+
+    module = Module(features, features.memory_model and any(i.attr.coherent for i in accesses))
+    arguments = Arguments(module, [p for f in functions for p in arguments_of(f)], declared)
+    ids = {function: module.new_id() for function in functions}
+    for function in functions:
+        FunctionWriter(module, function, ids, arguments).write()
+    uses_subgroups = "GroupNonUniform" in module.capabilities
+    modes = [("LocalSize", kernel.local_size), *_modes(module, instrs, uses_subgroups)]
+    return Shader(
+        spirv=module.assemble(ids[kernel.function], modes),
+        llvm_ir=llvm_ir,
+        capabilities=frozenset(module.capabilities),
+        fields=tuple(arguments.fields),
+        size=arguments.size,
+        local_size=kernel.local_size,
+        groups_per_workgroup=kernel.groups_per_workgroup,
+        merged=kernel.merged,
+        written=kernel.written,
+        faults=tuple(kernel.faults),
+        constants=bytes(kernel.constants) + bytes(-len(kernel.constants) % 4),
+        shared_bytes=shared_bytes,
+        dynamic_shared=module.has_dynamic_shared,
+        subgroup_size=features.subgroup_size if uses_subgroups else None,
+        operations=kernel.operations,
+    )
+
+
+def _check_size(accesses: list[Instr], space: str, limit: int) -> int:
+    sizes: dict[Object, tuple[int, Instr]] = {}
+    for instr in accesses:
+        array = instr.attr.object
+        if array and array.space == space and array.size is not None:
+            sizes.setdefault(array, (element_count(array) * array.element.bytes, instr))
+    total = sum(size for size, _ in sizes.values())
+    if total > limit:
+        largest = max(sizes, key=lambda array: sizes[array][0])
+        offer = "the device offers" if space == "shared" else "a thread may have"
+        raise CompileError(
+            f"the kernel needs {total:,} bytes of {space} memory; {offer} {limit:,}.",
+            f"Use smaller {space} arrays.",
+            largest.stack or sizes[largest][1].stack,
+            needs="max_shared_bytes" if space == "shared" else None,
+            symbol=largest.name or None,
+        )
+    return total
+
+
+def _modes(
+    module: Module, instrs: list[Instr], uses_subgroups: bool
+) -> list[tuple[str, tuple[int, ...]]]:
+    features = module.features
+    modes: list[tuple[str, tuple[int, ...]]] = []
+    if any(instr.type.is_float for instr in instrs):
+        for mode, widths in (
+            ("SignedZeroInfNanPreserve", features.preserve_specials),
+            ("DenormPreserve", features.preserve_subnormals),
+            ("RoundingModeRTE", features.round_to_even),
+        ):
+            # For every width, since some devices cannot set them apart.
+            for width in sorted(widths):
+                module.capabilities.add(mode)
+                modes.append((mode, (width,)))
+    if uses_subgroups and features.maximal_reconvergence:
+        module.extensions.add("SPV_KHR_maximal_reconvergence")
+        modes.append(("MaximallyReconvergesKHR", ()))
+    return modes

@@ -1,0 +1,32 @@
+"""The entry point, with what the passes learn about it on the way to SPIR-V."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from nv_compiler.ir.nodes import Function, Param
+from nv_compiler.ir.types import Type
+from nv_compiler.shader import Fault
+
+
+@dataclass(eq=False)
+class Kernel:
+    function: Function
+    constants: bytearray = field(default_factory=bytearray)
+    operations: int = 0
+    written: frozenset[int] = frozenset()
+    faults: list[Fault] = field(default_factory=list)
+    #: The workgroup as it is dispatched, and how many of the kernel's groups it runs.
+    local_size: tuple[int, int, int] = (1, 1, 1)
+    groups_per_workgroup: tuple[int, int, int] = (1, 1, 1)
+    merged: int = 1
+    _hidden: dict[str, Param] = field(default_factory=dict)
+
+    def hidden(self, name: str, type: Type) -> Param:
+        """The argument that the launcher fills in under `name`."""
+        return self._hidden.setdefault(name, Param(type, name))
+
+    def fault_index(self, fault: Fault) -> int:
+        if fault not in self.faults:
+            self.faults.append(fault)
+        return self.faults.index(fault)

@@ -1,0 +1,1 @@
+"""Each pass changes a function in place; `nv_compiler.pipeline` gives their order."""

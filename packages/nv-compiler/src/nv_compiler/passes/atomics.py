@@ -1,0 +1,204 @@
+"""Leaves only the atomics that the device has, and builds the rest by compare-and-swap."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+
+from nv_compiler.errors import CompileError
+from nv_compiler.features import Features
+from nv_compiler.ir.builder import Builder
+from nv_compiler.ir.nodes import Const, Function, Instr, Object, Value
+from nv_compiler.ir.operations import ACCESSES, Access, accessed_type
+from nv_compiler.ir.rewriting import rewrite
+from nv_compiler.ir.types import I32, I64, VOID, Type, integer
+
+Update = Callable[[Builder, Value, Value], Value]
+
+
+def _operation(op: str) -> Update:
+    return lambda b, old, x: b.emit(op, old.type, old, x)
+
+
+def _function(name: str) -> Update:
+    return lambda b, old, x: b.emit("math", old.type, old, x, attr=name)
+
+
+def _decrement(b: Builder, old: Value, x: Value) -> Value:
+    return b.select(b.or_(b.icmp("eq", old, 0), b.icmp("ugt", old, x)), x, b.sub(old, 1))
+
+
+_NATIVE: dict[str, Update] = {
+    **{op: _operation(op) for op in ("add", "sub", "and", "or", "xor", "umin", "umax")},
+    "min": _operation("smin"),
+    "max": _operation("smax"),
+    "xchg": lambda b, old, x: x,
+}
+_UPDATES: dict[str, Update] = {
+    **_NATIVE,
+    "fadd": _operation("fadd"),
+    "fsub": _operation("fsub"),
+    "fmin": _function("fmin"),
+    "fmax": _function("fmax"),
+    "fminimum": _function("minimum"),
+    "fmaximum": _function("maximum"),
+    "nand": lambda b, old, x: b.not_(b.and_(old, x)),
+    "uinc_wrap": lambda b, old, x: b.select(b.icmp("ult", old, x), b.add(old, 1), 0),
+    "udec_wrap": _decrement,
+}
+_RELEASES = ("release", "acq_rel", "seq_cst")
+_ACQUIRES = ("acquire", "acq_rel", "seq_cst")
+
+
+def lower_atomics(function: Function, features: Features) -> None:
+    if any(instr.op in ACCESSES and instr.attr.ordering for instr in function):
+        rewrite(function, _Atomics(function, features).rule)
+
+
+def lane_of(b: Builder, address: Value, align: int, word: Type) -> tuple[Value, Value]:
+    """The address of the `word` that holds `address`, and the place within it, in bits."""
+    if align >= word.bytes:
+        return address, Const(word, 0)
+    shift = b.shl(b.and_(b.resize(address, word), word.bytes - 1), 3)
+    return b.and_(address, -word.bytes), shift
+
+
+class _Atomics:
+    def __init__(self, function: Function, features: Features) -> None:
+        self.features = features
+        self.used = {arg for instr in function for arg in instr.args}
+        by_array: dict[Object | None, list[Instr]] = defaultdict(list)
+        for instr in function:
+            if instr.op in ACCESSES and instr.attr.object:
+                by_array[instr.attr.object].append(instr)
+        # An array has one element type in SPIR-V, and its atomics must have that type.
+        self.of_floats = {array for array, all in by_array.items() if _only_adds_floats(all)}
+        self.of_longs = {
+            array
+            for array, accesses in by_array.items()
+            if any(i.attr.ordering and accessed_type(i).bits == 64 for i in accesses)
+            and self._has_long_atomics(accesses[0].attr)
+        }
+
+    def _has_long_atomics(self, access: Access) -> bool:
+        has = self.features.shared_int64_atomics if access.object else self.features.int64_atomics
+        return has and self.features.int64
+
+    def rule(self, b: Builder, instr: Instr, args: list[Value]) -> Value | None:
+        if instr.op not in ACCESSES or not instr.attr.ordering:
+            return None
+        access: Access = instr.attr
+        if instr.op == "atomic" and access.operation not in _UPDATES:
+            raise CompileError(f"there is no atomic '{access.operation}'.", stack=instr.stack)
+        scope = "workgroup" if access.object else "device"
+        if access.ordering in _RELEASES and instr.op != "load":
+            b.emit("fence", VOID, attr=scope)
+        result = self._relaxed(b, instr, args, replace(access, ordering="monotonic"))
+        if access.ordering in _ACQUIRES and instr.op != "store":
+            b.emit("fence", VOID, attr=scope)
+        return result
+
+    def _relaxed(self, b: Builder, instr: Instr, args: list[Value], access: Access) -> Value:
+        type, operation = accessed_type(instr), access.operation
+        bits = integer(type.bits)
+        is_local = access.object is not None and access.object.space == "local"
+        word = I64 if type.bits == 64 or access.object in self.of_longs else I32
+        possible = access.align >= type.bytes and (word is I32 or self._has_long_atomics(access))
+
+        if instr.op in ("load", "store"):
+            if is_local or not possible or bits is not word:
+                plain = replace(access, ordering="" if is_local else "volatile")
+                return b.emit(instr.op, instr.type, *args, attr=plain)
+        elif is_local:
+            plain = replace(access, ordering="", operation="")
+            old = b.emit("load", type, args[0], attr=plain)
+            b.emit("store", VOID, args[0], _updated(b, operation, old, args), attr=plain)
+            return old
+        elif operation in ("fadd", "fsub") and self._adds_floats(type, access):
+            x = args[1] if operation == "fadd" else b.emit("fneg", type, args[1])
+            return b.emit("atomic", type, args[0], x, attr=replace(access, operation="fadd"))
+        elif not possible:
+            return self._in_halves(b, instr, args, access)
+        elif bits is not word or (operation and operation not in _NATIVE):
+            return _by_swapping(b, type, word, args, access)
+        operands = [b.bitcast(x, bits) for x in args[1:]]
+        if instr.op == "store":
+            return b.emit("store", VOID, args[0], *operands, attr=access)
+        return b.bitcast(b.emit(instr.op, bits, args[0], *operands, attr=access), type)
+
+    def _adds_floats(self, type: Type, access: Access) -> bool:
+        if (
+            type.bits == 16
+            or access.align < type.bytes
+            or (type.bits == 64 and not self.features.float64)
+        ):
+            return False
+        if access.object is None:
+            return type.bits in self.features.float_atomic_add
+        return (
+            access.object in self.of_floats and type.bits in self.features.shared_float_atomic_add
+        )
+
+    def _in_halves(self, b: Builder, instr: Instr, args: list[Value], access: Access) -> Value:
+        """Updates that commute give the right total in two steps, if nobody reads the old value."""
+        operation = access.operation
+        if access.align < accessed_type(instr).bytes:
+            raise CompileError(
+                "an atomic operation works on memory that is not aligned.",
+                "Use an aligned array, or an aligned record type.",
+                instr.stack,
+            )
+        if instr in self.used or operation not in ("add", "sub", "and", "or", "xor"):
+            raise CompileError(
+                "this atomic operation on 64 bits needs 64-bit integer atomics, which the device lacks.",
+                "Use an array of 32-bit elements.",
+                instr.stack,
+                needs="shared_int64_atomics" if access.object else "int64_atomics",
+            )
+        x = b.neg(args[1]) if operation == "sub" else args[1]
+        half = replace(access, align=4, operation="add" if operation == "sub" else operation)
+        low, high = b.emit("low", I32, x), b.emit("high", I32, x)
+        old = b.emit("atomic", I32, args[0], low, attr=half)
+        if half.operation == "add":
+            high = b.add(high, b.resize(b.icmp("ult", b.add(old, low), low), I32))
+        with b.when(b.icmp("ne", high, -(operation == "and"))):
+            b.emit("atomic", I32, b.add(args[0], 4), high, attr=half)
+        return Const(I64, 0)
+
+
+def _only_adds_floats(accesses: list[Instr]) -> bool:
+    type = accessed_type(accesses[0])
+    return all(
+        accessed_type(instr) is type
+        and instr.attr.align >= type.bytes
+        and (not instr.attr.ordering or instr.attr.operation in ("fadd", "fsub"))
+        for instr in accesses
+    )
+
+
+def _updated(b: Builder, operation: str, old: Value, args: list[Value]) -> Value:
+    if operation:
+        return _UPDATES[operation](b, old, args[1])
+    return b.select(b.icmp("eq", old, args[1]), args[2], old)
+
+
+def _by_swapping(b: Builder, type: Type, word: Type, args: list[Value], access: Access) -> Value:
+    bits = integer(type.bits)
+    address, shift = lane_of(b, args[0], access.align, word)
+    whole = replace(access, align=word.bytes, operation="")
+
+    def part(value: Value) -> Value:
+        return b.bitcast(b.resize(b.lshr(value, shift), bits), type)
+
+    seen = b.variable(b.emit("load", word, address, attr=whole))
+    with b.loop() as leave_if:
+        expected = b.get(seen)
+        new = b.resize(b.bitcast(_updated(b, access.operation, part(expected), args), bits), word)
+        others = b.and_(expected, b.not_(b.shl(Const(word, bits.mask), shift)))
+        wanted = b.or_(others, b.shl(new, shift))
+        leave_if(b.icmp("eq", wanted, expected))
+        found = b.emit("cmpxchg", word, address, expected, wanted, attr=whole)
+        b.set(seen, found)
+        leave_if(b.icmp("eq", found, expected))
+    return part(b.get(seen))

@@ -1,0 +1,111 @@
+"""Computes the ids that the kernel sees from those of the workgroup that is dispatched."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import prod
+
+from nv_compiler.ir.builder import Builder
+from nv_compiler.ir.kernel import Kernel
+from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value
+from nv_compiler.ir.rewriting import rewrite
+from nv_compiler.ir.types import I32
+
+Triple = tuple[int, int, int]
+_BUILTINS = {
+    "subgroup_size": "SubgroupSize",
+    "subgroup_lane": "SubgroupLocalInvocationId",
+    "dynamic_shared_size": "DynamicSharedSize",
+}
+
+
+@dataclass(frozen=True)
+class Shape:
+    """How the kernel's threads are laid on invocations."""
+
+    #: The workgroup as the kernel sees it.
+    local_size: Triple
+    split_grid: bool = False
+    #: It is dispatched as one row, which fixes the order of threads in subgroups.
+    flat: bool = False
+    #: Each invocation runs `merged` threads that differ along `axis`...
+    merged: int = 1
+    axis: int = 0
+    #: ...and belong to one group, which thereby shrinks, or else to consecutive groups.
+    within_group: bool = False
+    #: So many of the kernel's groups lie side by side along x in one workgroup.
+    stacked: int = 1
+
+    @property
+    def dispatched(self) -> Triple:
+        if self.flat:
+            return prod(self.local_size), 1, 1
+        size = list(self.local_size)
+        size[self.axis] //= self.merged if self.within_group else 1
+        return size[0] * self.stacked, size[1], size[2]
+
+    @property
+    def groups_per_workgroup(self) -> Triple:
+        groups = [self.stacked, 1, 1]
+        groups[self.axis] *= 1 if self.within_group else self.merged
+        return groups[0], groups[1], groups[2]
+
+
+def guard_extra_groups(function: Function, shape: Shape) -> None:
+    """The last workgroup along an axis may hold groups that the kernel did not ask for."""
+    axes = [axis for axis, count in enumerate(shape.groups_per_workgroup) if count > 1]
+    if not axes:
+        return
+    start = function.blocks[0]
+    function.blocks.insert(0, Block())
+    b = Builder(function)
+    ids = [[b.emit("id", I32, attr=(name, a)) for name in ("group_id", "num_groups")] for a in axes]
+    asked = b.icmp("ult", *ids[0])
+    for pair in ids[1:]:
+        asked = b.and_(asked, b.icmp("ult", *pair))
+    end = b.new_block()
+    b.branch_if(asked, start, end)
+    b.block = end
+    b.ret()
+
+
+def lower_ids(kernel: Kernel, function: Function, shape: Shape) -> None:
+    def builtin(b: Builder, name: str, axis: int = 0) -> Value:
+        return b.emit("builtin", I32, attr=(name, axis))
+
+    def copy(b: Builder, axis: int) -> Value:
+        return b.emit("copy", I32) if shape.merged > 1 and axis == shape.axis else Const(I32, 0)
+
+    def local_id(b: Builder, axis: int) -> Value:
+        size = shape.local_size[axis]
+        if shape.flat:
+            index = b.udiv(builtin(b, "LocalInvocationId"), prod(shape.local_size[:axis]))
+            return b.urem(index, size) if prod(shape.local_size[axis + 1 :]) > 1 else index
+        index = builtin(b, "LocalInvocationId", axis)
+        if shape.within_group:
+            return b.add(index, b.mul(copy(b, axis), shape.dispatched[axis]))
+        return b.urem(index, size) if axis == 0 and shape.stacked > 1 else index
+
+    def group_id(b: Builder, axis: int) -> Value:
+        index = builtin(b, "WorkgroupId", axis)
+        if shape.split_grid:
+            index = b.add(index, kernel.hidden("nv.first_group." + "xyz"[axis], I32))
+        index = b.mul(index, shape.groups_per_workgroup[axis])
+        side_by_side = shape.stacked if axis == 0 else 1
+        if side_by_side > 1:
+            index = b.add(index, b.udiv(builtin(b, "LocalInvocationId"), shape.local_size[0]))
+        return index if shape.within_group else b.add(index, b.mul(copy(b, axis), side_by_side))
+
+    def rule(b: Builder, instr: Instr, args: list[Value]) -> Value | None:
+        if instr.op != "id":
+            return None
+        name, axis = instr.attr
+        if name in _BUILTINS:
+            return builtin(b, _BUILTINS[name])
+        if name != "num_groups":
+            return (local_id if name == "local_id" else group_id)(b, axis)
+        if shape.split_grid or shape.groups_per_workgroup[axis] > 1:
+            return kernel.hidden("nv.groups." + "xyz"[axis], I32)
+        return builtin(b, "NumWorkgroups", axis)
+
+    rewrite(function, rule)

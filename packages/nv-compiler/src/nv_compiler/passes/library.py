@@ -1,0 +1,47 @@
+"""Brings in the math library."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from nv_compiler import mathlib
+from nv_compiler.features import Features
+from nv_compiler.ir.builder import Builder
+from nv_compiler.ir.nodes import Function, Instr, Value
+from nv_compiler.ir.rewriting import clone_blocks, contains, prune, rewrite
+from nv_compiler.passes.cleanup import clean_up
+from nv_compiler.passes.division import lower_divisions
+from nv_compiler.passes.phis import demote_phis
+from nv_compiler.passes.small_integers import promote_integers
+from nv_compiler.passes.wide_integers import split_integers
+
+
+def legalise(function: Function, features: Features) -> None:
+    """Leave only arithmetic that the device has."""
+
+    def expand(b: Builder, instr: Instr, args: list[Value]) -> Value | None:
+        if instr.op != "math":
+            return None
+        fast = ("arcp" if instr.attr == "div" else "afn") in instr.flags
+        return mathlib.expand(b, instr.attr, args, instr.type, features, fast)
+
+    if contains(function, {"math"}):
+        rewrite(function, expand)
+    promote_integers(function)
+    lower_divisions(function, features)
+    split_integers(function, features)
+    clean_up(function)
+    for instr in function:
+        if instr.op == "call":
+            instr.attr = _prepared(instr.attr, features)
+
+
+@lru_cache(maxsize=512)
+def _prepared(routine: Function, features: Features) -> Function:
+    """A copy of `routine` that is ready to be written, and that no pass changes again."""
+    prune(routine)
+    blocks = list(clone_blocks(routine.blocks, {}).values())
+    copy = Function(routine.name, routine.params, routine.result, blocks)
+    legalise(copy, features)
+    demote_phis(copy)
+    return copy

@@ -1,0 +1,70 @@
+"""Turns pointers into integers, and tells each access which memory it touches.
+
+A global pointer is its device address. One into a shared or local array has the array's tag in its
+upper half and the byte offset in its lower half. So phis, selects, comparisons and even stored
+pointers need no care, and an access that may reach several memories tests the tag.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from nv_compiler.analysis.provenance import Provenance
+from nv_compiler.ir.builder import Builder
+from nv_compiler.ir.kernel import Kernel
+from nv_compiler.ir.nodes import Const, Instr, Object, Param, Value
+from nv_compiler.ir.operations import ACCESSES, Access
+from nv_compiler.ir.rewriting import rewrite
+from nv_compiler.ir.types import I32, I64, PTR, Type
+
+# No device has addresses up here: they are not canonical in 48 or 57 bits.
+_FIRST_TAG = 0x7000_0000
+# Tags are spaced, so that a pointer just before its array is not taken for another's.
+_TAG_STEP = 2
+
+
+def _retype(type: Type) -> Type:
+    return I64 if type is PTR else type
+
+
+def lower_pointers(kernel: Kernel) -> None:
+    function = kernel.function
+    provenance = Provenance(function)
+    used = (arg for instr in function for arg in instr.args if isinstance(arg, Object))
+    tags = {array: _FIRST_TAG + _TAG_STEP * n for n, array in enumerate(dict.fromkeys(used))}
+    pointers = frozenset(p.source for p in function.params if p.type is PTR)
+    written: set[int | str] = set()
+
+    def leaf(b: Builder, value: Value) -> Value:
+        if isinstance(value, Param):
+            return Param(I64, value.source)
+        return Const(I64, value.bits if isinstance(value, Const) else tags[value] << 32)  # type: ignore[index]
+
+    def rule(b: Builder, instr: Instr, args: list[Value]) -> Value | None:
+        if instr.op == "ptradd":
+            return b.add(*args)
+        if instr.op in ("ptrtoint", "inttoptr"):
+            return args[0]
+        if instr.op not in ACCESSES:
+            return None
+        roots = provenance[instr.args[0]] or {None}
+        places = [replace(instr.attr, object=array) for array in tags if array in roots]
+        if len(places) < len(roots):
+            sources = frozenset(root.source for root in roots if isinstance(root, Param))
+            places.append(replace(instr.attr, roots=None if None in roots else sources))
+            if instr.op != "load":
+                written.update(pointers if None in roots else sources)
+        return access_one_of(b, instr, args, places)
+
+    def access_one_of(b: Builder, instr: Instr, args: list[Value], places: list[Access]) -> Value:
+        def access() -> Value:
+            return b.emit(instr.op, _retype(instr.type), *args, attr=places[0])
+
+        array = places[0].object
+        if array is None or len(places) == 1:
+            return access()
+        is_here = b.icmp("eq", b.emit("high", I32, args[0]), tags[array])
+        return b.choose(is_here, access, lambda: access_one_of(b, instr, args, places[1:]))
+
+    rewrite(function, rule, _retype, leaf)
+    kernel.written = frozenset(source for source in written if isinstance(source, int))

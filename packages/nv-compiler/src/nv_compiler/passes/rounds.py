@@ -1,0 +1,194 @@
+"""Runs a kernel in rounds, where threads may reach different barriers or none.
+
+Vulkan demands that all of a workgroup's threads execute the same barrier. CUDA only waits until
+each has reached some barrier or ended, and programs rely on it. So the kernel is cut at its
+barriers, and becomes one loop: each thread runs from where it stopped to its next stop, and then
+all meet at the loop's own barrier. Threads that have ended idle until the last has.
+
+Warp operations that no subgroup can do are stops too, at which lanes trade values through shared
+memory. A lane goes on once all that it waits for have stopped with the same mask.
+"""
+
+from __future__ import annotations
+
+from math import prod
+
+from nv_compiler.analysis.flow import Flow
+from nv_compiler.analysis.uniformity import divergent_regions
+from nv_compiler.ir.builder import Builder
+from nv_compiler.ir.kernel import Kernel
+from nv_compiler.ir.nodes import FALSE, TRUE, Block, Const, Function, Instr, Value, Variable
+from nv_compiler.ir.rewriting import contains, prune
+from nv_compiler.ir.types import BOOL, I32, VOID
+from nv_compiler.passes.barrier_counts import shared_words
+from nv_compiler.passes.warps import WARP
+
+_ENDED, _START = 0, 1
+_ZERO = Const(I32, 0)
+#: What a stopped thread waits for.
+_KINDS = {"barrier": 0, "active": 1, "shuffle": 2, "ballot": 3, "sync": 4}
+
+
+def needs_rounds(function: Function) -> bool:
+    if contains(function, {"warp"}):
+        return True
+    if not contains(function, {"barrier"}):
+        return False
+    regions = divergent_regions(Flow(function)).values()
+    return any(instr.op == "barrier" for region in regions for block in region for instr in block)
+
+
+def run_in_rounds(kernel: Kernel) -> None:
+    """Phis must be gone."""
+    _Rounds(kernel).build()
+
+
+class _Rounds:
+    def __init__(self, kernel: Kernel) -> None:
+        self.function = kernel.function
+        self.threads = prod(kernel.local_size)
+        self.has_warps = contains(self.function, {"warp"})
+        self.b = Builder(self.function)
+        self.resume, self.round = Variable(I32), Variable(I32)
+        self.kind, self.mask, self.offer, self.source, self.answer = (
+            Variable(I32) for _ in range(5)
+        )
+        self.may_run = Variable(BOOL)
+        self.meeting = self.b.new_block()
+        self.starts = [self.function.blocks[0]]
+        self.stops: list[Instr] = []
+
+    def build(self) -> None:
+        b = self.b
+        for block in [block for block in self.function.blocks if block.instrs]:
+            self._cut(block)
+        entry, head = b.new_block(), b.new_block()
+        self.function.blocks.insert(0, entry)
+        b.block, b.stack = entry, self.stops[0].stack
+        for variable in (self.round, self.kind, self.mask, self.offer, self.source, self.answer):
+            b.set(variable, 0)
+        b.set(self.resume, _START)
+        b.set(self.may_run, TRUE)
+        b.branch(head)
+
+        b.block = head
+        at = b.get(self.resume)
+        if self.has_warps:
+            at = b.select(b.get(self.may_run), at, _ENDED)
+        for number, start in enumerate(self.starts, _START):
+            other = b.new_block()
+            b.branch_if(b.icmp("eq", at, number), start, other)
+            b.block = other
+        b.branch(self.meeting)
+
+        b.block = self.meeting
+        end = b.new_block()
+        b.branch_if(self._meet(), head, end)
+        b.block = end
+        b.ret()
+        prune(self.function)
+
+    def _cut(self, block: Block) -> None:
+        b = self.b
+        instrs, block.instrs, b.block = block.instrs, [], block
+        for instr in instrs:
+            if instr.op == "ret":
+                self._stop(_ENDED, "barrier")
+            elif instr.op in ("barrier", "warp"):
+                self.stops.append(instr)
+                self.starts.append(b.new_block())
+                kind = instr.attr[0] if instr.op == "warp" else "barrier"
+                self._stop(len(self.starts), kind, *instr.args)
+                b.block = self.starts[-1]
+                if instr.type is not VOID:
+                    instr.op, instr.attr, instr.args = "get", self.answer, []
+                    b.block.instrs.append(instr)
+            else:
+                b.block.instrs.append(instr)
+
+    def _stop(self, resume: int, kind: str, *args: Value) -> None:
+        b = self.b
+        b.set(self.resume, resume)
+        if self.has_warps:
+            b.set(self.kind, _KINDS[kind])
+            b.set(self.mask, args[0] if args else 0)
+            if kind == "shuffle":
+                b.set(self.offer, args[1])
+                b.set(self.source, args[2])
+            else:
+                b.set(
+                    self.offer, b.select(args[1], Const(I32, 1), 0) if kind == "ballot" else resume
+                )
+        b.branch(self.meeting)
+
+    def _barrier(self) -> None:
+        self.b.emit("barrier", VOID, flags=frozenset().union(*(stop.flags for stop in self.stops)))
+
+    def _any(self, name: str, *conditions: Value) -> list[Value]:
+        """Meet at a barrier, and tell for each condition whether it held for any thread.
+
+        The cells need no clearing, because what is written is the round's number. Should one hold
+        that by chance, all threads agree on an idle round. Two sets alternate, so that no thread
+        overwrites what another has yet to read.
+        """
+        b, cells = self.b, shared_words(2 * len(conditions), name)
+        number = b.get(self.round)
+        places = [b.add(b.and_(number, 1), 2 * index) for index in range(len(conditions))]
+        for condition, place in zip(conditions, places, strict=True):
+            with b.when(condition):
+                b.emit("store", VOID, place, number, attr=cells)
+        self._barrier()
+        return [b.icmp("eq", b.emit("load", I32, place, attr=cells), number) for place in places]
+
+    def _meet(self) -> Value:
+        """End the round, and tell whether another is needed."""
+        b = self.b
+        b.set(self.round, b.add(b.get(self.round), 1))
+        alive = b.icmp("ne", b.get(self.resume), _ENDED)
+        if not self.has_warps:
+            return self._any("nv.rounds", alive)[0]
+        in_warp = b.icmp("ne", b.get(self.kind), _KINDS["barrier"])
+        ready = b.and_(in_warp, self._trade())
+        anyone, progress = self._any("nv.rounds", alive, ready)
+        # Once no lane can move, the threads at barriers are all that are left.
+        b.set(self.may_run, b.select(in_warp, ready, b.not_(progress)))
+        with b.when(b.and_(in_warp, b.not_(progress))):
+            b.emit("fault", VOID, attr=("deadlock", ""))
+            b.set(self.resume, _ENDED)
+            b.set(self.kind, _KINDS["barrier"])
+        return anyone
+
+    def _trade(self) -> Value:
+        """Set this lane's answer, and tell whether all the lanes that it waits for are there."""
+        b = self.b
+        board = shared_words(3 * self.threads, "nv.warps")
+        thread = b.emit("builtin", I32, attr=("LocalInvocationIndex", 0))
+        first = b.and_(thread, -WARP)
+        kind, mask, offer = posted = [b.get(v) for v in (self.kind, self.mask, self.offer)]
+
+        def read(lane: Value, row: int) -> Value:
+            other = b.emit("umin", I32, b.add(first, lane), Const(I32, self.threads - 1))
+            return b.emit("load", I32, b.add(other, row * self.threads), attr=board)
+
+        for row, value in enumerate(posted):
+            b.emit("store", VOID, b.add(thread, row * self.threads), value, attr=board)
+        self._barrier()
+
+        is_active, is_shuffle = (b.icmp("eq", kind, _KINDS[name]) for name in ("active", "shuffle"))
+        missing: Value = FALSE
+        lanes: Value = _ZERO
+        # Unrolled, because some drivers allow a kernel only so many loop iterations in all.
+        for index in range(min(WARP, self.threads)):
+            its_kind, its_mask, its_offer = (read(Const(I32, index), row) for row in range(3))
+            exists = b.icmp("ult", b.add(first, index), self.threads)
+            named = b.and_(exists, b.icmp("ne", b.and_(mask, 1 << index), 0))
+            here = b.and_(b.icmp("eq", its_kind, kind), b.icmp("eq", its_mask, mask))
+            # A lane that has ended, or waits at a barrier, will not come.
+            coming = b.icmp("ne", its_kind, _KINDS["barrier"])
+            missing = b.or_(missing, b.and_(b.and_(named, coming), b.not_(here)))
+            alongside = b.and_(exists, b.icmp("eq", its_offer, offer))
+            counts = b.select(is_active, alongside, b.and_(named, b.icmp("ne", its_offer, 0)))
+            lanes = b.or_(lanes, b.select(b.and_(here, counts), Const(I32, 1 << index), 0))
+        fetched = read(b.and_(b.get(self.source), WARP - 1), 2)
+        b.set(self.answer, b.select(is_shuffle, fetched, lanes))
+        return b.not_(missing)

@@ -1,0 +1,225 @@
+"""What Vulkan does not report about a device, found by running one small kernel on it.
+
+A wrong "no" costs only speed, and a wrong "yes" costs right answers, so each property must hold
+on every one of operands chosen to break it.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import os
+import platform
+import random
+import struct
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+
+import nv_compiler
+import nv_runtime
+from numba_vulkan.caching.files import read_checked, write_checked
+from nv_compiler import Features
+
+__all__ = ["features_of"]
+
+#: Raise this when the probes change, so that stored findings are passed over.
+_REVISION = 1
+_THREADS = 512
+#: Mesa's llvmpipe has left loops after 65,535 rounds. This many exceed that even if unrolled by 4.
+_ROUNDS = 300_000
+_FLOATS = {32: ("float", np.float32), 64: ("double", np.float64)}
+
+#: A driver may treat a constant divisor, or a root in the divisor, in a way of its own.
+_ARITHMETIC = """
+declare {T} @nv.native.fma.f{W}({T}, {T}, {T})
+declare {T} @nv.native.div.f{W}({T}, {T})
+declare {T} @nv.native.sqrt.f{W}({T})
+
+define void @probe{W}(ptr %rows, i32 %i) {{
+  %at = getelementptr [6 x {T}], ptr %rows, i32 %i
+  %row = load [6 x {T}], ptr %at
+  %x = extractvalue [6 x {T}] %row, 0
+  %y = extractvalue [6 x {T}] %row, 1
+  %z = extractvalue [6 x {T}] %row, 2
+  %a = extractvalue [6 x {T}] %row, 3
+  %b = extractvalue [6 x {T}] %row, 4
+  %c = extractvalue [6 x {T}] %row, 5
+  %quotient = call {T} @nv.native.div.f{W}({T} %x, {T} %y)
+  %root = call {T} @nv.native.sqrt.f{W}({T} %z)
+  %seventh = call {T} @nv.native.div.f{W}({T} %x, {T} 7.0)
+  %inverse = call {T} @nv.native.div.f{W}({T} 1.0, {T} %root)
+  %fma = call {T} @nv.native.fma.f{W}({T} %a, {T} %b, {T} %c)
+  %r0 = insertvalue [6 x {T}] %row, {T} %quotient, 0
+  %r1 = insertvalue [6 x {T}] %r0, {T} %root, 1
+  %r2 = insertvalue [6 x {T}] %r1, {T} %seventh, 2
+  %r3 = insertvalue [6 x {T}] %r2, {T} %inverse, 3
+  %r4 = insertvalue [6 x {T}] %r3, {T} %fma, 4
+  store [6 x {T}] %r4, ptr %at
+  ret void
+}}
+"""
+
+#: The first thread counts its way to a power of 3, in a loop whose length no compiler can foresee.
+_KERNEL = """
+declare i32 @nv.local_id.x()
+declare i32 @nv.group_id.x()
+
+define void @probe(ptr %state, ptr %rows32, ptr %rows64) {{
+entry:
+  %group = call i32 @nv.group_id.x()
+  %lane = call i32 @nv.local_id.x()
+  %first = mul i32 %group, 64
+  %i = add i32 %first, %lane
+  {calls}
+  %chosen = icmp eq i32 %i, 0
+  br i1 %chosen, label %start, label %end
+start:
+  %goal = load i32, ptr %state
+  br label %loop
+loop:
+  %rounds = phi i32 [0, %start], [%counted, %loop]
+  %power = phi i32 [1, %start], [%next, %loop]
+  %next = mul i32 %power, 3
+  %counted = add i32 %rounds, 1
+  %more = icmp ne i32 %next, %goal
+  br i1 %more, label %loop, label %done
+done:
+  store i32 %counted, ptr %state
+  br label %end
+end:
+  ret void
+}}
+"""
+
+_known: weakref.WeakKeyDictionary[nv_runtime.Device, Features] = weakref.WeakKeyDictionary()
+_lock = threading.Lock()
+
+
+def features_of(device: nv_runtime.Device) -> Features:
+    """What the compiler needs to know about `device`. It is probed once for each driver."""
+    with _lock:
+        if device not in _known:
+            reported = Features.of(device.features)
+            _known[device] = dataclasses.replace(reported, **_findings(device, reported))
+        return _known[device]
+
+
+def _findings(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
+    path = _path(device, reported) if os.environ.get("NUMBA_VULKAN_CACHE") != "0" else None
+    stored = path and read_checked(path)
+    found = json.loads(stored) if stored else _probe(device, reported)
+    if path and not stored:
+        write_checked(path, json.dumps(found).encode())
+    return {name: frozenset(x) if isinstance(x, list) else x for name, x in found.items()}
+
+
+def _path(device: nv_runtime.Device, reported: Features) -> Path:
+    info = device.info
+    modes = reported.preserve_specials, reported.preserve_subnormals, reported.round_to_even
+    # A software driver's arithmetic is its host's, and hosts may share a home folder.
+    host = platform.node() if reported.is_cpu else ""
+    key = _REVISION, info.uuid, info.name, info.driver, host, reported.float64, *map(sorted, modes)
+    digest = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+    return platformdirs.user_cache_path("numba-vulkan") / "devices" / digest
+
+
+def _probe(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
+    widths = [32, 64] if reported.float64 else [32]
+    text = _KERNEL.format(
+        calls="\n".join(f"call void @probe{w}(ptr %rows{w}, i32 %i)" for w in widths)
+    )
+    text += "".join(_ARITHMETIC.format(T=_FLOATS[w][0], W=w) for w in widths)
+    shader = nv_compiler.compile_llvm(text, "probe", reported)
+    operands = {w: _operands(_FLOATS[w][1], w in reported.preserve_subnormals) for w in widths}
+    arrays = [np.array([pow(3, _ROUNDS, 2**32)], np.uint32), *operands.values()]
+    state, *results = run_shader(device, shader, _THREADS, arrays)
+    found: dict[str, Any] = {"fused_multiply_add": [], "exact_division": []}
+    for width, result in zip(widths, results, strict=True):
+        x, y, z, a, b, c = operands[width].T
+        with np.errstate(all="ignore"):
+            expected = np.stack([x / y, np.sqrt(z), x / 7, 1 / np.sqrt(z)], axis=1)
+        if _identical(result[:, :4], expected):
+            found["exact_division"].append(width)
+        errors = [int(p) * int(q) + int(r) for p, q, r in zip(a, b, c, strict=True)]
+        if result[:, 4].tolist() == errors:
+            found["fused_multiply_add"].append(width)
+    return {**found, "caps_loops": int(state[0]) != _ROUNDS}
+
+
+def _identical(found: np.ndarray, expected: np.ndarray) -> bool:
+    same = (found == expected) & (np.signbit(found) == np.signbit(expected))
+    return bool(np.all(same | np.isnan(found) & np.isnan(expected)))
+
+
+def _operands(dtype: type[np.floating], subnormals: bool) -> np.ndarray:
+    """Rows of dividend, divisor and radicand, then a, b and -(a * b) as rounded."""
+    info, rng = np.finfo(dtype), random.Random(0)
+    bits, reach = info.nmant + 1, info.maxexp // 4 - 2
+
+    def moved(n: int) -> float:
+        return n * 4.0 ** (rng.randint(-reach, reach) - bits // 2)
+
+    hard = islice(zip(hard_quotients(bits, rng), hard_roots(bits), strict=False), _THREADS)
+    rows = [(moved(x), moved(y), moved(z), x, y, 0) for (x, y), z in hard]
+    operands = np.array(rows, dtype)
+    operands[:, 5] = -(operands[:, 3] * operands[:, 4])
+    big, small = info.max, info.tiny * 9
+    edges = [(big, big / 3), (big / 3, big), (small, small * 3), (small * 5, small), (big, 0.5)]
+    edges += [(0, 0), (-0.0, 3), (3, -0.0), (np.inf, np.inf), (-3, np.inf), (np.nan, 1)]
+    if subnormals:
+        edges += [(small / 1000, 3), (small, 1000), (small, small / 1000)]
+    operands[: len(edges), :3] = [(x, y, x) for x, y in edges]
+    return operands
+
+
+def hard_quotients(bits: int, rng: random.Random) -> Iterator[tuple[int, int]]:
+    """Integers of `bits` bits whose quotients all but lie halfway between two floats."""
+    modulus = 2 ** (bits + 1)
+    while True:
+        # A divisor of nearly all ones also has the reciprocal that is hardest to round.
+        divisor = 2**bits - 1 - 2 * rng.getrandbits(rng.choice([2, bits - 2, bits - 2, bits - 2]))
+        miss = rng.choice([-3, -1, 1, 3])
+        midpoint = miss * pow(divisor, -1, modulus) % modulus
+        if midpoint > modulus // 2:
+            yield (midpoint * divisor - miss) // modulus, divisor
+
+
+def hard_roots(bits: int) -> Iterator[int]:
+    """Floats of `bits` bits whose square roots lie ever less near halfway between two floats."""
+    for miss in (sign * 8 * i + 1 for i in range(2 ** (bits - 4)) for sign in (1, -1)):
+        # Hensel's lifting solves root**2 = miss, modulo 2**(bits + 1).
+        root = 1
+        for bit in range(3, bits + 1):
+            root += ((root * root - miss) >> bit & 1) << (bit - 1)
+        for midpoint in (2**bits + root, 2 ** (bits + 1) - root):
+            square = midpoint * midpoint - miss
+            if square % 2 ** (square.bit_length() - bits) == 0:
+                yield square >> (bits // 2 * 2)
+
+
+def run_shader(
+    device: nv_runtime.Device,
+    shader: nv_compiler.Shader,
+    threads: int,
+    arrays: Sequence[np.ndarray],
+) -> list[np.ndarray]:
+    """Run whole groups of a kernel whose parameters are `arrays`, and give what they became."""
+    buffers = [device.to_buffer(array) for array in arrays]
+    status = device.to_buffer(bytes(struct.calcsize(nv_compiler.STATUS_FORMAT)))
+    constants = device.to_buffer(shader.constants)
+    values: dict[int | str, int] = {i: buffer.address for i, buffer in enumerate(buffers)}
+    values |= {"nv.status": status.address, "nv.constants": constants.address, "nv.fault_base": 1}
+    block = bytearray(shader.size)
+    for field in shader.fields:
+        struct.pack_into(f"<{field.format}", block, field.offset, values[field.source])
+    pipeline = device.pipeline(shader.spirv, argument_bytes=shader.size)
+    device.default_stream.launch(pipeline, (threads // shader.local_size[0], 1, 1), bytes(block))
+    return [b.read(a.dtype).reshape(a.shape) for a, b in zip(arrays, buffers, strict=True)]

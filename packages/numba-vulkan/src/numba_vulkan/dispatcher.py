@@ -107,7 +107,9 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
         if self._can_compile:
             return tuple(argtypes)
         typing = self.targetdescr.typing_context
-        chosen = typing.resolve_overload(self.py_func, self._declared, tuple(argtypes), {})
+        chosen = typing.resolve_overload(
+            self.py_func, self._declared, tuple(argtypes), {}, allow_ambiguous=False
+        )
         if chosen is None:
             offered = "; ".join(str(signature.args) for signature in self._declared)
             raise TypeError(

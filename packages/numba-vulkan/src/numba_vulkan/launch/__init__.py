@@ -7,7 +7,7 @@ first, and go straight to the stream.
 """
 
 from numba_vulkan.launch.arguments import typeof
-from numba_vulkan.launch.launcher import LaunchCache, Launcher, configure, forall
+from numba_vulkan.launch.launcher import LaunchCache, Launcher, configure, forall, supervising
 from numba_vulkan.launch.variants import run_blank
 
-__all__ = ["LaunchCache", "Launcher", "configure", "forall", "run_blank", "typeof"]
+__all__ = ["LaunchCache", "Launcher", "configure", "forall", "run_blank", "supervising", "typeof"]

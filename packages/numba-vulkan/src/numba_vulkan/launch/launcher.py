@@ -219,7 +219,7 @@ class Launcher:
             if program.prints:
                 held.enter_context(device._reports.lock)
             if program.supervised:
-                held.enter_context(_supervising)
+                held.enter_context(supervising)
                 kernel = program.kernel
                 self.dispatcher.before_launch(kernel, device, self.groups, self.shared, stream)
             if commands is stream.raw:
@@ -237,7 +237,7 @@ class Launcher:
 
 
 #: Keeps a dispatcher's `before_launch` and the launch that it prepares together.
-_supervising = threading.RLock()
+supervising = threading.RLock()
 
 
 def _has_special_parameters(dispatcher: Any) -> bool:

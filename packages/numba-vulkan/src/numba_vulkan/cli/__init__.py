@@ -1,0 +1,21 @@
+"""The command line. Each subcommand is a module with ``add_arguments`` and ``execute``."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+
+from numba_vulkan.cli import run
+
+COMMANDS = {"run": run}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the subcommand that `arguments` name, and return the exit status."""
+    parser = argparse.ArgumentParser(prog="numba-vulkan", description="Numba's Vulkan target.")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        summary = (command.__doc__ or "").partition("\n")[0]
+        command.add_arguments(subparsers.add_parser(name, help=summary, description=summary))
+    options = parser.parse_args(arguments)
+    return COMMANDS[options.command].execute(options)

@@ -1,0 +1,48 @@
+"""Makes the first import of numba.cuda install the drop-in.
+
+``numba-vulkan run`` puts this folder on PYTHONPATH, so every Python process below it starts here.
+Many of those never use Numba, and so nothing of it is imported until they ask.
+"""
+
+from __future__ import annotations
+
+import importlib.machinery
+import importlib.util
+import os
+import sys
+import warnings
+from types import ModuleType
+
+
+class InstallOnImport:
+    def find_spec(
+        self, name: str, path: object = None, target: object = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if name != "numba.cuda" or sys.modules["numba"].config.ENABLE_CUDASIM:
+            return None
+        if importlib.util.find_spec("numba_vulkan") is None:
+            message = f"{sys.executable} has no numba-vulkan, so its numba.cuda is the usual one"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+            return None
+        return importlib.machinery.ModuleSpec(name, self)  # type: ignore[arg-type]
+
+    def create_module(self, spec: object) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        importlib.import_module("numba_vulkan.cuda").install()
+
+
+def run_hidden_sitecustomize() -> None:
+    """Run the module of this name that Python would have found without this folder."""
+    here = os.path.dirname(os.path.abspath(__file__))
+    elsewhere = [entry for entry in sys.path if os.path.abspath(entry) != here]
+    spec = importlib.machinery.PathFinder.find_spec(__name__, elsewhere)
+    if spec is not None and spec.loader is not None:
+        sys.modules[__name__] = module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+if __name__ == "sitecustomize":
+    sys.meta_path.insert(0, InstallOnImport())
+    run_hidden_sitecustomize()

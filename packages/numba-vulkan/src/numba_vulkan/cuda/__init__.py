@@ -1,0 +1,86 @@
+"""numba.cuda's API, on any Vulkan device.
+
+Write ``from numba_vulkan import cuda`` in place of ``from numba import cuda``, or call `install`
+so that code which says the latter needs no edit.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from numba.core import config
+
+from numba_vulkan.cuda import cg, const, host, vector_types
+from numba_vulkan.cuda.arithmetic import brev, cbrt, clz, ffs, fma, popc, selp
+from numba_vulkan.cuda.dispatcher import jit
+from numba_vulkan.cuda.host import *  # noqa: F403
+from numba_vulkan.cuda.kernels.reduction import Reduce
+from numba_vulkan.cuda.nvidia_only import (
+    compile,
+    compile_for_current_device,
+    compile_ptx,
+    compile_ptx_for_current_device,
+    declare_device,
+)
+from numba_vulkan.cuda.redirect import install
+from numba_vulkan.cuda.threads import (
+    blockDim,
+    blockIdx,
+    grid,
+    gridDim,
+    gridsize,
+    nanosleep,
+    syncthreads_and,
+    syncthreads_count,
+    syncthreads_or,
+    threadIdx,
+)
+from numba_vulkan.cuda.warps import (
+    activemask,
+    all_sync,
+    any_sync,
+    ballot_sync,
+    eq_sync,
+    laneid,
+    lanemask_lt,
+    match_all_sync,
+    match_any_sync,
+    shfl_down_sync,
+    shfl_sync,
+    shfl_up_sync,
+    shfl_xor_sync,
+    syncwarp,
+    warpsize,
+)
+from numba_vulkan.intrinsics import atomic, local, shared
+from numba_vulkan.intrinsics.sync import barrier as syncthreads
+from numba_vulkan.intrinsics.sync import fence as threadfence
+from numba_vulkan.intrinsics.sync import group_fence as threadfence_block
+
+#: The host sees a kernel's writes when the kernel ends, so a wider fence would order no more.
+threadfence_system = threadfence
+reduce = Reduce
+implementation = "Vulkan"
+globals().update(vector_types.constructors)
+
+#: Imported on first use, since each declares dozens of functions to Numba.
+_DEFERRED = ("extending", "fp16", "libdevice", "random", "types")
+
+__all__ = [
+    "Reduce", "activemask", "all_sync", "any_sync", "atomic", "ballot_sync", "blockDim", "blockIdx",
+    "brev", "cbrt", "cg", "clz", "compile", "compile_for_current_device", "compile_ptx",
+    "compile_ptx_for_current_device", "config", "const", "declare_device", "eq_sync", "ffs", "fma",
+    "grid", "gridDim", "gridsize", "implementation", "install", "jit", "laneid", "lanemask_lt",
+    "local", "match_all_sync", "match_any_sync", "nanosleep", "popc", "reduce", "selp", "shared",
+    "shfl_down_sync", "shfl_sync", "shfl_up_sync", "shfl_xor_sync", "syncthreads",
+    "syncthreads_and", "syncthreads_count", "syncthreads_or", "syncwarp", "threadIdx",
+    "threadfence", "threadfence_block", "threadfence_system", "warpsize",
+]  # fmt: skip
+__all__ += [*host.__all__, *vector_types.constructors]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _DEFERRED:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")

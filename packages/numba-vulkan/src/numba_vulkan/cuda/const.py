@@ -1,0 +1,18 @@
+"""Constant arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numba.core import types
+
+from numba_vulkan.intrinsics.declaring import intrinsic
+
+
+@intrinsic
+def array_like(typing_context: Any, ndarray: Any) -> Any:
+    """A read-only copy of a global NumPy array, made when the kernel is compiled."""
+    if not isinstance(ndarray, types.Array):
+        return None
+    # The kernel holds such a copy of every NumPy array that it names.
+    return ndarray.copy(readonly=True)(ndarray), lambda context, builder, signature, args: args[0]

@@ -1,0 +1,223 @@
+"""`cuda.jit`, and the dispatcher that gives kernels numba.cuda's semantics."""
+
+from __future__ import annotations
+
+import functools
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from numba.core import config, errors, sigutils, types
+
+from numba_vulkan import launch
+from numba_vulkan.cuda import cg
+from numba_vulkan.cuda.cudadrv.driver import CudaAPIError
+from numba_vulkan.cuda.nvidia_only import REWRITE, SPIRV, refusal, refused
+from numba_vulkan.dispatcher import VulkanDispatcher, register_target
+from numba_vulkan.faults import Report
+from numba_vulkan.narrowing import Mode
+from numba_vulkan.runtime import get_device
+from numba_vulkan.target.descriptor import cuda_target
+
+#: The environment variables that narrow a type in every kernel of the drop-in.
+NARROWING = {"int64": "NUMBA_VULKAN_NARROW_INTS", "float64": "NUMBA_VULKAN_NARROW_FLOATS"}
+FORALL_THREADS = 256
+
+
+def _mode_of_process() -> Mode:
+    ints, floats = (os.environ.get(name, "0") not in ("", "0") for name in NARROWING.values())
+    return Mode(ints=ints, floats=floats)
+
+
+class CUDADispatcher(VulkanDispatcher):
+    """A kernel or a device function. Its 64-bit types are exact, and multiply-add may fuse."""
+
+    targetdescr = cuda_target
+    contract = True
+    cuda_warnings = True
+    launch_error = CudaAPIError
+    overflow_remedy = f"Unset {NARROWING['int64']}."
+
+    def __init__(
+        self, py_func: Callable[..., Any], targetoptions: Mapping[str, Any] | None = None
+    ) -> None:
+        super().__init__(py_func, {**(targetoptions or {}), "narrow": False})
+        self._last_mode = _mode_of_process()
+        #: Objects whose ``prepare_args`` sees each argument of a launch first.
+        self.extensions = list(self.targetoptions.get("extensions") or ())
+        #: What `specialize` has returned, by argument types.
+        self.specializations: dict[tuple[Any, ...], CUDADispatcher] = {}
+        #: A launch waits for the kernel, so that it is the one to raise.
+        self.synchronous = bool(self.targetoptions.get("debug"))
+
+    # Launching
+
+    def configure(self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0) -> Any:
+        """The same as ``kernel[griddim, blockdim, stream, sharedmem]``."""
+        return self[griddim, blockdim, stream, sharedmem]
+
+    def forall(  # type: ignore[override]
+        self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0
+    ) -> Any:
+        """Bind a grid of at least `ntasks` threads, in blocks of `tpb` if that is given."""
+        if ntasks < 0:
+            raise ValueError(f"Can't create ForAll with negative task count: {ntasks}")
+        tpb = tpb or min(FORALL_THREADS, get_device().features.max_invocations)
+        return launch.forall(self, ntasks, None, tpb, stream, shared=sharedmem)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        name = self.__name__
+        raise ValueError(
+            f"Kernel launch configuration was not specified. Call {name}[blocks, threads](...)."
+        )
+
+    def launch_types(self, argtypes: Sequence[Any]) -> tuple[Any, ...]:
+        if self.targetoptions.get("device"):
+            raise RuntimeError(
+                f"Cannot compile a device function as a kernel: call '{self.__name__}' from one."
+            )
+        return super().launch_types(argtypes)
+
+    @property
+    def specialized_for_launch(self) -> bool:
+        return len(self._declared) == 1 and not self._can_compile
+
+    def specialize(self, *args: Any) -> CUDADispatcher:
+        """A copy that is compiled for these arguments, or types, and converts later ones to them."""
+        if self.specialized_for_launch:
+            raise RuntimeError("Dispatcher already specialized")
+        argtypes = tuple(a if isinstance(a, types.Type) else launch.typeof(a) for a in args)
+        if argtypes not in self.specializations:
+            copy = type(self)(self.py_func, {**self.targetoptions, "extensions": self.extensions})
+            copy.declare(argtypes)
+            copy.disable_compile()
+            self.specializations[argtypes] = copy
+        return self.specializations[argtypes]
+
+    # What the compiler and the launch ask of a dispatcher
+
+    def kernel_mode(self, features: Any) -> Mode:
+        return _mode_of_process()
+
+    def remedy_for(self, error: Any) -> str:
+        if error.needs not in NARROWING:
+            return error.remedy
+        return (
+            f"Set {NARROWING[error.needs]}=1 to compute {error.needs} in 32 bits in every kernel "
+            "of this process."
+        )
+
+    def kernel_error(self, error: BaseException, at: Report) -> BaseException | None:
+        """As in numba.cuda, a ``raise`` reaches the host only if the kernel asks for checks."""
+        place = f'In function "{at.function}", file {at.file}, line {at.line}'
+        if at.thread is not None and at.group is not None:
+            place += f", tid={list(at.thread)} ctaid={list(at.group)}"
+        if self.synchronous:
+            message = error.args[:1] if error.args and isinstance(error.args[0], str) else ()
+            error.args = (": ".join([place, *message]), *error.args[len(message) :])
+            return error
+        checked = self.boundscheck or config.BOUNDSCHECK or _mode_of_process().ints
+        if checked or self.error_model == "python" or isinstance(error, CudaAPIError):
+            return error
+        warnings.warn(
+            f"a thread of kernel '{self.__name__}' ended with {error!r}. {place}. "
+            "With cuda.jit(debug=True, opt=False), the launch raises it.",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+        return None
+
+    kernel_prologue = staticmethod(cg.emit_roll_call)
+    external = staticmethod(cg.counters_for)
+    before_launch = cg.admit
+
+    def compile_in_mode(self, mode: Mode, args: Sequence[Any], return_type: Any = None) -> Any:
+        result: Any = super().compile_in_mode(mode, args, return_type)
+        if not hasattr(result, "cooperative"):
+            result.cooperative = any(cg.SYMBOL in x.symbols for x in result.library.closure())
+            result.max_cooperative_grid_blocks = functools.partial(cg.max_blocks, self, tuple(args))
+        return result
+
+    inspect_asm = refused("inspect_asm", "PTX", SPIRV)
+    inspect_sass = refused("inspect_sass", "a CUDA binary", SPIRV)
+    inspect_sass_cfg = refused("inspect_sass_cfg", "a CUDA binary", SPIRV)
+    get_regs_per_thread = refused("get_regs_per_thread", "a CUDA binary")
+    get_local_mem_per_thread = refused("get_local_mem_per_thread", "a CUDA binary")
+
+    def get_max_threads_per_block(self, signature: Any = None) -> Any:
+        """The largest block, by signature unless there is only one."""
+        return self._by_signature(signature, lambda _: get_device().features.max_invocations)
+
+    def get_shared_mem_per_block(self, signature: Any = None) -> Any:
+        """The bytes of shared arrays with a fixed shape, by signature unless there is only one."""
+        return self._by_signature(signature, lambda args: self._shader(args).shared_bytes)
+
+    def get_const_mem_size(self, signature: Any = None) -> Any:
+        """The bytes of constant arrays, by signature unless there is only one."""
+        return self._by_signature(signature, lambda args: len(self._shader(args).constants))
+
+    def _shader(self, argtypes: tuple[Any, ...]) -> Any:
+        return self.compile(argtypes, mode=_mode_of_process()).shader
+
+    def _by_signature(self, signature: Any, figure: Callable[[Any], int]) -> Any:
+        if signature is not None:
+            return figure(tuple(sigutils.normalize_signature(signature)[0]))
+        figures = {argtypes: figure(argtypes) for argtypes in list(self.overloads)}
+        return figures.popitem()[1] if self.specialized_for_launch else figures
+
+
+register_target(CUDADispatcher)
+
+
+def jit(
+    func_or_sig: Any = None,
+    device: bool = False,
+    inline: Any = False,
+    link: Sequence[Any] | None = None,
+    debug: bool | None = None,
+    opt: bool = True,
+    lineinfo: bool = False,
+    cache: bool = False,
+    **options: Any,
+) -> Any:
+    """Compile a function as a kernel, or with `device` as a function that only kernels call.
+
+    A signature, or a list of them, in place of the function compiles those at once and no others.
+    With `debug`, a launch waits and raises what the kernel raised, and division by zero raises.
+    `cache`, ``fastmath``, ``boundscheck`` and ``extensions`` work too. Every call is inlined and
+    optimised and every line is tracked, so the other options change nothing.
+    """
+    if link:
+        raise refusal("link=", "linking with PTX or CUDA C", REWRITE)
+    debug = bool(config.CUDA_DEBUGINFO_DEFAULT) if debug is None else debug
+    if debug and opt:
+        warnings.warn(
+            "debug=True with opt=True works here, but is not supported by CUDA: add opt=False.",
+            errors.NumbaInvalidConfigWarning,
+            stacklevel=2,
+        )
+    options = {
+        "error_model": "python" if debug else "numpy",
+        **options,
+        "device": device,
+        "debug": debug,
+        "cache": cache,
+    }
+    if isinstance(func_or_sig, list):
+        signatures = func_or_sig
+    else:
+        signatures = [func_or_sig] if sigutils.is_signature(func_or_sig) else []
+
+    def decorate(function: Any) -> CUDADispatcher:
+        dispatcher = CUDADispatcher(getattr(function, "py_func", function), options)
+        for signature in signatures:
+            if not device and sigutils.normalize_signature(signature)[1] not in (None, types.void):
+                raise TypeError("CUDA kernel must have void return type; or say device=True.")
+            dispatcher.declare(signature)
+        if signatures:
+            dispatcher.disable_compile()
+        return dispatcher
+
+    is_function = func_or_sig is not None and not signatures and not isinstance(func_or_sig, list)
+    return decorate(func_or_sig) if is_function else decorate

@@ -1,0 +1,1 @@
+"""The ready-made kernels of numba.cuda."""

@@ -1,0 +1,155 @@
+"""Generalized ufuncs: functions of arrays, applied along the leading axes of larger ones."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numba.core import types
+from numba.np.ufunc.sigparse import parse_signature
+
+from numba_vulkan.arrays import DeviceArray
+from numba_vulkan.parameters import element_type
+from numba_vulkan.ufuncs.elementwise import apply, as_dtype
+from numba_vulkan.ufuncs.loops import Loop, apart_from, broadcast
+from numba_vulkan.ufuncs.operands import (
+    Call,
+    Operand,
+    choose,
+    dtype_of,
+    given_outputs,
+    operand,
+    shape_of,
+)
+from numba_vulkan.ufuncs.protocol import numpy_loop
+
+
+class GUFunc:
+    """A function of arrays, run by one thread at each point of the arguments' leading axes.
+
+    Results are device arrays if an input is one, and otherwise NumPy arrays.
+    """
+
+    __name__: str
+
+    def __init__(self, core: Any, signatures: Sequence[Any], layout: str) -> None:
+        functools.update_wrapper(self, core.py_func, updated=())
+        self.signature = layout
+        inputs, outputs = parse_signature(layout)
+        self.nin, self.nout = len(inputs), len(outputs)
+        self._core, self._signatures, self._axes = core, list(signatures), [*inputs, *outputs]
+        for argtypes in signatures:
+            self._check(argtypes)
+        self._dtypes = [tuple(map(as_dtype, argtypes)) for argtypes in signatures]
+        self._loop = Loop(core, (), returns=0, like=core)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._core, self._signatures, self.signature)
+
+    def __repr__(self) -> str:
+        return f"<device gufunc {self.__name__!r}>"
+
+    def __call__(self, *args: Any, out: Any = None, stream: Any = None) -> Any:
+        if len(args) not in (self.nin, self.nin + self.nout):
+            raise TypeError(
+                f"this gufunc accepts {_positional(self.nin)}, or "
+                f"{_positional(self.nin + self.nout)} with its outputs. "
+                f"Got {_positional(len(args))}."
+            )
+        outs = given_outputs(args[self.nin :], out, self.nout)
+        inputs = [operand(arg) for arg in args[: self.nin]]
+        given = [None if out is None else operand(out) for out in outs]
+        argtypes = self._select(inputs, given)
+        shape, cores = self._shapes([*inputs, *given])
+        call = Call(inputs, given, stream)
+        outputs = [
+            call.output(out, shape + core, as_dtype(argtype))
+            for out, core, argtype in zip(outs, cores[self.nin :], argtypes[self.nin :])  # noqa: B905
+        ]
+        values = [
+            apart_from(outputs, _converted(call, value, as_dtype(argtype)), in_place=False)
+            for value, argtype in zip(inputs, argtypes, strict=False)
+        ]
+        # The function writes a lone number, and may read one, as an array of one element.
+        views = [
+            _with_axis(array) if isinstance(argtype, types.Array) and not core else array
+            for array, core, argtype in zip(
+                (broadcast(a, shape + c) for a, c in zip(values + outputs, cores, strict=True)),
+                cores,
+                argtypes,
+                strict=True,
+            )
+        ]
+        self._loop.run(shape, views[: self.nin], views[self.nin :], call.stream)
+        return call.results()
+
+    def _check(self, argtypes: Sequence[Any]) -> None:
+        ranks = [getattr(argtype, "ndim", 0) for argtype in argtypes]
+        fits = len(ranks) == len(self._axes) and all(
+            rank == max(len(axes), 1) or (rank == len(axes) and i < self.nin)
+            for i, (rank, axes) in enumerate(zip(ranks, self._axes, strict=True))
+        )
+        if not fits:
+            raise TypeError(f"the types {tuple(argtypes)} do not fit the layout {self.signature}")
+
+    def _select(self, inputs: Sequence[Operand], outs: Sequence[Operand]) -> Sequence[Any]:
+        """The types in which the function takes its arguments."""
+        if not self._signatures:
+            if any(out is None for out in outs):
+                raise TypeError(f"{self.__name__} has no signatures, so pass it its outputs")
+            return [
+                element_type(dtype_of(value))[(slice(None),) * max(len(axes), 1)]
+                if axes or i >= self.nin
+                else element_type(dtype_of(value))
+                for i, (value, axes) in enumerate(zip([*inputs, *outs], self._axes, strict=True))
+            ]
+        usable = [
+            i
+            for i, dtypes in enumerate(self._dtypes)
+            if all(o is None or o.dtype == d for o, d in zip(outs, dtypes[self.nin :], strict=True))
+        ]
+        if not usable:
+            given = ", ".join(str(out.dtype) for out in outs if out is not None)
+            raise TypeError(f"no signature of {self.__name__} gives outputs of {given}")
+        candidates = [self._dtypes[i] for i in usable]
+        return self._signatures[usable[choose(self.__name__, candidates, inputs, lossy=True)]]
+
+    def _shapes(self, values: Sequence[Operand]) -> tuple[tuple[int, ...], list[tuple[int, ...]]]:
+        """The shape that is looped over, and the shape in which the function sees each value."""
+        sizes: dict[str, int] = {}
+        leading = []
+        for i, (value, axes) in enumerate(zip(values, self._axes, strict=True)):
+            if value is None:
+                continue
+            shape = shape_of(value)
+            split = len(shape) - len(axes)
+            if split < 0:
+                raise ValueError(f"argument {i} has too few axes for {self.signature}: {shape}")
+            leading.append(shape[:split])
+            for name, size in zip(axes, shape[split:], strict=True):
+                if sizes.setdefault(name, size) != size:
+                    raise ValueError(
+                        f"argument {i} has {name} = {size} in {self.signature}, "
+                        f"but an earlier one has {sizes[name]}"
+                    )
+        shape = np.broadcast_shapes(*leading)
+        if shape == (1,) and () in leading[self.nin :]:
+            shape = ()  # numba.cuda takes an array of one element for a lone number
+        return shape, [tuple(sizes[name] for name in axes) for axes in self._axes]
+
+
+def _positional(count: int) -> str:
+    return f"{count} positional argument{'' if count == 1 else 's'}"
+
+
+def _with_axis(array: DeviceArray) -> DeviceArray:
+    return array._view((*array.shape, 1), (*array.strides, array.dtype.itemsize))
+
+
+def _converted(call: Call, value: Operand, dtype: np.dtype) -> DeviceArray:
+    array = call.upload(value, dtype)
+    if array.dtype == dtype:
+        return array
+    return apply(numpy_loop(np.positive, (dtype,)), [array], [None], (dtype, dtype), call.stream)

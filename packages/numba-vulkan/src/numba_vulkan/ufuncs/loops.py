@@ -1,0 +1,160 @@
+"""Kernels that call a function once at each point of a broadcast shape."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numba.core import types
+
+from numba_vulkan import launch
+from numba_vulkan.arrays import DeviceArray
+from numba_vulkan.dispatcher import VulkanDispatcher
+from numba_vulkan.intrinsics.declaring import intrinsic
+from numba_vulkan.intrinsics.grid import global_id
+from numba_vulkan.narrowing import Mode
+from numba_vulkan.parameters import element_type
+
+
+class LoopDispatcher(VulkanDispatcher):
+    """Unless told otherwise, narrows only what the device lacks: ufuncs promise their dtypes."""
+
+    def kernel_mode(self, features: Any) -> Mode:
+        if self.narrow is not None:
+            return super().kernel_mode(features)
+        return Mode(ints=not features.int64, floats=not features.float64)
+
+
+@functools.cache
+def converter(dtype: np.dtype) -> Any:
+    """An intrinsic that converts its argument to `dtype`."""
+    wanted = element_type(dtype)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.cast(builder, args[0], signature.args[0], wanted)
+
+    @intrinsic
+    def convert(typing_context: Any, value: Any) -> Any:
+        return wanted(types.unliteral(value)), lower
+
+    return convert
+
+
+def start(kernel: Any, threads: int, arguments: Sequence[Any], stream: Any) -> None:
+    """Launch `threads` threads on the device of the last argument."""
+    device = arguments[-1].device
+    group = min(256, device.features.max_invocations)
+    launch.forall(kernel, threads, device, group, stream)(*arguments)
+
+
+class Loop:
+    """Applies `function`, which a kernel can call, to operands that have been broadcast.
+
+    `dtypes` gives the type to which each input's elements are converted, or None for an input
+    that is passed as it is. The function returns `returns` values, which are stored in the
+    outputs; if it returns none, it takes views of the outputs as its last arguments.
+    """
+
+    def __init__(
+        self, function: Any, dtypes: Sequence[np.dtype | None], returns: int, like: Any = None
+    ) -> None:
+        self.function, self.dtypes, self.returns = function, tuple(dtypes), returns
+        self.like = like
+        self._kernels: dict[tuple[Any, ...], Any] = {}
+
+    def run(
+        self,
+        shape: tuple[int, ...],
+        inputs: Sequence[Any],
+        outputs: Sequence[DeviceArray],
+        stream: Any,
+        mask: DeviceArray | None = None,
+    ) -> None:
+        """Each array's first axes have `shape`; the function sees the others."""
+        if size := math.prod(shape):
+            operands = [*([] if mask is None else [mask]), *inputs, *outputs]
+            ndim, operands = _merge_axes(shape, operands)
+            key = (ndim, tuple(isinstance(x, DeviceArray) for x in operands), mask is not None)
+            if key not in self._kernels:
+                self._kernels.setdefault(key, kernel_like(self.like, self._write(*key)))
+            start(self._kernels[key], size, operands, stream)
+
+    def _write(self, ndim: int, are_arrays: tuple[bool, ...], masked: bool) -> Any:
+        """The kernel as a Python function. Numba needs each arity spelled out."""
+        names = [f"x{i}" for i in range(len(are_arrays))]
+        index = ", ".join(f"i{axis}" for axis in range(ndim))
+        values = [f"{x}[{index}]" if array else x for x, array in zip(names, are_arrays)]  # noqa: B905
+        scope = {"__name__": __name__, "function": self.function, "global_id": global_id}
+        condition = values.pop(0) if masked else "True"
+        for i, dtype in enumerate(self.dtypes):
+            if dtype is not None:
+                scope[f"convert{i}"] = converter(dtype)
+                values[i] = f"convert{i}({values[i]})"
+        split = len(values) - self.returns
+        targets = ", ".join(values[split:]) or "_"
+        shape = f"{names[-1]}.shape"
+        lines = [
+            f"def kernel({', '.join(names)}):",
+            "    i0 = global_id(0)",
+            *(f"    i0, i{axis} = divmod(i0, {shape}[{axis}])" for axis in range(ndim - 1, 0, -1)),
+            f"    if i0 < {shape}[0] and {condition}:",
+            f"        {targets} = function({', '.join(values[:split])})",
+        ]
+        exec(compile("\n".join(lines), "<ufunc loop>", "exec"), scope)
+        kernel: Any = scope["kernel"]
+        kernel.__name__ = kernel.__qualname__ = getattr(self.function, "__name__", "ufunc")
+        return kernel
+
+
+def kernel_like(core: Any, function: Any) -> Any:
+    """`function` as a kernel of the same class and options as the dispatcher `core`, if any."""
+    if core is None:
+        return LoopDispatcher(function)
+    return type(core)(function, {**core.targetoptions, "device": False})
+
+
+def _merge_axes(shape: tuple[int, ...], operands: Sequence[Any]) -> tuple[int, list[Any]]:
+    """Walk the operands in the last one's memory order, by as few axes as their strides allow."""
+    arrays = [x for x in operands if isinstance(x, DeviceArray)]
+    extents: list[int] = []
+    steps: list[list[int]] = []
+    for axis in sorted(range(len(shape)), key=lambda axis: -abs(arrays[-1].strides[axis])):
+        step = [array.strides[axis] for array in arrays]
+        if shape[axis] == 1:
+            continue
+        if steps and steps[-1] == [stride * shape[axis] for stride in step]:
+            extents[-1], steps[-1] = extents[-1] * shape[axis], step
+        else:
+            extents.append(shape[axis])
+            steps.append(step)
+    if not extents:
+        extents, steps = [1], [[array.dtype.itemsize for array in arrays]]
+    views = (
+        array._view((*extents, *array.shape[len(shape) :]), (*own, *array.strides[len(shape) :]))
+        for array, own in zip(arrays, zip(*steps, strict=True), strict=True)
+    )
+    return len(extents), [next(views) if isinstance(x, DeviceArray) else x for x in operands]
+
+
+def broadcast(array: DeviceArray, shape: tuple[int, ...]) -> DeviceArray:
+    """A view of `array` that repeats it to fill `shape`."""
+    own = (0 if n == 1 else step for n, step in zip(array.shape, array.strides, strict=True))
+    strides = (*(0 for _ in shape), *own)[array.ndim :]
+    return array if array.shape == shape else array._view(shape, strides)
+
+
+def apart_from(outputs: Sequence[DeviceArray], array: DeviceArray, in_place: bool) -> DeviceArray:
+    """`array`, or a copy of it if writing the outputs could change what is still to be read.
+
+    With `in_place`, an output may be the very same view.
+    """
+
+    def layout(view: DeviceArray) -> tuple[Any, ...]:
+        return view.address, view.shape, view.strides, view.dtype.itemsize
+
+    shared = [out for out in outputs if array.overlaps(out)]
+    harmless = all(in_place and layout(out) == layout(array) for out in shared)
+    return array if harmless else array.copy()

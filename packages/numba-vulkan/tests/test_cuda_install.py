@@ -1,0 +1,106 @@
+"""numba.cuda resolves to the drop-in when asked to, and only then."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+PROGRAM = """
+import multiprocessing, subprocess, sys
+assert "numba" not in sys.modules
+import numba.cuda.random, numpy as np
+from numba import cuda, vectorize
+from numba.cuda.cudadrv.driver import CudaAPIError
+
+@cuda.jit
+def square(x):
+    x[cuda.grid(1)] **= 2
+
+def squares(n):
+    x = np.arange(n)
+    square[1, n](x)
+    return x.tolist()
+
+if __name__ == "__main__":
+    print(sys.argv[1:], cuda.random.__name__)
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        print(pool.apply(squares, [4]))
+    print(vectorize("i8(i8)", target="cuda")(lambda x: x + 1)(np.arange(3)).tolist())
+    sys.exit(7)
+"""
+
+
+def python(*arguments, **environment):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env={**os.environ, **environment},
+    )
+
+
+def check(code, **environment):
+    result = python("-c", textwrap.dedent(code), **environment)
+    assert result.returncode == 0, result.stderr
+
+
+def test_run_covers_a_program_and_its_children(tmp_path):
+    script = tmp_path / "program.py"
+    script.write_text(PROGRAM)
+    result = python("-m", "numba_vulkan", "run", script, "--", "-h", "a b")
+    lines = ["['--', '-h', 'a b'] numba_vulkan.cuda.random", "[0, 1, 4, 9]", "[1, 2, 3]"]
+    assert (result.stdout.splitlines(), result.returncode) == (lines, 7), result.stderr
+
+
+def test_run_takes_a_module_and_keeps_the_users_sitecustomize(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("mark = 'mine'")
+    (tmp_path / "tool.py").write_text("import sitecustomize; print(sitecustomize.mark)")
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    result = python("-m", "numba_vulkan", "run", "-m", "tool", PYTHONPATH=path)
+    assert result.stdout == "mine\n", result.stderr
+
+
+def test_run_asks_for_a_script():
+    result = python("-m", "numba_vulkan", "run")
+    assert (result.returncode, result.stderr) == (2, "numba-vulkan run: name the script to run\n")
+
+
+def test_the_real_target_stays_until_install():
+    check("""
+        import sys, numpy as np
+        np.row_stack = np.vstack  # numba-cuda 0.30 imports this name, which NumPy 2.5 lacks
+        from numba_vulkan import cuda as ours
+        assert "numba.cuda" not in sys.modules
+        import numba.cuda.random
+        assert not numba.cuda.jit.__module__.startswith("numba_vulkan")
+
+        @ours.jit
+        def fill(x):
+            x[ours.grid(1)] = ours.laneid
+        x = np.zeros(3)
+        fill[1, 3](x)
+        assert x.tolist() == [0, 1, 2]
+
+        ours.install()
+        ours.install()
+        from numba import cuda
+        import numba.cuda.random as random
+        assert cuda is ours and random is ours.random
+        try:
+            import numba.cuda.cudadrv.nvrtc
+        except ImportError:
+            pass
+        else:
+            sys.exit("a part of the real target was still imported")
+    """)
+
+
+def test_the_simulator_wins_when_it_is_asked_for(tmp_path):
+    script = tmp_path / "program.py"
+    script.write_text(
+        "import numpy as np; np.row_stack = np.vstack\n"
+        "import numba_vulkan.cuda; numba_vulkan.cuda.install()\n"
+        "from numba import cuda; print(cuda.jit.__module__)"
+    )
+    result = python("-m", "numba_vulkan", "run", script, NUMBA_ENABLE_CUDASIM="1")
+    assert "simulator" in result.stdout, result.stderr

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
+from numba_vulkan.autotune import autotune
 from numba_vulkan.dispatcher import VulkanDispatcher, jit
 from numba_vulkan.errors import UnsupportedError
 from numba_vulkan.stubs import (
@@ -25,6 +26,7 @@ from numba_vulkan.stubs import (
 
 #: Names whose modules are imported on first use, since they bring in Vulkan.
 _DEFERRED = {
+    "VulkanKernelAutotuner": "tuning.generated",
     "DeviceArray": "arrays",
     "device_array": "arrays",
     "device_array_like": "arrays",
@@ -47,6 +49,7 @@ __all__ = [
     "UnsupportedError",
     "VulkanDispatcher",
     "atomic",
+    "autotune",
     "barrier",
     "fence",
     "global_id",

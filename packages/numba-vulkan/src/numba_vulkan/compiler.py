@@ -81,6 +81,10 @@ class CompiledKernel:
         """Whether any float64 is left after optimisation, and before floats are narrowed."""
         return " double " in self.llvm_ir
 
+    def __operation_count__(self) -> int:
+        """What `nv_autotune.forks.cost_of` returns."""
+        return self.shader.operations
+
     @classmethod
     def registered(cls, dispatcher: VulkanDispatcher, **parts: Any) -> CompiledKernel:
         """A kernel whose exceptions and printed lines this process can decode."""

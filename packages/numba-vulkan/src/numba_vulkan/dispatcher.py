@@ -22,6 +22,7 @@ from numba_vulkan.narrowing import Mode, Narrow
 from numba_vulkan.target.callees import inheriting_jit
 from numba_vulkan.target.descriptor import cuda_target
 from numba_vulkan.target.function import DeviceFunction
+from numba_vulkan.tuning import forking
 
 if TYPE_CHECKING:
     from numba_vulkan.target.entry import Prologue
@@ -76,10 +77,14 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
         `device` is an index or part of a name. `local_size` is the workgroup: by default
         ``(64,)``, ``(8, 8)`` or ``(4, 4, 4)``.
         """
+        if self._forked:
+            return self._forked.forall(extent, device, local_size, stream)
         return _launch().forall(self, extent, device, local_size, stream)
 
     def __getitem__(self, configuration: Any) -> Any:
         """``kernel[groups, local]`` or ``kernel[groups, local, stream]`` binds that grid."""
+        if self._forked:
+            return self._forked[configuration]
         return _launch().configure(self, configuration)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -117,6 +122,29 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
                 f"kernel '{self.__name__}' was declared for {offered}."
             )
         return tuple(chosen.args)
+
+    # Forking
+
+    #: In a variant that `forks` returned, the value taken at each fork.
+    values: tuple[Any, ...] = ()
+
+    @functools.cached_property
+    def _forked(self) -> forking.Forked | None:
+        return forking.forked(self)
+
+    def forks(self, *args: Any) -> list[VulkanDispatcher]:
+        """The variants that compile for these arguments, each a kernel with its `values`."""
+        variants = list(self._forked.variants.values()) if self._forked else [self]
+        return forking.launchable(variants, args)
+
+    @property
+    def choices(self) -> dict[Any, Any]:
+        """The values that won, for each grid and arguments that a forking kernel has run on."""
+        return self._forked.tuned.choices if self._forked else {}
+
+    def __operation_count__(self) -> int:
+        """What `nv_autotune.forks.cost_of` returns: the count of the kernel last compiled."""
+        return forking.last_compiled(self).__operation_count__()
 
     # Compiling
 

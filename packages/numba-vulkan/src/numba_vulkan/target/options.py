@@ -31,7 +31,7 @@ class FunctionOptions:
     boundscheck: bool = False
     error_model: str = "numpy"
     #: The choice made at each fork, in a variant of a function that forks.
-    fork_path: tuple[int, ...] | None = None
+    fork_path: tuple[object, ...] | None = None
 
 
 class Flags(compiler.Flags):

@@ -21,6 +21,7 @@ from numba_vulkan.target.context import shared_context
 from numba_vulkan.target.library import Library
 from numba_vulkan.target.lower import KernelLower
 from numba_vulkan.target.options import Flags, FunctionOptions
+from numba_vulkan.tuning.elaboration import ResolveForks
 
 _entry_points = itertools.count(1)
 
@@ -94,6 +95,7 @@ _PASSES = (
     untyped_passes.IRProcessing,
     CheckSyntax,
     untyped_passes.InlineClosureLikes,
+    ResolveForks,
     untyped_passes.RewriteSemanticConstants,
     untyped_passes.DeadBranchPrune,
     FoldConstants,

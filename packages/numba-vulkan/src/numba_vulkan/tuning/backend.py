@@ -1,0 +1,71 @@
+"""A Vulkan device, in nv-autotune's protocol."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from numba_vulkan import runtime
+from numba_vulkan.arrays import DeviceArray, device_array
+from nv_autotune.backends import FLUSH_BYTES, Backend, Identity, register_backend
+
+
+@register_backend
+class VulkanBackend(Backend):
+    """Times by the device's timestamps. `device` is an index, part of a name or a device."""
+
+    name = "vulkan"
+    libraries = ("numba_vulkan",)
+    current_device = staticmethod(runtime.get_device)
+
+    def __init__(self, device: Any = None) -> None:
+        super().__init__(runtime.get_device(device))
+
+    @classmethod
+    def handles(cls, kind: type) -> bool:
+        return issubclass(kind, DeviceArray)
+
+    @classmethod
+    def device_of(cls, array: Any) -> Hashable:
+        return array.device
+
+    def identity(self) -> Identity:
+        info = self.device.raw.info
+        return Identity(self.name, info.name, info.driver, info.uuid.hex())
+
+    def wait(self) -> None:
+        self.device.synchronize()
+
+    def time(self, launch: Callable[[], object]) -> float:
+        # The launch is held back until it is complete, so that the timestamps leave Python's
+        # time out. A launch that keeps the host busy for longer than the device takes that long.
+        with self.device.default_stream.raw.timer() as timer:
+            start = time.perf_counter()
+            launch()
+            on_host = time.perf_counter() - start
+        self.wait()
+        return max(timer.seconds, on_host)
+
+    def flush_cache(self) -> None:
+        self._ballast.fill(0)
+
+    @functools.cached_property
+    def _ballast(self) -> DeviceArray:
+        with self.device:
+            return device_array(FLUSH_BYTES // 4, np.uint32)
+
+    def writable(self, array: Any) -> bool:
+        return array._numba_type_.mutable
+
+    def save(self, array: Any) -> Any:
+        return array.copy()
+
+    def to_host(self, array: Any) -> np.ndarray:
+        return array.copy_to_host()
+
+    def restore(self, array: Any, saved: Any) -> None:
+        array[...] = saved

@@ -1,0 +1,150 @@
+"""A kernel that forks: its variants, and the launch that tunes among them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Hashable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from numba_vulkan.autotune import autotune
+from numba_vulkan.compiler import CompiledKernel, Specialization
+from numba_vulkan.tuning.references import reached, reaches_fork
+
+if TYPE_CHECKING:
+    from numba_vulkan.dispatcher import VulkanDispatcher
+
+
+def forked(kernel: VulkanDispatcher) -> Forked | None:
+    """None for a kernel that does not fork, and for a variant."""
+    is_variant = "fork_path" in kernel.targetoptions
+    return Forked(kernel) if not is_variant and reaches_fork(kernel.py_func) else None
+
+
+def compiled_for(kernel: VulkanDispatcher, args: tuple[Any, ...]) -> CompiledKernel:
+    """Compile for these arguments on the current device, ahead of knowing the grid."""
+    from numba_vulkan.launch import typeof
+    from numba_vulkan.runtime import get_device
+
+    features = get_device().features
+    argtypes = kernel.launch_types(tuple(map(typeof, kernel.fold_arguments(args, {}))))
+    mode = kernel.kernel_mode(features)
+    return kernel.specialized(
+        Specialization(
+            argtypes=argtypes, mode=mode, features=features, local_size=(64, 1, 1), small=True
+        )
+    )
+
+
+def launchable(variants: list[VulkanDispatcher], args: tuple[Any, ...]) -> list[VulkanDispatcher]:
+    """Those that compile for these arguments on the current device. There is at least one."""
+    from numba.core.errors import NumbaError
+
+    from nv_autotune import TuningError
+
+    usable, causes = [], []
+    for variant in variants:
+        try:
+            compiled_for(variant, args)
+        except NumbaError as error:
+            if len(variants) == 1:
+                raise
+            causes.append(f"\n  {variant.values}: " + str(error).replace("\n", "\n    "))
+        else:
+            usable.append(variant)
+    if not usable:
+        raise TuningError(f"no variant of '{variants[0].__name__}' compiles:{''.join(causes)}")
+    return usable
+
+
+def last_compiled(kernel: VulkanDispatcher) -> CompiledKernel:
+    if kernel.kernels:
+        return next(reversed(kernel.kernels.values()))
+    if kernel.signatures and not kernel._forked:
+        return kernel.compile(kernel.signatures[-1], mode=kernel._mode)
+    raise ValueError(
+        f"kernel '{kernel.__name__}' has no cost before it is compiled. Take the cost of each of "
+        f"{kernel.__name__}.forks(*args)."
+    )
+
+
+class Forked:
+    def __init__(self, kernel: VulkanDispatcher) -> None:
+        from numba_vulkan.arrays import DeviceArray
+        from numba_vulkan.tuning.elaboration import variant, ways
+
+        self._kernel = kernel
+        self.variants: dict[Hashable, VulkanDispatcher] = {}
+        for number, (path, values) in enumerate(ways(kernel.py_func)):
+            made = variant(kernel, path)
+            made.values = values
+            self.variants.setdefault(_name(number, values), made)
+        captured = [value for value in reached(kernel.py_func) if isinstance(value, DeviceArray)]
+        name = f"{kernel.py_func.__module__}.{kernel.py_func.__qualname__}"
+        self.tuned = autotune(self._candidates, key=_key, restore=captured, name=name)
+
+    def forall(self, extent: Any, device: Any, local_size: Any, stream: Any) -> Callable[..., None]:
+        def bind(variant: VulkanDispatcher) -> Any:
+            return variant.forall(_for(variant, extent), device, _for(variant, local_size), stream)
+
+        where = getattr(stream, "device", device)
+        return functools.partial(self._launch, bind, ("forall", extent, local_size), where)
+
+    def __getitem__(self, configuration: Any) -> Callable[..., None]:
+        parts = configuration if isinstance(configuration, tuple) else (configuration,)
+
+        def bind(variant: VulkanDispatcher) -> Any:
+            if callable(configuration):
+                return variant[_for(variant, configuration)]
+            return variant[tuple(_for(variant, part) for part in parts)]
+
+        where = getattr(parts[2], "device", None) if len(parts) > 2 else None
+        return functools.partial(self._launch, bind, parts[:2], where)
+
+    def _launch(self, bind: Any, grid: tuple, device: Any, /, *args: Any, **kwargs: Any) -> None:
+        from numba_vulkan.runtime import get_device
+
+        with contextlib.nullcontext() if device is None else get_device(device):
+            # The kernel goes along so that an edit of its code drops the stored choice.
+            self.tuned(self._kernel, bind, tuple(map(_hashable, grid)), *args, **kwargs)
+
+    def _candidates(
+        self, kernel: Any, bind: Any, grid: tuple, /, *args: Any, **kwargs: Any
+    ) -> Iterator[tuple[Hashable, Callable[[], None]]]:
+        for name, variant in self.variants.items():
+            yield name, lambda: bind(variant)(*args, **kwargs)  # noqa: B023 (called at the yield)
+
+
+def _key(kernel: Any, bind: Any, grid: tuple, /, *args: Any, **kwargs: Any) -> Hashable:
+    values = (*args, *(kwargs[name] for name in sorted(kwargs)))
+    return grid, tuple(map(_shape_and_type, values))
+
+
+def _shape_and_type(value: Any) -> Hashable:
+    if isinstance(value, tuple):
+        return tuple(map(_shape_and_type, value))
+    return (tuple(value.shape), value.dtype) if hasattr(value, "dtype") else type(value).__name__
+
+
+def _for(variant: VulkanDispatcher, part: Any) -> Any:
+    """A part of a grid, which may be a function of the forks' values."""
+    return part(*variant.values) if callable(part) else part
+
+
+def _hashable(part: Any) -> Hashable:
+    if callable(part):
+        return getattr(part, "__qualname__", type(part).__qualname__)
+    return tuple(part) if isinstance(part, list) else part
+
+
+def _name(number: int, values: tuple[Any, ...]) -> Hashable:
+    def is_plain(value: Any) -> bool:
+        if isinstance(value, tuple):
+            return all(map(is_plain, value))
+        return isinstance(value, int | float | str)
+
+    if is_plain(values):
+        return values
+    return (
+        f"{number}: {', '.join(getattr(value, '__name__', None) or str(value) for value in values)}"
+    )

@@ -234,8 +234,8 @@ def has_a_huge_local_array(x):
 
 
 def has_too_much_shared_memory(x):
-    tile = nv.shared.array((256, 256), np.float32)  # here
-    tile[nv.local_id(0), len(x)] = x[0]
+    tile = nv.shared.array((256, 256), np.float32)
+    tile[nv.local_id(0), len(x)] = x[0]  # here
     nv.barrier()
     x[0] = tile[len(x), 0]
 

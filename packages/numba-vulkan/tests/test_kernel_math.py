@@ -137,5 +137,5 @@ def test_a_helper_for_the_cpu_takes_its_callers_options():
     helper = numba.njit(lambda a: math.sin(a))
     x = np.array([1.0])
     narrowed = elementwise(lambda a: helper(a), x, dtype=float, narrow_math=True)
-    assert narrowed[0] == np.float32(narrowed[0]) != math.sin(1)
+    assert narrowed[0] == float(np.float32(narrowed[0])) != math.sin(1)
     assert elementwise(lambda a: helper(a), x, dtype=float)[0] == pytest.approx(math.sin(1), 1e-15)

@@ -83,7 +83,10 @@ def test_small_devices_run_every_width(small_device):
         halves[i] += halves[i]
 
     n = np.arange(13)
-    arrays = [t(n) for t in (np.uint8, np.int16, np.bool_, np.int64)] + [n**2.0, np.float16(n)]
+    arrays = [n.astype(t) for t in (np.uint8, np.int16, np.bool_, np.int64)] + [
+        n**2.0,
+        np.float16(n),
+    ]
     (compiled,) = run(kernel, *arrays, threads=13, narrow=True).kernels.values()
     expected = [2 * n, 2 * n * n // 3, n % 3 == 0, -6 * n, n + 0.5, 2.0 * n]
     for actual, wanted in zip(arrays, expected, strict=True):

@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
+from numba.np import ufunc as _ufunc
+
 from numba_vulkan.autotune import autotune
 from numba_vulkan.dispatcher import VulkanDispatcher, jit
 from numba_vulkan.errors import UnsupportedError
@@ -65,6 +67,15 @@ __all__ = [
     "subgroup",
     *_DEFERRED,
 ]
+
+
+# These give numba.vectorize and numba.guvectorize the target "vulkan".
+_ufunc.Vectorize.target_registry.ondemand["vulkan"] = lambda: _builders().UFuncBuilder
+_ufunc.GUVectorize.target_registry.ondemand["vulkan"] = lambda: _builders().GUFuncBuilder
+
+
+def _builders() -> Any:
+    return importlib.import_module(f"{__name__}.ufuncs.builders")
 
 
 def __getattr__(name: str) -> Any:

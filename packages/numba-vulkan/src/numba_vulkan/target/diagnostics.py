@@ -32,15 +32,13 @@ def check_returns_none(name: str, result: Any) -> None:
 
 def from_compiler(dispatcher: Any, error: Any, definition: ir.Loc) -> UnsupportedError:
     """The error for a `nv_compiler.CompileError`."""
-    from numba_vulkan.target.entry import ENTRY
-
     cause, remedy = error.cause, dispatcher.remedy_for(error)
     if (symbol := error.symbol or "").startswith("NRT_"):
         cause, remedy = _ALLOCATION
     elif symbol.startswith(("numba_", "Py", "_Py")) and not symbol.startswith("numba_vulkan"):
         cause = f"this needs a part of Numba's runtime that exists only on the host ({symbol})."
         remedy = _SEE_LANGUAGE
-    stack = [at for at in error.stack if at.function != ENTRY and at.line] or [definition]
+    stack = places(error.stack) or [definition]
     return UnsupportedError(f"kernel '{dispatcher.__name__}': {cause}", remedy, stack)
 
 

@@ -47,8 +47,8 @@ def build_entry(
     parameter_types = [_parameter_type(context, spec, parameter) for parameter in parameters]
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), parameter_types), ENTRY)
     builder = KernelBuilder(function.append_basic_block("entry"), context.options)
-    lines = LineTable(function, ENTRY, start.filename, start.line)
-    builder.debug_metadata = lines.location(start.line)
+    # Callees keep their lines only if this has a table. Line 0 keeps it out of error messages.
+    builder.debug_metadata = LineTable(function, ENTRY, start.filename, start.line).location(0)
     with context.push_code_library(library):
         if prologue is not None:
             prologue(context, builder, symbols)

@@ -31,41 +31,23 @@ from nv_compiler import Features
 __all__ = ["features_of"]
 
 #: Raise this when the probes change, so that stored findings are passed over.
-_REVISION = 1
+_REVISION = 3
 _THREADS = 512
 #: Mesa's llvmpipe has left loops after 65,535 rounds. This many exceed that even if unrolled by 4.
 _ROUNDS = 300_000
 _FLOATS = {32: ("float", np.float32), 64: ("double", np.float64)}
 
+#: Each thread has a row, which holds these operands and is then given the results.
+_OPERANDS = "x", "y", "z", "a", "b", "c"
 #: A driver may treat a constant divisor, or a root in the divisor, in a way of its own.
-_ARITHMETIC = """
-declare {T} @nv.native.fma.f{W}({T}, {T}, {T})
-declare {T} @nv.native.div.f{W}({T}, {T})
-declare {T} @nv.native.sqrt.f{W}({T})
-
-define void @probe{W}(ptr %rows, i32 %i) {{
-  %at = getelementptr [6 x {T}], ptr %rows, i32 %i
-  %row = load [6 x {T}], ptr %at
-  %x = extractvalue [6 x {T}] %row, 0
-  %y = extractvalue [6 x {T}] %row, 1
-  %z = extractvalue [6 x {T}] %row, 2
-  %a = extractvalue [6 x {T}] %row, 3
-  %b = extractvalue [6 x {T}] %row, 4
-  %c = extractvalue [6 x {T}] %row, 5
-  %quotient = call {T} @nv.native.div.f{W}({T} %x, {T} %y)
-  %root = call {T} @nv.native.sqrt.f{W}({T} %z)
-  %seventh = call {T} @nv.native.div.f{W}({T} %x, {T} 7.0)
-  %inverse = call {T} @nv.native.div.f{W}({T} 1.0, {T} %root)
-  %fma = call {T} @nv.native.fma.f{W}({T} %a, {T} %b, {T} %c)
-  %r0 = insertvalue [6 x {T}] %row, {T} %quotient, 0
-  %r1 = insertvalue [6 x {T}] %r0, {T} %root, 1
-  %r2 = insertvalue [6 x {T}] %r1, {T} %seventh, 2
-  %r3 = insertvalue [6 x {T}] %r2, {T} %inverse, 3
-  %r4 = insertvalue [6 x {T}] %r3, {T} %fma, 4
-  store [6 x {T}] %r4, ptr %at
-  ret void
-}}
-"""
+_RESULTS = {
+    "quotient": ("nv.native.div", "%x", "%y"),
+    "root": ("nv.native.sqrt", "%z"),
+    "seventh": ("nv.native.div", "%x", "7.0"),
+    "inverse": ("nv.native.div", "1.0", "%root"),
+    "fma": ("nv.native.fma", "%a", "%b", "%c"),
+    **{name: (f"llvm.{name}", "%y") for name in ("floor", "ceil", "trunc", "rint")},
+}
 
 #: The first thread counts its way to a power of 3, in a loop whose length no compiler can foresee.
 _KERNEL = """
@@ -131,27 +113,51 @@ def _path(device: nv_runtime.Device, reported: Features) -> Path:
     return platformdirs.user_cache_path("numba-vulkan") / "devices" / digest
 
 
+def _arithmetic(width: int) -> str:
+    """The LLVM function that turns the operands in one row into results."""
+    type = _FLOATS[width][0]
+    declarations, loads, calls = set(), [], []
+    for column, (name, (function, *args)) in enumerate(_RESULTS.items()):
+        callee = f"{type} @{function}.f{width}"
+        declarations.add(f"declare {callee}({', '.join([type] * len(args))})")
+        loads.append(
+            f"%at{column} = getelementptr [{len(_RESULTS)} x {type}], ptr %rows, i32 %i, i32 {column}"
+        )
+        calls.append(f"%{name} = call {callee}({', '.join(f'{type} {arg}' for arg in args)})")
+        calls.append(f"store {type} %{name}, ptr %at{column}")
+    loads += [f"%{name} = load {type}, ptr %at{column}" for column, name in enumerate(_OPERANDS)]
+    head = f"define void @probe{width}(ptr %rows, i32 %i) {{"
+    return "\n".join([*sorted(declarations), head, *loads, *calls, "ret void", "}", ""])
+
+
 def _probe(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
     widths = [32, 64] if reported.float64 else [32]
-    text = _KERNEL.format(
-        calls="\n".join(f"call void @probe{w}(ptr %rows{w}, i32 %i)" for w in widths)
-    )
-    text += "".join(_ARITHMETIC.format(T=_FLOATS[w][0], W=w) for w in widths)
-    shader = nv_compiler.compile_llvm(text, "probe", reported)
-    operands = {w: _operands(_FLOATS[w][1], w in reported.preserve_subnormals) for w in widths}
-    arrays = [np.array([pow(3, _ROUNDS, 2**32)], np.uint32), *operands.values()]
-    state, *results = run_shader(device, shader, _THREADS, arrays)
-    found: dict[str, Any] = {"fused_multiply_add": [], "exact_division": []}
-    for width, result in zip(widths, results, strict=True):
-        x, y, z, a, b, c = operands[width].T
-        with np.errstate(all="ignore"):
-            expected = np.stack([x / y, np.sqrt(z), x / 7, 1 / np.sqrt(z)], axis=1)
-        if _identical(result[:, :4], expected):
-            found["exact_division"].append(width)
-        errors = [int(p) * int(q) + int(r) for p, q, r in zip(a, b, c, strict=True)]
-        if result[:, 4].tolist() == errors:
-            found["fused_multiply_add"].append(width)
-    return {**found, "caps_loops": int(state[0]) != _ROUNDS}
+    calls = "\n".join(f"call void @probe{w}(ptr %rows{w}, i32 %i)" for w in widths)
+    text = _KERNEL.format(calls=calls) + "".join(map(_arithmetic, widths))
+    trusting = dataclasses.replace(reported, rounds_doubles=True)
+    shader = nv_compiler.compile_llvm(text, "probe", trusting)
+    rows = [_rows(_FLOATS[w][1], w in reported.preserve_subnormals) for w in widths]
+    goal = np.array([pow(3, _ROUNDS, 2**32)], np.uint32)
+    rounds, *results = run_shader(device, shader, _THREADS, [goal, *rows])
+    right = dict(zip(widths, map(_right_results, rows, results), strict=True))
+    divisions = {"quotient", "root", "seventh", "inverse"}
+    return {
+        "fused_multiply_add": [w for w in widths if "fma" in right[w]],
+        "exact_division": [w for w in widths if divisions <= right[w]],
+        # Mesa 22's llvmpipe rounds 1.5 to 1, and leaves doubles above 2**24 as they are.
+        "rounds_doubles": {"floor", "ceil", "trunc", "rint"} <= right.get(64, set()),
+        "caps_loops": int(rounds[0]) != _ROUNDS,
+    }
+
+
+def _right_results(rows: np.ndarray, results: np.ndarray) -> set[str]:
+    x, y, z, a, b, c = rows.T[: len(_OPERANDS)]
+    fma = [float(int(p) * int(q) + int(r)) for p, q, r in zip(a, b, c, strict=True)]
+    with np.errstate(all="ignore"):
+        divisions = x / y, np.sqrt(z), x / 7, 1 / np.sqrt(z)
+    expected = *divisions, np.array(fma), np.floor(y), np.ceil(y), np.trunc(y), np.rint(y)
+    columns = zip(_RESULTS, results.T, expected, strict=True)
+    return {name for name, found, wanted in columns if _identical(found, wanted)}
 
 
 def _identical(found: np.ndarray, expected: np.ndarray) -> bool:
@@ -159,7 +165,7 @@ def _identical(found: np.ndarray, expected: np.ndarray) -> bool:
     return bool(np.all(same | np.isnan(found) & np.isnan(expected)))
 
 
-def _operands(dtype: type[np.floating], subnormals: bool) -> np.ndarray:
+def _rows(dtype: type[np.floating], subnormals: bool) -> np.ndarray:
     """Rows of dividend, divisor and radicand, then a, b and -(a * b) as rounded."""
     info, rng = np.finfo(dtype), random.Random(0)
     bits, reach = info.nmant + 1, info.maxexp // 4 - 2
@@ -168,14 +174,16 @@ def _operands(dtype: type[np.floating], subnormals: bool) -> np.ndarray:
         return n * 4.0 ** (rng.randint(-reach, reach) - bits // 2)
 
     hard = islice(zip(hard_quotients(bits, rng), hard_roots(bits), strict=False), _THREADS)
-    rows = [(moved(x), moved(y), moved(z), x, y, 0) for (x, y), z in hard]
-    operands = np.array(rows, dtype)
+    rows = [(moved(x), moved(y), moved(z), x, y) for (x, y), z in hard]
+    operands = np.zeros((_THREADS, len(_RESULTS)), dtype)
+    operands[:, :5] = rows
     operands[:, 5] = -(operands[:, 3] * operands[:, 4])
     big, small = info.max, info.tiny * 9
     edges = [(big, big / 3), (big / 3, big), (small, small * 3), (small * 5, small), (big, 0.5)]
     edges += [(0, 0), (-0.0, 3), (3, -0.0), (np.inf, np.inf), (-3, np.inf), (np.nan, 1)]
     if subnormals:
         edges += [(small / 1000, 3), (small, 1000), (small, small / 1000)]
+    edges += [(1, -(2.0**power) - 0.5) for power in range(0, bits, 4)]
     operands[: len(edges), :3] = [(x, y, x) for x, y in edges]
     return operands
 

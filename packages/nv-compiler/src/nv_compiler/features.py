@@ -53,6 +53,8 @@ class Features:
     fused_multiply_add: frozenset[int] = frozenset()
     #: Division and square root are correctly rounded.
     exact_division: frozenset[int] = frozenset()
+    #: ``Floor``, ``Ceil``, ``Trunc`` and ``RoundEven`` are right for large doubles.
+    rounds_doubles: bool = False
     #: The driver ends long loops early, so that each loop must check how it ended.
     caps_loops: bool = False
     #: The device is a processor with a few wide cores, which gains nothing from merged threads.

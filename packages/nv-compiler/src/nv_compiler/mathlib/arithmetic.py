@@ -1,4 +1,4 @@
-"""The operations whose results are fixed to the bit: fma, extrema, rounding, integer powers."""
+"""The operations whose results are fixed to the bit: fma, extrema, integer powers."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from math import inf
 from nv_compiler.ir.nodes import Const
 from nv_compiler.mathlib.division import divide, unit_unless_special
 from nv_compiler.mathlib.encoding import (
-    copysign,
     flip_sign,
     is_nan,
     is_negative,
@@ -39,11 +38,6 @@ def maximum(x: Term, y: Term) -> Term:
 
 def fdim(x: Term, y: Term) -> Term:
     return where(x <= y, 0.0, x - y)
-
-
-def round_half_away(x: Term) -> Term:
-    whole = x.apply("ftrunc")
-    return copysign(abs(whole) + where(abs(x - whole) >= 0.5, 1.0, 0.0, x.type), x)
 
 
 def powi(x: Term, n: Term) -> Term:

@@ -7,8 +7,8 @@ from functools import partial
 
 from nv_compiler.features import Features
 from nv_compiler.ir.builder import Builder
-from nv_compiler.ir.nodes import Value
-from nv_compiler.ir.types import F32, Type
+from nv_compiler.ir.nodes import Instr, Value
+from nv_compiler.ir.types import F32, F64, Type
 from nv_compiler.mathlib import (
     arithmetic,
     conversions,
@@ -17,6 +17,7 @@ from nv_compiler.mathlib import (
     exponential,
     logarithm,
     power,
+    rounding,
     special,
     trigonometry,
 )
@@ -37,7 +38,7 @@ _BY_MODULE = {
 }
 _ROUTINES: dict[str, Callable[..., Term]] = {
     "div": division.divide,
-    "round": arithmetic.round_half_away,
+    "round": rounding.round_half_away,
     **{name: getattr(home, name) for home, names in _BY_MODULE.items() for name in names.split()},
 }
 NAMES = frozenset(_ROUTINES)
@@ -65,3 +66,10 @@ def expand(
 ) -> Value:
     """Append the code of one function, which may branch and call, and give its result."""
     return routine(name, result, features, fast)(*terms(b, args, features)).value
+
+
+def round_double(b: Builder, instr: Instr, args: list[Value], features: Features) -> Value | None:
+    """A rule that stands in for the device's rounding of float64, if `instr` is that."""
+    if instr.op not in rounding.BY_ADDITION or instr.type is not F64:
+        return None
+    return rounding.BY_ADDITION[instr.op](*terms(b, args, features)).value

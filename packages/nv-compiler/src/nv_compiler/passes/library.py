@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from nv_compiler import mathlib
 from nv_compiler.features import Features
@@ -22,18 +22,25 @@ def legalise(function: Function, features: Features) -> None:
     def expand(b: Builder, instr: Instr, args: list[Value]) -> Value | None:
         if instr.op != "math":
             return None
-        fast = ("arcp" if instr.attr == "div" else "afn") in instr.flags
-        return mathlib.expand(b, instr.attr, args, instr.type, features, fast)
+        return mathlib.expand(b, instr.attr, args, instr.type, features, _is_fast(instr))
 
     if contains(function, {"math"}):
+        if not features.is_cpu:
+            mathlib.speculate(function, features, _is_fast)
         rewrite(function, expand)
     promote_integers(function)
     lower_divisions(function, features)
     split_integers(function, features)
+    if not features.rounds_doubles and contains(function, {"floor", "ceil", "ftrunc", "rint"}):
+        rewrite(function, partial(mathlib.round_double, features=features))
     clean_up(function)
     for instr in function:
         if instr.op == "call":
             instr.attr = _prepared(instr.attr, features)
+
+
+def _is_fast(instr: Instr) -> bool:
+    return ("arcp" if instr.attr == "div" else "afn") in instr.flags
 
 
 @lru_cache(maxsize=512)

@@ -1,0 +1,112 @@
+"""Runs functions of the math library on a device, through the real compiler."""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+import nv_compiler
+import nv_runtime
+from numba_vulkan.probing import features_of, run_shader
+
+_TYPES = {
+    "float16": "half",
+    "float32": "float",
+    "float64": "double",
+    "int32": "i32",
+    "uint64": "i64",
+}
+_NONE = frozenset()
+
+#: Changes to the device's features that take the library down its other paths.
+VARIANTS = {
+    "as-probed": {},
+    "inexact": {"exact_division": _NONE},
+    "plain": {
+        "exact_division": _NONE,
+        "fused_multiply_add": _NONE,
+        "rounds_doubles": False,
+        "int64": False,
+        "float16": False,
+    },
+}
+
+
+@functools.cache
+def device():
+    return nv_runtime.open_device()
+
+
+def features(variant="as-probed"):
+    return dataclasses.replace(features_of(device()), **VARIANTS[variant])
+
+
+@functools.cache
+def _compiled(operation, declaration, dtypes, features, narrow):
+    *sources, result = (_TYPES[dtype.name] for dtype in dtypes)
+    loads = "\n".join(
+        f"%at{k} = getelementptr {type}, ptr %in{k}, i32 %i\n%x{k} = load {type}, ptr %at{k}"
+        for k, type in enumerate(sources)
+    )
+    text = f"""
+        declare i32 @nv.local_id.x()
+        declare i32 @nv.group_id.x()
+        {declaration}
+        define void @kernel({"".join(f"ptr %in{k}, " for k in range(len(sources)))} ptr %out) {{
+          %group = call i32 @nv.group_id.x()
+          %lane = call i32 @nv.local_id.x()
+          %first = mul i32 %group, 64
+          %i = add i32 %first, %lane
+          {loads}
+          %y = {operation}
+          %at = getelementptr {result}, ptr %out, i32 %i
+          store {result} %y, ptr %at
+          ret void
+        }}"""
+    options = nv_compiler.Options(narrow_floats=narrow)
+    return nv_compiler.compile_llvm(text, "kernel", features, options)
+
+
+def _run(operation, declaration, arrays, dtype, variant, narrow=False):
+    dtypes, count = (*(x.dtype for x in arrays), dtype), len(arrays[0])
+    shader = _compiled(operation, declaration, dtypes, features(variant), narrow)
+    threads = -(-count // 64) * 64
+    padded = [np.resize(x, threads) for x in arrays] + [np.zeros(threads, dtype)]
+    return run_shader(device(), shader, threads, padded)[-1][:count]
+
+
+def evaluate(name, *arrays, result=None, variant="as-probed", flags=""):
+    """One function of the library on each element of `arrays`, at most four million."""
+    dtype = np.dtype(result or arrays[0].dtype)
+    callee = f"{_TYPES[dtype.name]} @nv.math.{name}.f{8 * arrays[0].itemsize}"
+    args = ", ".join(f"{_TYPES[x.dtype.name]} %x{k}" for k, x in enumerate(arrays))
+    return _run(
+        f"call {flags} {callee}({args})", f"declare {callee}({args})", arrays, dtype, variant
+    )
+
+
+def convert(instruction, x, result, narrow=False):
+    """One of LLVM's conversions, for a device without the types that would make it easy."""
+    operation = f"{instruction} {_TYPES[x.dtype.name]} %x0 to {_TYPES[np.dtype(result).name]}"
+    return _run(operation, "", [x], np.dtype(result), "plain", narrow)
+
+
+@functools.cache
+def flushes(dtype):
+    """Whether the device's own arithmetic takes subnormal numbers for zero."""
+    tiny = np.full(1, np.finfo(dtype).tiny, dtype)
+    return bool(evaluate("fdim", tiny * dtype(1.5), tiny)[0] == 0)
+
+
+def differences(found, expected):
+    """Where two arrays do not have the same bits, with any NaN as good as another."""
+    same = (found == expected) & (np.signbit(found) == np.signbit(expected))
+    return np.flatnonzero(~(same | np.isnan(found) & np.isnan(expected)))
+
+
+def assert_identical(found, expected, *operands):
+    wrong = differences(found, expected)
+    shown = [
+        ([x[i].item() for x in operands], found[i].item(), expected[i].item()) for i in wrong[:8]
+    ]
+    assert not shown, f"{len(wrong)} of {len(found)} differ (operands, found, expected): {shown}"

@@ -1,0 +1,88 @@
+"""The probes' findings agree with what the device does, and are remembered."""
+
+import itertools
+import math
+import random
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import nv_runtime
+from numba_vulkan import probing
+
+
+@pytest.fixture
+def probes(tmp_path, monkeypatch):
+    """Gives the findings a folder of their own, and counts the probes that run."""
+    monkeypatch.setattr(probing.platformdirs, "user_cache_path", lambda name: tmp_path)
+    monkeypatch.delenv("NUMBA_VULKAN_CACHE", raising=False)
+    runs, run_shader = [], probing.run_shader
+    monkeypatch.setattr(probing, "run_shader", lambda *args: runs.append(1) or run_shader(*args))
+    return runs
+
+
+def features_of_new_device(**mask):
+    with nv_runtime.open_device(mask=mask) as device:
+        return probing.features_of(device)
+
+
+def test_a_second_device_reads_the_findings_from_disk(probes):
+    assert features_of_new_device() == features_of_new_device()
+    assert len(probes) == 1
+
+
+def test_damaged_findings_are_probed_again(probes, tmp_path):
+    first = features_of_new_device()
+    (file,) = (tmp_path / "devices").iterdir()
+    file.write_bytes(file.read_bytes()[:-1])
+    assert features_of_new_device() == first
+    assert len(probes) == 2
+
+
+def test_nothing_is_stored_with_the_cache_off(probes, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_VULKAN_CACHE", "0")
+    features_of_new_device()
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_device_without_float64_has_findings_of_its_own(probes):
+    features_of_new_device()
+    found = features_of_new_device(float64=False, int64=False)
+    assert 64 not in found.exact_division | found.fused_multiply_add
+
+
+def test_only_old_llvmpipe_caps_loops_and_misrounds_doubles(probes):
+    info = nv_runtime.find_device()
+    old = "llvmpipe" in info.name and "Mesa 22." in info.driver
+    found = features_of_new_device()
+    if not old and "llvmpipe" in info.name and "Mesa 26." not in info.driver:
+        pytest.skip("nothing is known of this release of llvmpipe")
+    assert found.caps_loops == old
+    assert found.rounds_doubles or old or not found.float64
+
+
+def test_one_wrong_bit_is_not_exact(probes, monkeypatch):
+    run_shader = probing.run_shader
+
+    def with_errors(*args):
+        state, singles, *others = run_shader(*args)
+        singles[300, [0, 4]] = np.nextafter(singles[300, [0, 4]], np.float32(np.inf))
+        return [state, singles, *others]
+
+    monkeypatch.setattr(probing, "run_shader", with_errors)
+    found = features_of_new_device()
+    assert 32 not in found.exact_division | found.fused_multiply_add
+
+
+@pytest.mark.parametrize("bits", [24, 53])
+def test_hard_cases_lie_next_to_midpoints(bits):
+    def miss(x):
+        """The distance from `x` to a midpoint between floats, in ulp."""
+        x *= Fraction(2) ** (bits - int(x * 2**bits).bit_length() + bits)
+        return abs(x % 1 - Fraction(1, 2))
+
+    for x, y in itertools.islice(probing.hard_quotients(bits, random.Random(0)), 50):
+        assert x.bit_length() <= bits and miss(Fraction(x, y)) < 2.0 ** (3 - bits)
+    for x in itertools.islice(probing.hard_roots(bits), 50):
+        assert miss(Fraction(math.isqrt(x << 400), 2**200)) < 2.0 ** (8 - bits)

@@ -45,7 +45,7 @@ class Recording:
             raise RuntimeError(
                 f"this recording is {self._state}: its 'with' block must end, with no error, first."
             )
-        on = stream_on(self.device, stream)
+        on = self.device.default_stream if stream is None else stream_on(self.device, stream)
         if tracing.detours or self._prints:
             with tracing.traced("replay", on), self.device._reports.lock:
                 on.raw.replay(self._raw)

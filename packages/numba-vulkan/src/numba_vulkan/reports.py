@@ -96,6 +96,9 @@ _expected: set[Reports] = set()
 
 @atexit.register
 def _deliver_at_exit() -> None:
+    # Ctrl-C is how a user gives up on a kernel that does not end.
+    if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        return
     for reports in list(_expected):
         try:
             reports.deliver_last()

@@ -133,17 +133,20 @@ class DeviceArray(NDArrayOperatorsMixin):
     def _numba_type_(self) -> types.Type:
         return self._kind.type
 
+    @functools.cached_property
     def _span(self) -> tuple[object, int, int]:
         """An address space, and where in it the array's bytes start and end."""
         storage, (low, high) = self._storage, layout.reach(self)
+        if low == high:
+            return None, 0, 0
         shared = storage.shared
         space, origin = (shared.space, shared.origin) if shared and shared.space else (storage, 0)
         return space, origin + self._offset + low, origin + self._offset + high
 
     def overlaps(self, other: DeviceArray) -> bool:
         """Whether the two may share memory, going by their bounds."""
-        (space, low, high), (its_space, its_low, its_high) = self._span(), other._span()
-        return space is its_space and max(low, its_low) < min(high, its_high)
+        (space, low, high), (its_space, its_low, its_high) = self._span, other._span
+        return space == its_space and low < its_high and its_low < high
 
     def __len__(self) -> int:
         if not self.shape:

@@ -18,15 +18,6 @@ from numba_vulkan.arrays.transfers import pinned_ranges
 from numba_vulkan.runtime import Device, get_device, stream_on
 
 
-class _HostMemory(Sharing):
-    """The same host memory can be given to a device twice, under two device addresses."""
-
-    space = "host"
-
-    def __init__(self, origin: int) -> None:
-        self.origin = origin
-
-
 class MappedArray(np.ndarray):
     """A NumPy array that kernels read and write in place. Synchronize before looking at it."""
 
@@ -78,7 +69,7 @@ def _allocate(cls: type, device: Device, *description: Any) -> tuple[Any, Storag
     assert memory is not None
     weakref.finalize(memory, pinned_ranges.pop, _note_pinned(memory))
     storage = Storage(device, buffer)
-    storage.shared = _HostMemory(memory.ctypes.data)
+    storage.shared = Sharing("host", memory.ctypes.data)
     return cls(shape, dtype, memory, 0, strides), storage
 
 
@@ -94,7 +85,7 @@ def mapping(array: np.ndarray, stream: Any = 0) -> Iterator[DeviceArray]:
     device = stream_on(None, stream).device
     axes = layout.packing_axes(array)
     storage = Storage(device, device.raw.pin(array if axes is None else array.transpose(axes)))
-    storage.shared = _HostMemory(array.ctypes.data)
+    storage.shared = Sharing("host", array.ctypes.data)
     key = _note_pinned(array)
     try:
         yield DeviceArray(array.shape, array.strides, array.dtype, stream, Pointer(storage, 0))

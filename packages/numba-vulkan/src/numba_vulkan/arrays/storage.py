@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -38,9 +38,9 @@ class Storage:
 class Sharing:
     """How work on a buffer is ordered with another library's."""
 
-    #: Names the space that `origin` is an address in. Buffers of one space may overlap.
-    space: object = None
-    origin = 0
+    def __init__(self, space: Literal["host", "cuda"] | None = None, origin: int = 0) -> None:
+        #: Where the memory has the address `origin`. Buffers of one space may overlap.
+        self.space, self.origin = space, origin
 
     @contextlib.contextmanager
     def turn(self, stream: Stream) -> Iterator[None]:

@@ -46,6 +46,8 @@ def as_array(value: Any, *, writable: bool = False, dtype: Any = None) -> Any:
         return value
     if type(value) is np.ndarray:
         array = value
+    elif isinstance(value, bytes) and dtype is not None and dtype.kind == "S":
+        array = None
     else:
         from numba_vulkan.interop import view_of
 
@@ -85,7 +87,13 @@ def assign(target: DeviceArray, value: Any, stream: Stream, borrow: bool = False
     stored = target[layout.without_repeats(target)] if 0 in target.strides else target
     if host.size == 1 and _fill(stored, host.tobytes(), stream):
         return
-    if host.shape == stored.shape:
+    if host.size == 1 and is_recording():
+        # A number is part of the recording, as a launch's scalar argument is.
+        staged = target._like(shape=())
+        stream.raw.upload(staged._storage.buffer, host.tobytes())
+        stream.raw.synchronize()
+        assign(target, staged, stream)
+    elif host.shape == stored.shape:
         upload(stored, host, stream, borrow)
     else:
         staged = target._like(shape=host.shape)

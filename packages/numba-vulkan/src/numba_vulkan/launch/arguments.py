@@ -13,7 +13,7 @@ from numba_vulkan.arrays import DeviceArray
 from numba_vulkan.parameters import element_type
 
 Path = tuple[int, ...]
-Aliases = tuple[tuple[int, int], ...]
+Pairs = tuple[tuple[int, int], ...]
 
 _NUMBERS = {bool: types.boolean, float: types.float64, complex: types.complex128}
 
@@ -77,18 +77,22 @@ def kind(value: Any) -> Any:
     return type(value), typeof(value)
 
 
-def aliases(args: Sequence[Any]) -> Aliases:
-    """``(index, earlier)`` for the arguments that may share memory, even within one tuple."""
-    spaces: dict[object, list[tuple[int, DeviceArray]]] = {}
-    found: dict[int, int] = {}
-    for path, value in leaves(args):
-        if isinstance(value, DeviceArray):
-            storage = value._storage
-            peers = spaces.setdefault((storage.shared and storage.shared.space) or storage, [])
-            for earlier, peer in peers:
-                if value.overlaps(peer):
-                    found.setdefault(path[0], earlier)
-                    found.setdefault(earlier, earlier)
-            peers.append((path[0], value))
-    named = set(found.values()) & {b for a, b in found.items() if a != b}
-    return tuple(sorted((a, b) for a, b in found.items() if a != b or a not in named))
+def device_arrays(args: Sequence[Any]) -> dict[Path, DeviceArray]:
+    return {path: value for path, value in leaves(args) if isinstance(value, DeviceArray)}
+
+
+def overlapping(*arrays: DeviceArray) -> Pairs:
+    """``(index, earlier)`` for each two arrays that may share memory."""
+    pairs, seen = [], []
+    for index, array in enumerate(arrays):
+        space, low, high = array._span
+        for earlier, its_space, its_low, its_high in seen:
+            if space == its_space and low < its_high and its_low < high:
+                pairs.append((index, earlier))
+        seen.append((index, space, low, high))
+    return tuple(pairs)
+
+
+def aliases(paths: Sequence[Path], pairs: Pairs) -> Pairs:
+    """The same by argument. Arrays that overlap within one tuple give ``(index, index)``."""
+    return tuple(sorted({(paths[index][0], paths[earlier][0]) for index, earlier in pairs}))

@@ -6,8 +6,7 @@ import itertools
 import math
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import nv_runtime
 from numba_vulkan.arrays.kinds import INDEX_LIMIT
@@ -39,8 +38,7 @@ def triple(counts: tuple[int, ...]) -> Triple:
     return x, y, z
 
 
-@dataclass(frozen=True, kw_only=True)
-class Shaping:
+class Shaping(NamedTuple):
     """What a grid decides of a kernel's compilation. Most grids of one workgroup size agree."""
 
     local_size: Triple

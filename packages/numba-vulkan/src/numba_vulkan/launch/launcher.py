@@ -8,7 +8,8 @@ import operator
 import threading
 from typing import Any
 
-from numba_vulkan.arrays import DeviceArray, transfers
+from numba_vulkan.arrays import transfers
+from numba_vulkan.arrays.kinds import kind_of
 from numba_vulkan.dispatcher import DEFAULT_LOCAL_SIZES
 from numba_vulkan.launch import arguments, grid
 from numba_vulkan.launch.advice import Advice
@@ -29,7 +30,7 @@ class LaunchCache:
 
     def __init__(self) -> None:
         self.launchers: dict[Any, Launcher] = {}
-        self.variants: dict[Any, Variant] = {}
+        self.variants: dict[tuple[Device, grid.Shaping], dict[Any, Variant]] = {}
         self.advice = Advice()
         self._lock = threading.Lock()
 
@@ -41,15 +42,19 @@ class LaunchCache:
         return launcher
 
     def variant(self, dispatcher: Any, device: Device, shaping: grid.Shaping, args: Any) -> Variant:
-        shared = arguments.aliases(args)
-        key = device, shaping, tuple(map(arguments.kind, args)), shared
-        if (found := self.variants.get(key)) is not None:
+        pairs = arguments.overlapping(*arguments.device_arrays(args).values())
+        key = tuple(map(arguments.kind, args)), pairs
+        if (found := self.variants.get((device, shaping), {}).get(key)) is not None:
             return found
-        found = Variant(dispatcher, device, shaping, args, shared)
+        found = Variant(dispatcher, device, shaping, args)
         self.advice.on_kernel(dispatcher, found.program.kernel, device, args)
+        # The tables are replaced and never changed, so that readers need no lock.
         with self._lock:
-            self.variants = {k: v for k, v in self.variants.items() if not k[0].closed}
-            return self.variants.setdefault(key, found)
+            kept = {site: table for site, table in self.variants.items() if not site[0].closed}
+            self.variants = kept | {
+                (device, shaping): {key: found, **kept.get((device, shaping), {})}
+            }
+        return found
 
 
 def configure(dispatcher: Any, configuration: Any) -> Launcher:
@@ -146,31 +151,61 @@ class Launcher:
             self._device = get_device(self._which)
         stream = stream_on(self._device, self.stream)
         shaping = self._shaping_on(stream.device)
-        extensions, afterwards = getattr(dispatcher, "extensions", ()), []
-        folds = _has_special_parameters(dispatcher)
-        if kwargs or folds or len(args) != dispatcher.py_func.__code__.co_argcount:
+        code = dispatcher.py_func.__code__
+        # With these, what is passed differs from the parameters even where the counts agree.
+        special = code.co_flags & inspect.CO_VARARGS or code.co_kwonlyargcount
+        if kwargs or special or len(args) != code.co_argcount:
             args = dispatcher.fold_arguments(args, kwargs)
-        if extensions:
-            args = tuple(_prepared(arg, extensions, stream, afterwards) for arg in args)
 
-        staging = Staging(dispatcher, args, stream)
-        variant = self._variant(staging, stream.device, shaping)
+        afterwards: list[Any] = []
+        if extensions := getattr(dispatcher, "extensions", ()):
+            args = tuple(_prepared(arg, extensions, stream, afterwards) for arg in args)
+        elif not detours:
+            for variant in dispatcher._launches.variants.get((stream.device, shaping), {}).values():
+                if variant.plain and variant.accepts(args):
+                    self._launch_plain(variant, args, stream, remember=not special)
+                    return
+        self._launch_staged(Staging(dispatcher, args, stream), shaping, stream)
+        for retrieve in afterwards:
+            retrieve()
+
+    def _launch_plain(self, variant: Variant, args: Any, stream: Stream, remember: bool) -> None:
+        program, launch = variant.program, stream.raw.launch
+        workgroups = program.kernel.shader.workgroups(self.groups)
+        launch(
+            program.pipeline, workgroups, variant.pack(args, self.groups, ORIGIN, program.status)
+        )
+        if remember:
+            self._ready = (
+                stream.device, variant.accepts, variant.pack, launch, program.pipeline, workgroups,
+                program.status,
+            )  # fmt: skip
+
+    def _launch_staged(self, staging: Staging, shaping: grid.Shaping, stream: Stream) -> None:
+        dispatcher, device = self.dispatcher, stream.device
+        if not dispatcher._can_compile:
+            _match_declared(dispatcher, staging)
+        variant = dispatcher._launches.variant(dispatcher, device, shaping, staging.args)
         variant.check_ranges(dispatcher, staging.args)
         if 0 in self.groups:
             return
         if staging.hosts:
             dispatcher._launches.advice.on_host_arrays(dispatcher, staging.hosts)
-        self._run(variant, staging, stream)
-        for retrieve in afterwards:
-            retrieve()
-
-        if variant.plain and staging.args is args and not (folds or extensions):
-            program = variant.program
-            workgroups = program.kernel.shader.workgroups(self.groups)
-            self._ready = (
-                stream.device, variant.accepts, variant.pack, stream.raw.launch, program.pipeline,
-                workgroups, program.status,
-            )  # fmt: skip
+        waits = variant.waits or (bool(staging.hosts) and not self.stream)
+        waits = waits and current.recording is None
+        # A launch that waits has a status block to itself, so that the error it raises is its own.
+        status = variant.program.status
+        own = Mailbox(device.raw) if waits and status else None
+        staging.bring(variant.written)
+        self._dispatch(variant, staging.args, stream, own.address if own else status)
+        staging.send_back(variant.written, waits)
+        if not waits:
+            return
+        try:
+            stream.synchronize()
+        finally:
+            if own and (error := own.take_error(asynchronous=False)):
+                raise error
 
     def _shaping_on(self, device: Device) -> grid.Shaping:
         known, shaping = self._shaping
@@ -182,36 +217,10 @@ class Launcher:
             self._shaping = device, shaping
         return shaping
 
-    def _variant(self, staging: Staging, device: Device, shaping: grid.Shaping) -> Variant:
-        if not self.dispatcher._can_compile:
-            try:
-                self.dispatcher.launch_types(tuple(map(arguments.typeof, staging.args)))
-            except TypeError:
-                if not staging.retype_as_writable():
-                    raise
-        return self.dispatcher._launches.variant(self.dispatcher, device, shaping, staging.args)
-
-    def _run(self, variant: Variant, staging: Staging, stream: Stream) -> None:
-        program, device = variant.program, stream.device
-        recording = current.recording is not None
-        waits = not recording and (variant.waits or (bool(staging.hosts) and not self.stream))
-        # A launch that waits has a status block to itself, so that the error it raises is its own.
-        status = Mailbox(device.raw) if waits and program.status else None
-        staging.bring(variant.written)
-        self._dispatch(variant, staging.args, stream, status.address if status else program.status)
-        staging.send_back(variant.written, waits)
-        if not waits:
-            return
-        try:
-            stream.synchronize()
-        finally:
-            if status and (error := status.take_error(asynchronous=False)):
-                raise error
-
     def _dispatch(self, variant: Variant, args: Any, stream: Stream, status: int) -> None:
         program, device = variant.program, stream.device
         commands = commands_of(stream, program, args)
-        arrays = [v for _, v in arguments.leaves(args) if isinstance(v, DeviceArray)]
+        arrays = arguments.device_arrays(args).values()
         with contextlib.ExitStack() as held:
             for array in (*arrays, *program.arrays.values()):
                 if array._storage.shared:
@@ -240,9 +249,14 @@ class Launcher:
 supervising = threading.RLock()
 
 
-def _has_special_parameters(dispatcher: Any) -> bool:
-    code = dispatcher.py_func.__code__
-    return bool(code.co_flags & inspect.CO_VARARGS or code.co_kwonlyargcount)
+def _match_declared(dispatcher: Any, staging: Staging) -> None:
+    """Signatures seldom say read-only. Such an array still matches, if the kernel only reads it."""
+    if readonly := staging.readonly():
+        try:
+            dispatcher.launch_types(tuple(map(arguments.typeof, staging.args)))
+        except TypeError:
+            for visitor in readonly:
+                visitor.copy._kind = kind_of(visitor.copy, record=visitor.record)
 
 
 def _prepared(value: Any, extensions: Any, stream: Stream, afterwards: list[Any]) -> Any:

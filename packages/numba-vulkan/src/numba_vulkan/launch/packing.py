@@ -5,7 +5,7 @@ Straight-line code takes a fifth of the time of a walk over the arguments. For `
     def accepts(args):
         a0, a1, a2, = args
         return (type(a0) is float32 and a1._kind is kind and a1._storage.shared is None and ...
-                and (len({a1._storage, a2._storage}) == 2 or not aliases(args)))
+                and (len({a1._storage, a2._storage}) == 2 or overlapping(a1, a2) == ()))
 
     def pack(args, groups, first, status):
         a0, a1, a2, = args
@@ -25,7 +25,7 @@ from numba.np.numpy_support import as_dtype
 
 from numba_vulkan.arrays import DeviceArray
 from numba_vulkan.compiler import CompiledKernel
-from numba_vulkan.launch.arguments import Aliases, Path, aliases, at, leaves
+from numba_vulkan.launch.arguments import Path, at, device_arrays, overlapping
 from numba_vulkan.parameters import Parameter, is_constant
 from nv_compiler import Field
 
@@ -67,19 +67,18 @@ def narrowed_range(argtype: types.Type, kernel: CompiledKernel) -> range | None:
     return range(-(2**31), 2**31) if argtype.signed else range(2**32)
 
 
-def acceptor(
-    kernel: CompiledKernel, args: Sequence[Any], shared: Aliases
-) -> Callable[[Sequence[Any]], bool]:
+def acceptor(kernel: CompiledKernel, args: Sequence[Any]) -> Callable[[Sequence[Any]], bool]:
     """A test of whether arguments are of the same kind as `args`, and need no other handling."""
-    source = _Source(len(args))
+    source, arrays = _Source(len(args)), device_arrays(args)
     tests = [t for i, arg in enumerate(args) for t in _tests(source, kernel, (i,), arg)]
     tests += [f"{source.name(a._storage)}.shared is None" for a in kernel.captured.values()]
-    storages = [f"{_spelt(p)}._storage" for p, v in leaves(args) if isinstance(v, DeviceArray)]
-    same = f"{source.name(aliases)}(args) == {shared}"
-    if shared:
+    pairs = overlapping(*arrays.values())
+    same = f"{source.name(overlapping)}({', '.join(map(_spelt, arrays))}) == {pairs}"
+    if pairs:
         tests.append(same)
-    elif len(storages) > 1:
-        tests.append(f"(len({{{', '.join(storages)}}}) == {len(storages)} or {same})")
+    elif len(arrays) > 1:
+        storages = ", ".join(f"{_spelt(path)}._storage" for path in arrays)
+        tests.append(f"(len({{{storages}}}) == {len(arrays)} or {same})")
     return source.define(
         "def accepts(args):\n"
         "    try:\n"

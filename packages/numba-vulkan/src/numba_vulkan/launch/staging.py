@@ -74,8 +74,10 @@ class Cluster:
         self.storage = Storage.allocate(stream.device, padding + self.end - self.start)
         self.origin = self.start - padding
         for visitor in self.visitors:
-            start = Pointer(self.storage, visitor.address - self.origin)
-            visitor.place(visitor.array.strides, stream, start)
+            visitor.place(visitor.array.strides, stream, self.copy_of(visitor.address))
+
+    def copy_of(self, address: int) -> Pointer:
+        return Pointer(self.storage, address - self.origin)
 
 
 class HostCluster(Cluster):
@@ -100,7 +102,7 @@ class HostCluster(Cluster):
             transfers.assign(first.copy, first.array, stream)
             return
         span = _bytes_at(self.start, self.end - self.start)
-        start = Pointer(self.storage, self.start - self.origin)
+        start = self.copy_of(self.start)
         transfers.upload(DeviceArray(span.shape, (1,), np.uint8, 0, start), span, stream)
 
     def send_back(self, visitors: list[Visitor], stream: Stream, wait: bool) -> None:
@@ -123,13 +125,13 @@ class ForeignCluster(Cluster):
     def bring(self, stream: Stream) -> None:
         from numba_vulkan.interop.importing import pull
 
-        pull(self.storage, self.start - self.origin, self.start, self.end - self.start, stream)
+        pull(self.copy_of(self.start), self.start, self.end - self.start, stream)
 
     def send_back(self, visitors: list[Visitor], stream: Stream, wait: bool) -> None:
         from numba_vulkan.interop.importing import push
 
         for start, end in {_bounds(visitor) for visitor in visitors}:
-            push(self.storage, start - self.origin, start, end - start, stream)
+            push(self.copy_of(start), start, end - start, stream)
 
 
 class _Bytes:
@@ -206,16 +208,12 @@ class Staging:
             self._foreign.append(Visitor(path, array, array.address, record, readonly, **ways))
         return array
 
-    def retype_as_writable(self) -> bool:
-        """For declared signatures, which seldom say read-only. Tells whether any argument was."""
-        found = [visitor for visitor in self.hosts + self._foreign if visitor.readonly]
-        for visitor in found:
-            visitor.copy._kind = kind_of(visitor.copy, record=visitor.record)
-        return bool(found)
+    def readonly(self) -> list[Visitor]:
+        return [visitor for visitor in self.hosts + self._foreign if visitor.readonly]
 
     def bring(self, written: Collection[Path]) -> None:
-        for visitor in self.hosts + self._foreign:
-            if visitor.readonly and visitor.copy_out and visitor.path in written:
+        for visitor in self.readonly():
+            if visitor.copy_out and visitor.path in written:
                 name = arguments.label(self._dispatcher, visitor.path)
                 raise ValueError(f"{name} is read-only, and the kernel writes to it. Pass a copy.")
         for cluster in self._clusters:

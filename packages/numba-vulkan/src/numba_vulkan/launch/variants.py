@@ -13,7 +13,6 @@ from numba_vulkan.arrays import DeviceArray
 from numba_vulkan.caching.files import read_checked, write_checked
 from numba_vulkan.compiler import CompiledKernel, Specialization
 from numba_vulkan.launch import arguments, packing
-from numba_vulkan.launch.arguments import Aliases
 from numba_vulkan.launch.grid import Shaping, Triple, dispatches
 from numba_vulkan.runtime import Device
 
@@ -117,17 +116,10 @@ def _check_captured(kernel: CompiledKernel, array: DeviceArray, device: Device) 
 class Variant:
     """A program, and the code that packs one kind of arguments for it."""
 
-    def __init__(
-        self,
-        dispatcher: Any,
-        device: Device,
-        shaping: Shaping,
-        args: Sequence[Any],
-        shared: Aliases,
-    ) -> None:
-        kernel = dispatcher.specialized(_specialization(dispatcher, device, shaping, args, shared))
+    def __init__(self, dispatcher: Any, device: Device, shaping: Shaping, args: Any) -> None:
+        kernel = dispatcher.specialized(_specialization(dispatcher, device, shaping, args))
         self.program = program(dispatcher, kernel, device, shaping.shared)
-        self.accepts = packing.acceptor(kernel, args, shared)
+        self.accepts = packing.acceptor(kernel, args)
         self.pack = packing.packer(kernel, args, self.program.fixed)
         #: The arrays that the kernel may write.
         self.written = frozenset(kernel.parameters[i].path for i in kernel.shader.written)
@@ -136,7 +128,7 @@ class Variant:
             for path, argtype in _typed_leaves(kernel, args)
             if (allowed := packing.narrowed_range(argtype, kernel)) is not None
         ]
-        has_arrays = any(isinstance(value, DeviceArray) for _, value in arguments.leaves(args))
+        has_arrays = arguments.device_arrays(args)
         reports = self.program.status or self.program.prints
         #: Whether a launch waits. With no array to read back, nothing later would.
         self.waits = getattr(dispatcher, "synchronous", False) or (
@@ -163,17 +155,13 @@ def _overflow(dispatcher: Any, what: str) -> OverflowError:
     return OverflowError(f"{what}, which is too large for integers narrowed to 32 bits. {remedy}")
 
 
-def _specialization(
-    dispatcher: Any, device: Device, shaping: Shaping, args: Sequence[Any], shared: Aliases
-) -> Specialization:
-    mode = dispatcher.kernel_mode(device.features)
+def _specialization(dispatcher: Any, device: Device, shaping: Shaping, args: Any) -> Specialization:
+    mode, arrays = dispatcher.kernel_mode(device.features), arguments.device_arrays(args)
     small = shaping.small
     if mode.ints and not small:
         what = f"the grid of kernel '{dispatcher.__name__}' has 2**31 threads or more along an axis"
         raise _overflow(dispatcher, what)
-    for path, array in arguments.leaves(args):
-        if not isinstance(array, DeviceArray):
-            continue
+    for path, array in arrays.items():
         if array.device is not device:
             raise ValueError(
                 f"{arguments.label(dispatcher, path)} is on {array.device}, and the launch is on "
@@ -189,7 +177,7 @@ def _specialization(
         mode=mode,
         features=device.features,
         local_size=shaping.local_size,
-        aliases=shared,
+        aliases=arguments.aliases(list(arrays), arguments.overlapping(*arrays.values())),
         small=small,
         split_grid=shaping.split_grid,
         merge=shaping.merge,

@@ -31,10 +31,11 @@ from nv_compiler import Features
 __all__ = ["features_of"]
 
 #: Raise this when the probes change, so that stored findings are passed over.
-_REVISION = 3
+_REVISION = 5
 _THREADS = 512
 #: Mesa's llvmpipe has left loops after 65,535 rounds. This many exceed that even if unrolled by 4.
 _ROUNDS = 300_000
+_FENCES = 200
 _FLOATS = {32: ("float", np.float32), 64: ("double", np.float64)}
 
 #: Each thread has a row, which holds these operands and is then given the results.
@@ -47,9 +48,14 @@ _RESULTS = {
     "inverse": ("nv.native.div", "1.0", "%root"),
     "fma": ("nv.native.fma", "%a", "%b", "%c"),
     **{name: (f"llvm.{name}", "%y") for name in ("floor", "ceil", "trunc", "rint")},
+    "by_zero": ("nv.native.div", "%x", "0.0"),
+    "of_zero": ("nv.native.div", "0.0", "%x"),
+    "plus_zero": ("fadd", "%x", "0.0"),
+    "times_zero": ("fmul", "%x", "0.0"),
 }
 
 #: The first thread counts its way to a power of 3, in a loop whose length no compiler can foresee.
+#: Another counts down to 0, past a fence each time that the rest of its group does not reach.
 _KERNEL = """
 declare i32 @nv.local_id.x()
 declare i32 @nv.group_id.x()
@@ -62,7 +68,16 @@ entry:
   %i = add i32 %first, %lane
   {calls}
   %chosen = icmp eq i32 %i, 0
-  br i1 %chosen, label %start, label %end
+  br i1 %chosen, label %start, label %other
+other:
+  %alone = icmp eq i32 %i, 64
+  br i1 %alone, label %fencing, label %end
+fencing:
+  %tally = getelementptr i32, ptr %state, i32 1
+  fence seq_cst
+  %left = atomicrmw sub ptr %tally, i32 1 monotonic
+  %last = icmp ule i32 %left, 1
+  br i1 %last, label %end, label %fencing
 start:
   %goal = load i32, ptr %state
   br label %loop
@@ -118,12 +133,15 @@ def _arithmetic(width: int) -> str:
     type = _FLOATS[width][0]
     declarations, loads, calls = set(), [], []
     for column, (name, (function, *args)) in enumerate(_RESULTS.items()):
-        callee = f"{type} @{function}.f{width}"
-        declarations.add(f"declare {callee}({', '.join([type] * len(args))})")
         loads.append(
             f"%at{column} = getelementptr [{len(_RESULTS)} x {type}], ptr %rows, i32 %i, i32 {column}"
         )
-        calls.append(f"%{name} = call {callee}({', '.join(f'{type} {arg}' for arg in args)})")
+        if "." in function:
+            callee = f"{type} @{function}.f{width}"
+            declarations.add(f"declare {callee}({', '.join([type] * len(args))})")
+            calls.append(f"%{name} = call {callee}({', '.join(f'{type} {x}' for x in args)})")
+        else:
+            calls.append(f"%{name} = {function} {type} {', '.join(args)}")
         calls.append(f"store {type} %{name}, ptr %at{column}")
     loads += [f"%{name} = load {type}, ptr %at{column}" for column, name in enumerate(_OPERANDS)]
     head = f"define void @probe{width}(ptr %rows, i32 %i) {{"
@@ -136,17 +154,20 @@ def _probe(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
     text = _KERNEL.format(calls=calls) + "".join(map(_arithmetic, widths))
     trusting = dataclasses.replace(reported, rounds_doubles=True)
     shader = nv_compiler.compile_llvm(text, "probe", trusting)
-    rows = [_rows(_FLOATS[w][1], w in reported.preserve_subnormals) for w in widths]
-    goal = np.array([pow(3, _ROUNDS, 2**32)], np.uint32)
+    rows = [_rows(_FLOATS[w][1]) for w in widths]
+    goal = np.array([pow(3, _ROUNDS, 2**32), _FENCES], np.uint32)
     rounds, *results = run_shader(device, shader, _THREADS, [goal, *rows])
     right = dict(zip(widths, map(_right_results, rows, results), strict=True))
     divisions = {"quotient", "root", "seventh", "inverse"}
+    zeros = {"by_zero", "of_zero", "plus_zero", "times_zero"}
     return {
         "fused_multiply_add": [w for w in widths if "fma" in right[w]],
         "exact_division": [w for w in widths if divisions <= right[w]],
         # Mesa 22's llvmpipe rounds 1.5 to 1, and leaves doubles above 2**24 as they are.
         "rounds_doubles": {"floor", "ceil", "trunc", "rint"} <= right.get(64, set()),
+        "folds_zeros": any(not zeros <= right[w] for w in widths),
         "caps_loops": int(rounds[0]) != _ROUNDS,
+        "fences_wait": int(rounds[1]) != 0,
     }
 
 
@@ -155,7 +176,9 @@ def _right_results(rows: np.ndarray, results: np.ndarray) -> set[str]:
     fma = [float(int(p) * int(q) + int(r)) for p, q, r in zip(a, b, c, strict=True)]
     with np.errstate(all="ignore"):
         divisions = x / y, np.sqrt(z), x / 7, 1 / np.sqrt(z)
-    expected = *divisions, np.array(fma), np.floor(y), np.ceil(y), np.trunc(y), np.rint(y)
+        zeros = x / 0, 0 / x, x + 0, x * 0
+    roundings = np.floor(y), np.ceil(y), np.trunc(y), np.rint(y)
+    expected = *divisions, np.array(fma), *roundings, *zeros
     columns = zip(_RESULTS, results.T, expected, strict=True)
     return {name for name, found, wanted in columns if _identical(found, wanted)}
 
@@ -165,7 +188,7 @@ def _identical(found: np.ndarray, expected: np.ndarray) -> bool:
     return bool(np.all(same | np.isnan(found) & np.isnan(expected)))
 
 
-def _rows(dtype: type[np.floating], subnormals: bool) -> np.ndarray:
+def _rows(dtype: type[np.floating]) -> np.ndarray:
     """Rows of dividend, divisor and radicand, then a, b and -(a * b) as rounded."""
     info, rng = np.finfo(dtype), random.Random(0)
     bits, reach = info.nmant + 1, info.maxexp // 4 - 2
@@ -181,10 +204,10 @@ def _rows(dtype: type[np.floating], subnormals: bool) -> np.ndarray:
     big, small = info.max, info.tiny * 9
     edges = [(big, big / 3), (big / 3, big), (small, small * 3), (small * 5, small), (big, 0.5)]
     edges += [(0, 0), (-0.0, 3), (3, -0.0), (np.inf, np.inf), (-3, np.inf), (np.nan, 1)]
-    if subnormals:
-        edges += [(small / 1000, 3), (small, 1000), (small, small / 1000)]
     edges += [(1, -(2.0**power) - 0.5) for power in range(0, bits, 4)]
     operands[: len(edges), :3] = [(x, y, x) for x, y in edges]
+    # The math library divides subnormals rightly on any device, so the device must do as well.
+    operands[-2:, :3] = [(small, 1000, small / 1000), (small, 9999, small / 9999)]
     return operands
 
 

@@ -55,8 +55,12 @@ class Features:
     exact_division: frozenset[int] = frozenset()
     #: ``Floor``, ``Ceil``, ``Trunc`` and ``RoundEven`` are right for large doubles.
     rounds_doubles: bool = False
+    #: The driver drops operations on a constant 0, even where that changes the result.
+    folds_zeros: bool = False
     #: The driver ends long loops early, so that each loop must check how it ended.
     caps_loops: bool = False
+    #: The driver takes any fence for a barrier, and loses the threads that reach one alone.
+    fences_wait: bool = False
     #: The device is a processor with a few wide cores, which gains nothing from merged threads.
     is_cpu: bool = False
 

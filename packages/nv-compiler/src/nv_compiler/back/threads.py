@@ -36,11 +36,15 @@ def _semantics(e: Emitter, orders_global: bool) -> int:
 
 
 def _barrier(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    if instr.op != "barrier" and e.module.features.fences_wait:
+        return 0  # Such a driver runs a subgroup's lanes in step.
     scope = e.module.word(SCOPES["workgroup" if instr.op == "barrier" else "subgroup"])
     return e.do("ControlBarrier", scope, scope, _semantics(e, ORDERS_GLOBAL in instr.flags))
 
 
 def _fence(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    if e.module.features.fences_wait:
+        return 0  # It would order nothing there; the accesses around it are volatile.
     return e.do("MemoryBarrier", e.module.word(SCOPES[instr.attr]), _semantics(e, True))
 
 

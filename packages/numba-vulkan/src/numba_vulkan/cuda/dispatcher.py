@@ -84,7 +84,7 @@ class CUDADispatcher(VulkanDispatcher):
         return len(self._declared) == 1 and not self._can_compile
 
     def specialize(self, *args: Any) -> CUDADispatcher:
-        """A copy that is compiled for these arguments, or types, and converts later ones to them."""
+        """A copy compiled for these arguments, or types, which converts later ones to them."""
         if self.specialized_for_launch:
             raise RuntimeError("Dispatcher already specialized")
         argtypes = tuple(a if isinstance(a, types.Type) else launch.typeof(a) for a in args)

@@ -10,9 +10,8 @@ REWRITE = "Write the function in Python, with cuda.jit(device=True)."
 
 
 def refusal(what: str, needs: str, remedy: str = "") -> NotImplementedError:
-    return NotImplementedError(
-        f"{what} needs {needs}, which is NVIDIA's alone; kernels here run on Vulkan. {remedy}".strip()
-    )
+    cause = f"{what} needs {needs}, which is NVIDIA's alone; kernels here run on Vulkan."
+    return NotImplementedError(f"{cause} {remedy}".strip())
 
 
 def refused(name: str, needs: str, remedy: str = "") -> Callable[..., NoReturn]:

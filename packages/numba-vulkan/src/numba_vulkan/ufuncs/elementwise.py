@@ -81,7 +81,7 @@ class UFunc:
         self._core, self._signatures = core, list(signatures)
         self._dtypes = [tuple(map(as_dtype, argtypes)) for argtypes in signatures]
         self._loops: dict[tuple[np.dtype, ...], tuple[Loop, np.dtype]] = {}
-        self._reducer = Reducer(core, like=core)
+        self._reducer = Reducer(core)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._core, self._signatures, self.identity)
@@ -131,6 +131,6 @@ class UFunc:
             dtypes = self._dtypes[choose(self.__name__, self._dtypes, inputs, lossy=False)]
         if dtypes not in self._loops:
             signature = self._core.compile_device(tuple(map(element_type, dtypes))).signature
-            loop = Loop(self._core, dtypes, returns=1, like=self._core)
+            loop = Loop(self._core, dtypes, returns=1)
             self._loops[dtypes] = loop, as_dtype(signature.return_type)
         return self._loops[dtypes]

@@ -43,7 +43,7 @@ class GUFunc:
         for argtypes in signatures:
             self._check(argtypes)
         self._dtypes = [tuple(map(as_dtype, argtypes)) for argtypes in signatures]
-        self._loop = Loop(core, (), returns=0, like=core)
+        self._loop = Loop(core, (), returns=0)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._core, self._signatures, self.signature)

@@ -29,12 +29,14 @@ class LoopDispatcher(VulkanDispatcher):
 
 
 @functools.cache
-def converter(dtype: np.dtype) -> Any:
-    """An intrinsic that converts its argument to `dtype`."""
-    wanted = element_type(dtype)
+def converter(dtype: np.dtype, widen: bool = False) -> Any:
+    """An intrinsic that converts its argument to `dtype`. With `widen`, float16 goes on to 32."""
+    first = element_type(dtype)
+    wanted = types.float32 if widen and first == types.float16 else first
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return context.cast(builder, args[0], signature.args[0], wanted)
+        value = context.cast(builder, args[0], signature.args[0], first)
+        return context.cast(builder, value, first, wanted)
 
     @intrinsic
     def convert(typing_context: Any, value: Any) -> Any:
@@ -53,16 +55,13 @@ def start(kernel: Any, threads: int, arguments: Sequence[Any], stream: Any) -> N
 class Loop:
     """Applies `function`, which a kernel can call, to operands that have been broadcast.
 
-    `dtypes` gives the type to which each input's elements are converted, or None for an input
-    that is passed as it is. The function returns `returns` values, which are stored in the
-    outputs; if it returns none, it takes views of the outputs as its last arguments.
+    The inputs' elements are converted to `dtypes`, if those are given. The function returns
+    `returns` values, which are stored in the outputs; if it returns none, it takes views of the
+    outputs as its last arguments.
     """
 
-    def __init__(
-        self, function: Any, dtypes: Sequence[np.dtype | None], returns: int, like: Any = None
-    ) -> None:
+    def __init__(self, function: Any, dtypes: Sequence[np.dtype], returns: int) -> None:
         self.function, self.dtypes, self.returns = function, tuple(dtypes), returns
-        self.like = like
         self._kernels: dict[tuple[Any, ...], Any] = {}
 
     def run(
@@ -79,7 +78,7 @@ class Loop:
             ndim, operands = _merge_axes(shape, operands)
             key = (ndim, tuple(isinstance(x, DeviceArray) for x in operands), mask is not None)
             if key not in self._kernels:
-                self._kernels.setdefault(key, kernel_like(self.like, self._write(*key)))
+                self._kernels.setdefault(key, kernel_around(self.function, self._write(*key)))
             start(self._kernels[key], size, operands, stream)
 
     def _write(self, ndim: int, are_arrays: tuple[bool, ...], masked: bool) -> Any:
@@ -90,9 +89,9 @@ class Loop:
         scope = {"__name__": __name__, "function": self.function, "global_id": global_id}
         condition = values.pop(0) if masked else "True"
         for i, dtype in enumerate(self.dtypes):
-            if dtype is not None:
-                scope[f"convert{i}"] = converter(dtype)
-                values[i] = f"convert{i}({values[i]})"
+            # Like NumPy, evaluate its functions of float16 in float32.
+            scope[f"convert{i}"] = converter(dtype, widen=not is_compiled(self.function))
+            values[i] = f"convert{i}({values[i]})"
         split = len(values) - self.returns
         targets = ", ".join(values[split:]) or "_"
         shape = f"{names[-1]}.shape"
@@ -109,11 +108,15 @@ class Loop:
         return kernel
 
 
-def kernel_like(core: Any, function: Any) -> Any:
-    """`function` as a kernel of the same class and options as the dispatcher `core`, if any."""
-    if core is None:
-        return LoopDispatcher(function)
-    return type(core)(function, {**core.targetoptions, "device": False})
+def is_compiled(function: Any) -> bool:
+    return isinstance(function, VulkanDispatcher)
+
+
+def kernel_around(function: Any, kernel: Any) -> Any:
+    """A dispatcher for `kernel`, with the class and options of the `function` that it calls."""
+    if not is_compiled(function):
+        return LoopDispatcher(kernel)
+    return type(function)(kernel, function.targetoptions)
 
 
 def _merge_axes(shape: tuple[int, ...], operands: Sequence[Any]) -> tuple[int, list[Any]]:

@@ -23,7 +23,7 @@ EXTREMA = (np.minimum, np.maximum, np.fmin, np.fmax)
 
 
 def array_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-    """Run ``ufunc.method(*inputs, **kwargs)`` on the device, with NumPy's types and broadcasting."""
+    """Run ``ufunc.method(*inputs, **kwargs)`` on the device, by NumPy's rules."""
     values = [operand(value) for value in inputs]
     if any(dtype_of(value).kind in "OSU" for value in values):
         return NotImplemented
@@ -35,7 +35,7 @@ def array_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> An
 
 
 def _computed_in(dtype: np.dtype) -> np.dtype:
-    # Like NumPy, and since Numba has no loops for it, evaluate float16 in float32.
+    # As in NumPy, sums of float16 are kept in float32.
     return np.dtype(np.float32) if dtype == np.float16 else dtype
 
 
@@ -43,7 +43,7 @@ def _computed_in(dtype: np.dtype) -> np.dtype:
 def numpy_loop(ufunc: np.ufunc, dtypes: tuple[np.dtype, ...]) -> Loop:
     if np.dtype(np.float16) in dtypes and ufunc in (np.nextafter, np.spacing):
         raise TypeError(f"{ufunc.__name__} of float16 does not run on the device")
-    return Loop(SUBSTITUTES.get(ufunc, ufunc), list(map(_computed_in, dtypes)), ufunc.nout)
+    return Loop(SUBSTITUTES.get(ufunc, ufunc), dtypes, ufunc.nout)
 
 
 def _resolve(

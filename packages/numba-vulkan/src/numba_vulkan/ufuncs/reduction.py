@@ -13,7 +13,7 @@ import numpy as np
 
 from numba_vulkan.arrays import DeviceArray
 from numba_vulkan.intrinsics.grid import global_id
-from numba_vulkan.ufuncs.loops import apart_from, converter, kernel_like, start
+from numba_vulkan.ufuncs.loops import apart_from, converter, kernel_around, start
 from numba_vulkan.ufuncs.operands import Call, Operand, operand
 
 FOLDED_PER_THREAD = 32
@@ -22,8 +22,8 @@ FOLDED_PER_THREAD = 32
 class Reducer:
     """Reduces by `function`, which a kernel can call. With `in_order`, strictly left to right."""
 
-    def __init__(self, function: Any, like: Any = None, in_order: bool = False) -> None:
-        self.function, self.like, self.in_order = function, like, in_order
+    def __init__(self, function: Any, in_order: bool = False) -> None:
+        self.function, self.in_order = function, in_order
         self._kernels: dict[np.dtype, Any] = {}
 
     def reduce(
@@ -65,7 +65,7 @@ class Reducer:
         """Reduce the middle axis of `source` into `result`."""
         dtype = result.dtype
         if dtype not in self._kernels:
-            self._kernels.setdefault(dtype, kernel_like(self.like, self._write(dtype)))
+            self._kernels.setdefault(dtype, kernel_around(self.function, self._write(dtype)))
         first = (np.zeros((), dtype) if initial is None else np.asarray(initial, dtype))[()]
         while source is not result:
             outer, length, inner = source.shape

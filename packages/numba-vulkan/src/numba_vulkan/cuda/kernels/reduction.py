@@ -19,7 +19,7 @@ class Reduce:
 
     def __init__(self, functor: Any) -> None:
         core = _ReductionDispatcher(getattr(functor, "py_func", functor))
-        self._reducer = Reducer(core, like=core)
+        self._reducer = Reducer(core)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._reducer.function,)

@@ -69,7 +69,8 @@ def _compiled(operation, declaration, dtypes, features, narrow):
 
 def _run(operation, declaration, arrays, dtype, variant, narrow=False):
     dtypes, count = (*(x.dtype for x in arrays), dtype), len(arrays[0])
-    shader = _compiled(operation, declaration, dtypes, features(variant), narrow)
+    target = dataclasses.replace(features(variant), float64=False) if narrow else features(variant)
+    shader = _compiled(operation, declaration, dtypes, target, narrow)
     threads = -(-count // 64) * 64
     padded = [np.resize(x, threads) for x in arrays] + [np.zeros(threads, dtype)]
     return run_shader(device(), shader, threads, padded)[-1][:count]
@@ -83,6 +84,11 @@ def evaluate(name, *arrays, result=None, variant="as-probed", flags=""):
     return _run(
         f"call {flags} {callee}({args})", f"declare {callee}({args})", arrays, dtype, variant
     )
+
+
+def apply(instruction, operands, x):
+    """One of LLVM's instructions, among whose `operands` is %x0."""
+    return _run(f"{instruction} {_TYPES[x.dtype.name]} {operands}", "", [x], x.dtype, "as-probed")
 
 
 def convert(instruction, x, result, narrow=False):

@@ -44,11 +44,8 @@ def misrounded(name, dtype, seed, options):
         if name == "sqrt":
             arrays = [abs(arrays[0])]
         expected = (np.divide if name == "div" else np.sqrt)(*arrays)
-    keep = np.ones(len(expected), bool)
-    if flushes(dtype) and np.finfo(dtype).bits in features(options.variant).exact_division:
-        keep = ~np.logical_or.reduce([abs(x) <= np.finfo(dtype).tiny for x in (*arrays, expected)])
     found = evaluate(name, *arrays, variant=options.variant)
-    return len(differences(found[keep], expected[keep])), int(keep.sum())
+    return len(differences(found, expected)), len(found)
 
 
 def measure(job):

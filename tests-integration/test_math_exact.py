@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from math_cases import any_bits, edge_values, signed, spread
-from math_device import VARIANTS, assert_identical, convert, evaluate, features, flushes
+from math_device import VARIANTS, apply, assert_identical, convert, evaluate, flushes
 from numba_vulkan.probing import hard_quotients, hard_roots
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -43,17 +43,13 @@ def check(name, arrays, expected, exact_subnormals=True, **options):
     assert_identical(found[keep], expected[keep], *(x[keep] for x in arrays))
 
 
-def is_corrected(dtype, variant):
-    return np.finfo(dtype).bits not in features(variant).exact_division
-
-
 @both_widths
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_division_is_correctly_rounded(dtype, variant):
     hard = hard_quotients(np.finfo(dtype).nmant + 1, random.Random(1))
     hard = np.array(list(itertools.islice(hard, 3000)), dtype).T
     x, y = map(np.concatenate, zip(operands(dtype, 2, 500_000), hard, strict=True))
-    check("div", [x, y], x / y, is_corrected(dtype, variant), variant=variant)
+    check("div", [x, y], x / y, variant=variant)
 
 
 @both_widths
@@ -62,7 +58,18 @@ def test_square_root_is_correctly_rounded(dtype, variant):
     hard = np.array(list(itertools.islice(hard_roots(np.finfo(dtype).nmant + 1), 2000)), dtype)
     (x,) = operands(dtype, 1, 500_000)
     x = np.concatenate([x, abs(x), hard])
-    check("sqrt", [x], np.sqrt(x), is_corrected(dtype, variant), variant=variant)
+    check("sqrt", [x], np.sqrt(x), variant=variant)
+
+
+@both_widths
+@pytest.mark.parametrize("instruction", ["fadd", "fsub", "fmul", "fdiv"])
+def test_arithmetic_with_a_constant_zero(instruction, dtype):
+    x = np.array([0, -0.0, 1, -1, np.inf, -np.inf, np.nan], dtype)
+    oracle = {"fadd": np.add, "fsub": np.subtract, "fmul": np.multiply, "fdiv": np.divide}[
+        instruction
+    ]
+    assert_identical(apply(instruction, "%x0, 0.0", x), oracle(x, dtype(0)), x)
+    assert_identical(apply(instruction, "0.0, %x0", x), oracle(dtype(0), x), x)
 
 
 def nearest(exact, dtype):

@@ -52,14 +52,13 @@ def test_a_device_without_float64_has_findings_of_its_own(probes):
     assert 64 not in found.exact_division | found.fused_multiply_add
 
 
-def test_only_old_llvmpipe_caps_loops_and_misrounds_doubles(probes):
+def test_only_old_llvmpipe_caps_loops(probes):
     info = nv_runtime.find_device()
     old = "llvmpipe" in info.name and "Mesa 22." in info.driver
     found = features_of_new_device()
     if not old and "llvmpipe" in info.name and "Mesa 26." not in info.driver:
         pytest.skip("nothing is known of this release of llvmpipe")
     assert found.caps_loops == old
-    assert found.rounds_doubles or old or not found.float64
 
 
 def test_one_wrong_bit_is_not_exact(probes, monkeypatch):

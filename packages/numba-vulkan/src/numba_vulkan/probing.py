@@ -131,11 +131,10 @@ def _path(device: nv_runtime.Device, reported: Features) -> Path:
 def _arithmetic(width: int) -> str:
     """The LLVM function that turns the operands in one row into results."""
     type = _FLOATS[width][0]
+    row = f"[{len(_RESULTS)} x {type}]"
     declarations, loads, calls = set(), [], []
     for column, (name, (function, *args)) in enumerate(_RESULTS.items()):
-        loads.append(
-            f"%at{column} = getelementptr [{len(_RESULTS)} x {type}], ptr %rows, i32 %i, i32 {column}"
-        )
+        loads.append(f"%at{column} = getelementptr {row}, ptr %rows, i32 %i, i32 {column}")
         if "." in function:
             callee = f"{type} @{function}.f{width}"
             declarations.add(f"declare {callee}({', '.join([type] * len(args))})")

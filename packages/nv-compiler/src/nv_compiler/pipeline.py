@@ -24,7 +24,7 @@ from nv_compiler.passes.faults import lower_faults
 from nv_compiler.passes.grid import Shape, guard_extra_groups, lower_ids
 from nv_compiler.passes.halves import lower_halves
 from nv_compiler.passes.irreducible import make_reducible
-from nv_compiler.passes.library import legalise
+from nv_compiler.passes.library import is_fast, legalise
 from nv_compiler.passes.loop_cap import check_loop_cap
 from nv_compiler.passes.ordering import mark_coherence
 from nv_compiler.passes.phis import demote_phis
@@ -33,6 +33,13 @@ from nv_compiler.passes.rounds import needs_rounds, run_in_rounds
 from nv_compiler.passes.subgroups import lower_subgroups
 from nv_compiler.passes.warps import lower_warps
 from nv_compiler.passes.wide_integers import split_integers
+from nv_compiler.passes.zeros import hide_zeros
+from nv_compiler.passes.shaping import X, choose_shape
+from nv_compiler.passes.unrolling import unroll_loops
+from nv_compiler.passes.merging import merge_threads
+from nv_compiler.passes.hoisting import hoist_loads
+from nv_compiler.mathlib import speculate
+from nv_compiler.ir.nodes import Function
 from nv_compiler.shader import Shader
 
 #: Of the optimised IR. Drivers take minutes over a tenth of this.
@@ -100,6 +107,8 @@ def _lower_floats(kernel: Kernel, features: Features, options: Options) -> None:
     lower_halves(kernel.function)
     lower_doubles(kernel.function, features, options.narrow_floats)
     fuse(kernel.function, features)
+    if features.folds_zeros:
+        hide_zeros(kernel.function)
 
 
 def _lower_threads(kernel: Kernel, features: Features, options: Options) -> None:
@@ -109,11 +118,13 @@ def _lower_threads(kernel: Kernel, features: Features, options: Options) -> None
     lower_barrier_counts(function)
     in_rounds = needs_rounds(function)
 
-    shape = Shape(options.local_size, options.split_grid, flat=contains(function, {"subgroup"}))
+    shape = choose_shape(function, features, options, in_rounds)
     kernel.local_size, kernel.merged = shape.dispatched, shape.merged
     kernel.groups_per_workgroup = shape.groups_per_workgroup
     guard_extra_groups(function, shape)
     lower_ids(kernel, function, shape)
+    if not features.is_cpu or shape.merged > 1:
+        _overlap_waits(function, shape, features, options)
     legalise(function, features)
 
     demote_phis(function)
@@ -127,3 +138,21 @@ def _lower_threads(kernel: Kernel, features: Features, options: Options) -> None
         split_integers(reporter, features)
         clean_up(reporter)
         kernel.function = reporter
+
+
+def _overlap_waits(function: Function, shape: Shape, features: Features, options: Options) -> None:
+    unroll_loops(function, options.sparse_grid)
+    clean_up(function)
+    if shape.merged > 1:
+        merge_threads(function, shape.merged)
+    if X.get("hoist", 1):
+        hoist_loads(function, options.distinct)
+    if X.get("spec", 1):
+        speculate(function, features, is_fast)
+    if X.get("ro"):
+        from dataclasses import replace
+        from nv_compiler.analysis.aliasing import may_alias
+        writes = [i.attr for i in function if i.op in ("store", "atomic", "cmpxchg")]
+        for i in function:
+            if i.op == "load" and not i.attr.object and not any(may_alias(i.attr, w, options.distinct) for w in writes):
+                i.attr = replace(i.attr, read_only=True)

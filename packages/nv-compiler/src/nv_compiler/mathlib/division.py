@@ -90,7 +90,9 @@ def corrected_divide(x: Term, y: Term) -> tuple[Term, Term]:
     estimate = x * inverse
     result, sure = _bracket(estimate, fused(-estimate, y, x), inverse, 1.0)
     least = x.format.least_exact
-    return result, sure & (abs(x) > least) & (abs(estimate) > least)
+    sure &= (abs(x) > least) & (abs(estimate) > least)
+    # The lower half of a tiny divisor, once it is split, may be flushed.
+    return result, sure if fuses(y) else sure & (abs(y) > least)
 
 
 @subroutine

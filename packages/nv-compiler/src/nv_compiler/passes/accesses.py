@@ -47,7 +47,9 @@ def _piece(size: int, align: int) -> int:
 
 class _Accesses:
     def __init__(self, features: Features) -> None:
-        self.stored = {1: features.storage8, 2: features.storage16, 4: True, 8: True}
+        # Without int64 a pointer is made by OpBitcast, which may not involve a storage-only type.
+        bytes_, shorts = (ok and features.int64 for ok in (features.storage8, features.storage16))
+        self.stored = {1: bytes_, 2: shorts, 4: True, 8: True}
         self.forms = LinearForms()
 
     def rule(self, b: Builder, instr: Instr, args: list[Value]) -> Value | None:

@@ -24,7 +24,7 @@ from nv_compiler.passes.faults import lower_faults
 from nv_compiler.passes.grid import Shape, guard_extra_groups, lower_ids
 from nv_compiler.passes.halves import lower_halves
 from nv_compiler.passes.irreducible import make_reducible
-from nv_compiler.passes.library import is_fast, legalise
+from nv_compiler.passes.library import legalise
 from nv_compiler.passes.loop_cap import check_loop_cap
 from nv_compiler.passes.ordering import mark_coherence
 from nv_compiler.passes.phis import demote_phis
@@ -38,7 +38,7 @@ from nv_compiler.passes.shaping import X, choose_shape
 from nv_compiler.passes.unrolling import unroll_loops
 from nv_compiler.passes.merging import merge_threads
 from nv_compiler.passes.hoisting import hoist_loads
-from nv_compiler.mathlib import speculate
+from nv_compiler.passes.registers import scalarise_local_arrays, unroll_over_local_arrays
 from nv_compiler.ir.nodes import Function
 from nv_compiler.shader import Shader
 
@@ -124,7 +124,7 @@ def _lower_threads(kernel: Kernel, features: Features, options: Options) -> None
     guard_extra_groups(function, shape)
     lower_ids(kernel, function, shape)
     if not features.is_cpu or shape.merged > 1:
-        _overlap_waits(function, shape, features, options)
+        _speed_up(function, shape, features, options)
     legalise(function, features)
 
     demote_phis(function)
@@ -140,15 +140,15 @@ def _lower_threads(kernel: Kernel, features: Features, options: Options) -> None
         kernel.function = reporter
 
 
-def _overlap_waits(function: Function, shape: Shape, features: Features, options: Options) -> None:
+def _speed_up(function: Function, shape: Shape, features: Features, options: Options) -> None:
+    unroll_over_local_arrays(function)
     unroll_loops(function, options.sparse_grid)
     clean_up(function)
+    scalarise_local_arrays(function)
     if shape.merged > 1:
         merge_threads(function, shape.merged)
     if X.get("hoist", 1):
         hoist_loads(function, options.distinct)
-    if X.get("spec", 1):
-        speculate(function, features, is_fast)
     if X.get("ro"):
         from dataclasses import replace
         from nv_compiler.analysis.aliasing import may_alias

@@ -54,7 +54,9 @@ def shaping(
 ) -> Shaping:
     extents = [count * size for count, size in zip(groups, local_size, strict=True)]
     threads = math.prod(extents)
-    if merge is None and (device.is_cpu or threads < DENSE_THREADS):
+    # Up to 16 groups along x share a workgroup, so with few of them much of it could idle.
+    is_narrow = groups[0] < 32 and groups[0] != 16
+    if merge is None and (device.is_cpu or threads < DENSE_THREADS or is_narrow):
         merge = 1
     return Shaping(
         local_size=local_size,

@@ -69,6 +69,8 @@ class Access:
     narrow: int = 0
     #: The scope, if any, within which other threads must see this access.
     coherent: str = ""
+    #: Nothing in the kernel writes this memory.
+    read_only: bool = False
 
 
 def has_effect(instr: Instr) -> bool:
@@ -87,3 +89,9 @@ def is_pure(instr: Instr) -> bool:
 
 def accessed_type(access: Instr) -> Type:
     return access.args[1].type if access.op == "store" else access.type
+
+
+def in_space(instr: Instr, space: str) -> bool:
+    """Whether `instr` accesses a "shared" or "local" array."""
+    array = instr.attr.object if instr.op in ACCESSES else None
+    return array is not None and array.space == space

@@ -74,7 +74,9 @@ def lower_ids(kernel: Kernel, function: Function, shape: Shape) -> None:
         return b.emit("builtin", I32, attr=(name, axis))
 
     def copy(b: Builder, axis: int) -> Value:
-        return b.emit("copy", I32) if shape.merged > 1 and axis == shape.axis else Const(I32, 0)
+        # Outside the kernel's own code, an invocation speaks for its first thread.
+        differs = shape.merged > 1 and axis == shape.axis and function is kernel.function
+        return b.emit("copy", I32) if differs else Const(I32, 0)
 
     def local_id(b: Builder, axis: int) -> Value:
         size = shape.local_size[axis]

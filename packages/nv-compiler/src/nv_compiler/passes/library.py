@@ -22,11 +22,9 @@ def legalise(function: Function, features: Features) -> None:
     def expand(b: Builder, instr: Instr, args: list[Value]) -> Value | None:
         if instr.op != "math":
             return None
-        return mathlib.expand(b, instr.attr, args, instr.type, features, _is_fast(instr))
+        return mathlib.expand(b, instr.attr, args, instr.type, features, is_fast(instr))
 
     if contains(function, {"math"}):
-        if not features.is_cpu:
-            mathlib.speculate(function, features, _is_fast)
         rewrite(function, expand)
     promote_integers(function)
     lower_divisions(function, features)
@@ -39,7 +37,7 @@ def legalise(function: Function, features: Features) -> None:
             instr.attr = _prepared(instr.attr, features)
 
 
-def _is_fast(instr: Instr) -> bool:
+def is_fast(instr: Instr) -> bool:
     return ("arcp" if instr.attr == "div" else "afn") in instr.flags
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from nv_compiler.ir.nodes import Function, Instr, Variable
+from nv_compiler.ir.nodes import Function, Instr, Value, Variable
 from nv_compiler.ir.types import VOID
 
 
@@ -23,3 +23,21 @@ def demote_phis(function: Function, chosen: Callable[[Instr], bool] = lambda phi
             for value, source in zip(phi.args, phi.targets, strict=True):
                 source.instrs.insert(-1, Instr("set", VOID, [value], variable))
             phi.op, phi.attr, phi.args, phi.targets = "get", variable, [], []
+
+
+def demote_values(function: Function) -> None:
+    """Pass through a variable every value that another block uses. Phis must be gone."""
+    home = {instr: block for block in function.blocks for instr in block.instrs}
+    variables: dict[Value, Variable] = {}
+    for block in function.blocks:
+        reads: dict[Value, Instr] = {}
+        for instr in block.instrs:
+            for arg in instr.args:
+                if isinstance(arg, Instr) and home[arg] is not block and arg not in reads:
+                    variable = variables.setdefault(arg, Variable(arg.type))
+                    reads[arg] = Instr("get", arg.type, [], variable)
+            instr.args = [reads.get(arg, arg) for arg in instr.args]
+        block.instrs[:0] = reads.values()
+    for block in function.blocks:
+        defined = [instr for instr in block.instrs if instr in variables]
+        block.instrs[-1:-1] = (Instr("set", VOID, [instr], variables[instr]) for instr in defined)

@@ -1,0 +1,57 @@
+"""Starts a block's global loads early, so that their waits overlap.
+
+A driver cannot do this past a store, since it does not know which arguments overlap.
+"""
+
+from __future__ import annotations
+
+from nv_compiler.analysis.aliasing import may_alias
+from nv_compiler.analysis.graph import reachable
+from nv_compiler.analysis.variation import is_global_load
+from nv_compiler.ir.nodes import Function, Instr, Value, Variable
+from nv_compiler.ir.operations import COLLECTIVE, Access, is_pure
+
+# Each load in flight holds a register.
+_MOST_LOADS = 16
+
+
+def hoist_loads(function: Function, distinct: frozenset[int]) -> None:
+    for block in function.blocks:
+        if sum(map(is_global_load, block.instrs)) > 1:
+            block.instrs = _reordered(block.instrs, distinct)
+
+
+def _reordered(instrs: list[Instr], distinct: frozenset[int]) -> list[Instr]:
+    done: list[Instr] = []
+    #: What the loads have passed so far, in order.
+    passed: dict[Value, int] = {}
+    writes: set[Access] = set()
+    changed: set[Variable] = set()
+    loads = 0
+
+    def operands(value: Value) -> list[Value]:
+        return [arg for arg in value.args if arg in passed] if isinstance(value, Instr) else []
+
+    def can_move(instr: Instr) -> bool:
+        if is_global_load(instr):
+            return not instr.attr.coherent and not any(may_alias(instr.attr, w, distinct) for w in writes)
+        return is_pure(instr) or (instr.op == "get" and instr.attr not in changed)
+
+    for position, instr in enumerate(instrs):
+        passed[instr] = position
+        if is_global_load(instr):
+            needed = [instrs[at] for at in sorted(passed[v] for v in reachable([instr], operands))]
+            if all(map(can_move, needed)):
+                done += needed
+                loads += 1
+                for moved in needed:
+                    del passed[moved]
+        elif instr.op in ("store", "atomic"):
+            writes.add(instr.attr)
+        elif instr.op == "set":
+            changed.add(instr.attr)
+        orders = instr.op in COLLECTIVE or instr.op in ("fence", "cmpxchg", "fault")
+        if orders or loads == _MOST_LOADS or instr is instrs[-1]:
+            done += (instrs[at] for at in passed.values())
+            passed, writes, changed, loads = {}, set(), set(), 0
+    return done

@@ -1,0 +1,136 @@
+"""Chooses how the kernel's threads are laid on invocations."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import prod
+
+from nv_compiler.analysis.flow import Flow
+from nv_compiler.analysis.variation import Holder, dependents, is_global_load
+from nv_compiler.features import Features
+from nv_compiler.ir.nodes import Block, Function, Instr
+from nv_compiler.ir.operations import ACCESSES, in_space
+from nv_compiler.ir.rewriting import contains
+from nv_compiler.options import Options
+from nv_compiler.passes.grid import Shape
+
+X: dict = {}
+
+#: A device starts only so many workgroups a second, so small ones starve it.
+_GOOD_WORKGROUP = 256
+_SMALLEST_WORKGROUP = 64
+#: Threads that are neighbours along x should stay so, for their accesses to coalesce.
+_COALESCED = 32
+_LIGHT_KERNEL = 160
+_MATH_WEIGHT = 20
+#: The copies that run threads one by one may add this many instructions.
+_MOST_COPIED = 20_000
+
+
+def choose_shape(function: Function, features: Features, options: Options, in_rounds: bool) -> Shape:
+    shape = Shape(options.local_size, options.split_grid, flat=contains(function, {"subgroup"}))
+    automatic = options.merge is None
+    if options.merge == 1 or (automatic and features.is_cpu) or in_rounds or _sees_hardware(function):
+        return shape
+    survey = _Survey(function)
+    if not survey.has_group:
+        threads = prod(shape.local_size)
+        room = min(X.get("wg", _GOOD_WORKGROUP), features.max_invocations) // threads
+        room = min(room, features.max_local_size[0] // shape.local_size[0])
+        shape = replace(shape, stacked=max(room, 1))
+    if not _can_merge(function):
+        return shape
+    if "k" in X:
+        return replace(shape, merged=X["k"], axis=X.get("axis", 0), within_group=X.get("within", False))
+    if options.merge is not None:
+        choices = survey.choices(shape, options.merge)
+        return max(choices, key=survey.saving, default=shape)
+    return survey.for_reuse(shape) or survey.for_streaming(shape) or shape
+
+
+def _sees_hardware(function: Function) -> bool:
+    """Whether the kernel could tell, or come to wait for, the threads that run beside it."""
+    return any(
+        instr.op in ("subgroup", "fence", "cmpxchg")
+        or (instr.op == "id" and instr.attr[0].startswith("subgroup"))
+        or (instr.op in ACCESSES and instr.attr.coherent == "device")
+        or (instr.op == "load" and instr.attr.ordering)
+        for instr in function
+    )
+
+
+def _can_merge(function: Function) -> bool:
+    return not any(instr.op == "fault" or in_space(instr, "local") for instr in function)
+
+
+class _Survey:
+    def __init__(self, function: Function) -> None:
+        self.function, self.flow = function, Flow(function)
+        self.has_group = any(i.op == "barrier" or in_space(i, "shared") for i in function)
+        self.looped = [instr for block in self.flow.loop_of for instr in block]
+
+    def varying(self, shape: Shape) -> set[Holder]:
+        source = ("local_id" if shape.within_group else "group_id", shape.axis)
+        seeds = (i for i in self.function if i.op == "atomic" or (i.op == "id" and i.attr == source))
+        return dependents(self.function, seeds)
+
+    def choices(self, shape: Shape, count: int) -> list[Shape]:
+        if self.has_group:
+            axes = [axis for axis in (2, 1, 0) if shape.local_size[axis] % count == 0]
+            shapes = [replace(shape, merged=count, axis=axis, within_group=True) for axis in axes]
+        else:
+            shapes = [replace(shape, merged=count)]
+        return [shape for shape in shapes if self._copied(shape) <= _MOST_COPIED]
+
+    def _copied(self, shape: Shape) -> int:
+        varying = self.varying(shape)
+        regions = (self.flow.region(b) for b in self.flow.order if b.terminator in varying)
+        return sum(len(block.instrs) for region in regions for block in region)
+
+    def saving(self, shape: Shape) -> float:
+        """The share of the loads in loops that merged threads have in common."""
+        varying = self.varying(shape)
+        loads = [instr for instr in self.looped if instr.op == "load"]
+        return sum(load not in varying for load in loads) / max(len(loads), 1)
+
+    def _stays_in_step(self, shape: Shape) -> bool:
+        """Whether threads part only by their place in the grid, which happens at its edges."""
+        varying = self.varying(shape)
+        loaded = [i for i in self.function if i.op in ACCESSES and i in varying]
+        by_data = dependents(self.function, loaded)
+        return not any(
+            block.terminator in by_data
+            or (block in self.flow.loop_of and block.terminator in varying and self._ends_loop(block))
+            for block in self.flow.order
+        )
+
+    def _ends_loop(self, block: Block) -> bool:
+        return not self.flow.loop_of[block].blocks.issuperset(block.successors)
+
+    def for_reuse(self, shape: Shape) -> Shape | None:
+        """Merge threads that spend their loops loading the same values."""
+        carried = max((len(loop.header.phis) for loop in self.flow.loops), default=0)
+        for count in (4, 2):
+            choices = [
+                choice
+                for choice in self.choices(shape, count)
+                if prod(choice.dispatched) >= _SMALLEST_WORKGROUP
+                and choice.dispatched[0] >= min(shape.local_size[0], _COALESCED)
+                and self._stays_in_step(choice)
+                and self.saving(choice) >= 1 / 3
+            ]
+            # What a loop carries is held in registers, once for each thread.
+            if choices and carried * count <= 32:
+                return max(choices, key=self.saving)
+        return None
+
+    def for_streaming(self, shape: Shape) -> Shape | None:
+        """Merge threads that only wait for memory, to have more bytes in flight."""
+        if self.has_group or self.flow.loops:
+            return None
+        weight = sum(_MATH_WEIGHT if instr.op == "math" else 1 for instr in self.function)
+        loaded = sum(instr.type.bytes for instr in self.function if is_global_load(instr))
+        if weight > _LIGHT_KERNEL or contains(self.function, {"atomic"}):
+            return None
+        choices = self.choices(shape, 4 if loaded <= 4 else 2)
+        return next(filter(self._stays_in_step, choices), None)

@@ -1,0 +1,126 @@
+"""Unrolls the loops that LLVM leaves: those with a step that only the launch knows, as over a grid,
+those with a ``break``, and those that call the math library.
+
+A loop's counting exit can be decided several passes ahead. While it will not be taken, copies of
+the body run without it; the original loop runs what is left.
+"""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from nv_compiler.analysis.counting import Counting, State, find_counting, is_closed
+from nv_compiler.analysis.flow import Flow
+from nv_compiler.analysis.variation import is_global_load
+from nv_compiler.ir.builder import Builder
+from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value
+from nv_compiler.ir.operations import COLLECTIVE
+from nv_compiler.ir.rewriting import clone_blocks, prune, retarget
+from nv_compiler.passes.shaping import X
+
+_FACTOR = 4
+_MOST_INSTRUCTIONS = 48
+#: With few threads to hide a wait, longer bodies gain too.
+_MOST_INSTRUCTIONS_IF_SPARSE = 128
+
+
+def unroll_loops(function: Function, sparse_grid: bool) -> None:
+    """Values must leave loops through phis, as LLVM's LCSSA form has them."""
+    flow = Flow(function)
+    most = _MOST_INSTRUCTIONS_IF_SPARSE if sparse_grid else _MOST_INSTRUCTIONS
+    for loop in flow.loops:
+        counting = find_counting(flow, loop)
+        if counting and _pays(counting, X.get("most", most)) and is_closed(function, loop) and X.get("unroll", 4) > 1:
+            _unroll(function, counting, X.get("unroll", _FACTOR))
+    prune(function)
+
+
+def _pays(counting: Counting, most: int) -> bool:
+    body = [instr for block in counting.blocks for instr in block.instrs]
+    if len(body) > most or any(instr.op in COLLECTIVE or instr.op == "fence" for instr in body):
+        return False
+    if any(counting.step(phi) is None for phi in counting.phis):
+        return any(map(is_global_load, body))
+    bounds = [arg for instr in counting.instrs for arg in instr.args if isinstance(arg, Instr)]
+    if any(x.op == "and" and isinstance(x.args[1], Const) and x.args[1].bits < 16 for x in bounds):
+        return False  # What is left over from LLVM's own unrolling.
+    exits = sum(not counting.loop.blocks.issuperset(b.successors) for b in counting.blocks)
+    return exits > 1 or any(instr.op == "math" for instr in body)
+
+
+def copy_pass(
+    function: Function, counting: Counting, state: State, stays: bool | None
+) -> tuple[Block, Block, State]:
+    """Copy one pass of the loop, whose counting exit goes as `stays` says unless that is None.
+
+    Gives its first block, its last, which still leads to the original header, and the next state.
+    """
+    loop, values = counting.loop, dict(state)
+    copies = clone_blocks(counting.blocks, values)
+    function.blocks += copies.values()
+    first, latch = copies[loop.header], copies[loop.latches[0]]
+    retarget(latch, first, loop.header)
+    if stays is not None:
+        last = copies[counting.exit].terminator
+        last.op, last.args, last.targets = "br", [], [last.targets[stays != counting.stays_if_true]]
+    for block, copy in copies.items():
+        for target in set(block.successors) - loop.blocks:
+            for phi in target.phis if target in copy.successors else ():
+                value = phi.args[phi.targets.index(block)]
+                phi.args.append(values.get(value, value))
+                phi.targets.append(copy)
+    return first, latch, counting.following(values)
+
+
+def _unroll(function: Function, counting: Counting, factor: int) -> None:
+    b, header = Builder(function), counting.loop.header
+    b.block = top = b.new_block()
+    b.stack = counting.exit.terminator.stack
+    retarget(counting.before, header, top)
+    for phi in header.phis:
+        edge = phi.targets.index(counting.before)
+        top.phis.append(Instr("phi", phi.type, [phi.args[edge]], targets=[counting.before]))
+        phi.args[edge], phi.targets[edge] = top.phis[-1], top
+
+    # An exit at the very end stays in the last copy, so that nothing need be left over.
+    at_end = counting.exit is counting.loop.latches[0]
+    state: State = dict(zip(header.phis, top.phis, strict=True))
+    end = b.new_block()
+    b.branch_if(_stays(b, counting, state, factor - at_end), end, header)
+    b.block = end
+    b.branch(header)
+    for number in range(factor):
+        keeps_exit = at_end and number == factor - 1
+        first, latch, state = copy_pass(function, counting, state, None if keeps_exit else True)
+        retarget(end, header, first)
+        end = latch
+    retarget(end, header, top)
+    for phi, carried in zip(top.phis, state.values(), strict=True):
+        phi.args.append(carried)
+        phi.targets.append(end)
+
+
+def _stays(b: Builder, counting: Counting, state: State, passes: int) -> Value:
+    """Whether the counting exit is not taken in the next so many passes."""
+    if shortcut := _far_from_bound(b, counting, state, passes):
+        return shortcut
+    conditions = []
+    for _ in range(passes):
+        condition, state = counting.predict(b, state)
+        conditions.append(condition)
+    return reduce(b.and_, conditions)
+
+
+def _far_from_bound(b: Builder, counting: Counting, state: State, passes: int) -> Value | None:
+    """The same in one comparison, for a loop that counts up until it meets a bound."""
+    (phi, *others), test = counting.phis, counting.test
+    step = counting.step(phi) or 0
+    if others or not 0 < step * passes <= phi.type.mask or not isinstance(test, Instr):
+        return None
+    if test.op != "icmp" or test.attr != ("ne" if counting.stays_if_true else "eq"):
+        return None
+    counter, bound = test.args
+    if counter not in (phi, counting.carried(phi)) or bound is phi or bound in counting.instrs:
+        return None
+    now = b.add(state[phi], 0 if counter is phi else step)
+    return b.icmp("ugt", b.sub(bound, now), step * (passes - 1))

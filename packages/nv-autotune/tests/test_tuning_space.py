@@ -51,6 +51,22 @@ def test_constraints_prune_while_it_is_built():
     assert len(calls) <= 7 * 100
 
 
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        lambda a, b: a * a * b > 0,
+        lambda a, b: (a - 9) // b % 4 == b,
+        lambda a, b: (a > 0) + (b > 0) == 2,
+        lambda a, b: (a if isinstance(a, int) else 0) < b,
+    ],
+)
+@pytest.mark.parametrize("large", [5, 2**32, 2**64])
+def test_arithmetic_is_pythons(constraint, large):
+    values = {"a": [-7, 0, 2, large], "b": [-2, 1, 3]}
+    expected = [(a, b) for a, b in itertools.product(*values.values()) if constraint(a, b)]
+    assert [(c["a"], c["b"]) for c in Space(values, [constraint])] == expected
+
+
 def test_a_space_beyond_memory():
     space = Space({f"p{i}": range(10) for i in range(25)}, [lambda p0, p24: p0 > p24])
     assert space.size == 45 * 10**23

@@ -145,6 +145,15 @@ def test_a_record_that_is_not_understood_is_kept(store_folder):
     assert json.loads(file.read_text())["records"]["odd"] == {"kind": 5}
 
 
+@pytest.mark.parametrize(("old", "new"), [("Model A", "Model B"), ('"cost": 1.0', '"cost": NaN')])
+def test_a_record_edited_into_nonsense_is_not_used(store_folder, old, new):
+    runs_of_a_new_process()
+    file = store_folder / "autotune.json"
+    file.write_text(file.read_text().replace(old, new))
+    records, problems = Store(store_folder).records()
+    assert (records, len(problems), runs_of_a_new_process()) == ([], 1, 8)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_by_an_editor(store_folder, encoding):
     runs_of_a_new_process()

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import zlib
 from collections.abc import Callable, Hashable, Iterator
+from pathlib import Path
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from numba_vulkan.autotune import autotune
@@ -80,7 +83,7 @@ class Forked:
             made.values = values
             self.variants.setdefault(_name(number, values), made)
         captured = [value for value in reached(kernel.py_func) if isinstance(value, DeviceArray)]
-        name = f"{kernel.py_func.__module__}.{kernel.py_func.__qualname__}"
+        name = f"{Path(kernel.py_func.__code__.co_filename).stem}.{kernel.__name__}"
         self.tuned = autotune(self._candidates, key=_key, restore=captured, name=name)
 
     def forall(self, extent: Any, device: Any, local_size: Any, stream: Any) -> Callable[..., None]:
@@ -133,8 +136,17 @@ def _for(variant: VulkanDispatcher, part: Any) -> Any:
 
 def _hashable(part: Any) -> Hashable:
     if callable(part):
-        return getattr(part, "__qualname__", type(part).__qualname__)
+        return _function_name(part.__code__) if hasattr(part, "__code__") else type(part).__name__
     return tuple(part) if isinstance(part, list) else part
+
+
+@functools.lru_cache(maxsize=256)
+def _function_name(code: CodeType) -> str:
+    """The same for a lambda that is made anew at each launch, and in each process."""
+    constants = [value for value in code.co_consts if isinstance(value, int | tuple)]
+    return (
+        f"{code.co_name} {zlib.crc32(code.co_code + repr((constants, code.co_names)).encode()):08x}"
+    )
 
 
 def _name(number: int, values: tuple[Any, ...]) -> Hashable:

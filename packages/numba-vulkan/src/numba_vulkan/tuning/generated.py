@@ -72,7 +72,9 @@ class VulkanKernelAutotuner(KernelAutotuner):
             raise TypeError(
                 f"build options are a dict of the options of jit, not {build_options!r}"
             )
-        options = dict(build_options) | ({"boundscheck": True} if force_debug else {})
+        options: dict[str, Any] = dict(build_options) | (
+            {"boundscheck": True} if force_debug else {}
+        )
         module = self._module(kernel_src, tuple(sorted(options.items())))
         if not callable(module.get(kernel_name)):
             raise NameError(f"the source defines no function {kernel_name!r}")

@@ -25,10 +25,10 @@ class OpenCLBackend(Backend):
         import pyopencl
 
         super().__init__(device)
-        self._cl = pyopencl
+        self._cl: Any = pyopencl
         # A buffer knows only its context, which serves for copies but not for timing.
         self._borrowed = isinstance(self.device, pyopencl.CommandQueue)
-        self._queue = self.device if self._borrowed else pyopencl.CommandQueue(self.device)
+        self._queue: Any = self.device if self._borrowed else pyopencl.CommandQueue(self.device)
 
     @classmethod
     def handles(cls, kind: type) -> bool:

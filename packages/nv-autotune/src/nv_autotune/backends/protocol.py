@@ -42,7 +42,7 @@ class Backend(ABC):
     libraries: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, device: Any = None) -> None:
-        self.device = self.current_device() if device is None else device
+        self.device: Any = self.current_device() if device is None else device
 
     @classmethod
     @abstractmethod

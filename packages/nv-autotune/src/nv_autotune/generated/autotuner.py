@@ -274,7 +274,7 @@ class KernelAutotuner(ABC):
     ) -> Path:
         stem = "".join(c if c.isalnum() or c in "-_" else "_" for c in self.name) + tag
         path = self.cache_dir() / "autotune-kernels" / (stem + self.SOURCE_SUFFIX)
-        about = {"kernel_name": name, "isolation_params": described}
+        about: Keywords = {"kernel_name": name, "isolation_params": described}
         about |= dict(zip(("global_work_size", "local_work_size"), sizes, strict=True))
         try:
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -34,7 +34,8 @@ class OpenCLKernelAutotuner(KernelAutotuner):
         import pyopencl.array
 
         super().__init__(name, tunable_kernel, backend=OpenCLBackend(queue), **kwds)
-        self._cl, self.queue = pyopencl, queue
+        self._cl: Any = pyopencl
+        self.queue = queue
         # Local sizes often share one source.
         self._program = functools.lru_cache(maxsize=4)(self._build)
 

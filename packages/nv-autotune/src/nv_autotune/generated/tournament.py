@@ -184,9 +184,18 @@ class Tournament:
     ) -> tuple[TunedKernel, bool]:
         k = self._unbuilt(candidate)
         kernel, statistics, pruned = self._tuner.bench_one_from_source(
-            *(self._tkernel, k.kernel_name, k.kernel_src),
-            *(k.args_list, k.args_mapping, k.isolation_params),
-            *(k.global_work_size, k.local_work_size, nruns, None, best, *self._flags),
+            self._tkernel,
+            k.kernel_name,
+            k.kernel_src,
+            k.args_list,
+            k.args_mapping,
+            k.isolation_params,
+            k.global_work_size,
+            k.local_work_size,
+            nruns,
+            None,
+            best,
+            *self._flags,
         )
         return dataclasses.replace(k, kernel=kernel, statistics=statistics), pruned
 

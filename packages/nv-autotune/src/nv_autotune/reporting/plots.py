@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement
 
@@ -55,7 +55,8 @@ def progress(parent: Element, trials: Sequence[Trial], timed: bool) -> None:
         frame.label((number + 0.5) / len(trials), str(number + 1))
     for number, trial in _thinned(list(enumerate(trials))):
         frame.dot((number + 0.5) / len(trials), trial)
-    steps, best = [], math.inf
+    steps: list[str] = []
+    best = math.inf
     for number, trial in enumerate(trials):
         if trial.cost < best:
             x, best = frame.x((number + 0.5) / len(trials)), trial.cost
@@ -94,12 +95,16 @@ class _Frame:
         costs = [trial.cost for trial in trials if trial.ok]
         low, high = min(costs), max(costs)
         logarithmic = low > 0 and high > 5 * low
-        self._warp, unwarp = (math.log, math.exp) if logarithmic else (float, float)
+        self._warp: Callable[[float], float] = math.log if logarithmic else float
         self._low, self._span = self._warp(low), self._warp(high) - self._warp(low)
         self._width = width
         self.plot = _svg(parent, width, _HEIGHT, title)
         for quarter in range(5 if self._span else 1):
-            cost = unwarp(self._low + self._span * quarter / 4)
+            cost = (
+                low * (high / low) ** (quarter / 4)
+                if logarithmic
+                else low + (high - low) * quarter / 4
+            )
             y = self.y(cost)
             add(self.plot, "line", x1=_LEFT, x2=width - _RIGHT, y1=y, y2=y, kind="grid")
             add(self.plot, "text", cost_text(cost, timed), x=_LEFT - 6, y=y + 4, kind="end")

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from nv_autotune.search.arithmetic import is_integer_comparison
+
 Domains = Sequence[Sequence[Any]]
 #: Below this many new combinations for each known one, setting up a product costs too much.
 _WORTH_A_PRODUCT = 24
@@ -99,8 +101,11 @@ def _extended(table: Table, constraint: Constraint, domains: Domains) -> Table:
     first, case_of_row = _distinct(named)
     known = dict(zip(old, named[first].T, strict=True))
     size = math.prod(shape)
-    verdicts = _verdicts(constraint, domains, known, len(first), shape)
-    holds = np.fromiter(verdicts, bool, len(first) * size).reshape(len(first), size)
+    holds = _at_once(constraint, domains, known, len(first), shape)
+    if holds is None:
+        verdicts = _one_by_one(constraint, domains, known, len(first), shape)
+        holds = np.fromiter(verdicts, bool, len(first) * size)
+    holds = holds.reshape(len(first), size)
 
     _, allowed = np.nonzero(holds)
     per_case = holds.sum(axis=1)
@@ -123,17 +128,36 @@ def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return first, inverse
 
 
-def _verdicts(
+def _at_once(
+    constraint: Constraint,
+    domains: Domains,
+    known: dict[int, np.ndarray],
+    cases: int,
+    shape: list[int],
+) -> np.ndarray | None:
+    """The constraint's answers for each known case with each new combination, if NumPy can."""
+    if not is_integer_comparison(constraint.holds, [domains[axis] for axis in constraint.axes]):
+        return None
+    case, *new = np.indices([cases, *shape], sparse=True)
+    positions = [known[axis][case] if axis in known else new.pop(0) for axis in constraint.axes]
+    columns = (
+        np.array(domains[a], np.int64)[at] for a, at in zip(constraint.axes, positions, strict=True)
+    )
+    try:
+        with np.errstate(all="raise"):
+            return np.broadcast_to(constraint.holds(*columns), [cases, *shape])
+    except FloatingPointError:  # A division by zero, which Python is to report.
+        return None
+
+
+def _one_by_one(
     constraint: Constraint,
     domains: Domains,
     known: dict[int, np.ndarray],
     cases: int,
     shape: list[int],
 ) -> Iterator[Any]:
-    """The constraint's answers for each known case with each new combination.
-
-    It gets the user's own values, never arrays, which would overflow or divide in other ways.
-    """
+    """The same answers, from calls with the user's own values."""
 
     def values(axis: int, positions: np.ndarray) -> list[Any]:
         return np.fromiter(domains[axis], object, len(domains[axis]))[positions].tolist()

@@ -28,6 +28,7 @@ class Isolated:
         self._job, self._timeout = job, timeout
         self._context: Any = multiprocessing.get_context(method)
         self._worker: tuple[BaseProcess, Connection] | None = None
+        self._has_reference = False
         self.device = self._start()
 
     def answer(self, request: Request) -> Reply:

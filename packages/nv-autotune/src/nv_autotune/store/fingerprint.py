@@ -24,7 +24,7 @@ from nv_autotune.store.spelling import digest, spell
 _CONSTANTS = (int, float, complex, str, bytes, range, type(None), enum.Enum, np.generic, np.dtype)
 #: Where each library's kernel objects keep their code.
 _CODE_ATTRIBUTES = {
-    "numba": ("py_func", "targetoptions", "_dispatcher", "pyfunc"),
+    "numba": ("py_func", "targetoptions", "_dispatcher", "pyfunc", "name"),
     "numba_vulkan": ("py_func", "targetoptions"),
     "triton": ("fn", "value"),
     "cupy": ("code", "options", "operation", "preamble", "map_expr", "reduce_expr", "_func"),
@@ -162,7 +162,9 @@ class _Walk:
                 self._members(vars(base), names, data=False)
         if own or isinstance(value, types.SimpleNamespace):
             self._members(state, names, data=False)
-        if value is not kind:
+        if value is kind:
+            self.parts.append(kind.__qualname__)
+        else:
             self._library_code(value, _package(kind.__module__))
             self.visit(state.get("__wrapped__"), data=False)
 

@@ -58,7 +58,7 @@ class Store:
             if wanted.kind == "search":
                 found = _read_journal(self._journal(wanted))
             else:
-                found = Record.from_json(self._read().get(wanted.id))
+                found = Record.from_json(self._read().get(wanted.id), wanted.id)
         except (OSError, *_DAMAGE):
             return None  # Whatever is wrong with the file is reported when it is written.
         return found if found.code == wanted.code else None
@@ -69,7 +69,7 @@ class Store:
             if record.kind == "search":
                 path = self._journal(record)
                 _read_or_set_aside(path, lambda: _read_journal(path))
-                head = {"version": VERSION, **record.to_json()}
+                head: dict[str, Any] = {"version": VERSION, **record.to_json()}
                 lines = [head | {"trials": []}, *head["trials"]]
                 _replace(path, "".join(json.dumps(line) + "\n" for line in lines))
             else:
@@ -101,7 +101,7 @@ class Store:
         with noting(self.file):
             for name, data in self._read().items():
                 with noting(f"{self.file}, record {name}"):
-                    found.append(Record.from_json(data))
+                    found.append(Record.from_json(data, name))
         for path in sorted(self._journals.glob("*.jsonl")):
             with noting(path):
                 found.append(_read_journal(path))
@@ -150,7 +150,7 @@ def _read_journal(path: Path) -> Record:
     head, *lines = content.decode(json.detect_encoding(content), "replace").strip().split("\n")
     data = json.loads(head)
     check_version(data)
-    record = Record.from_json(data)
+    record = Record.from_json(data, path.stem)
     trials = {}
     for line in lines:
         with contextlib.suppress(*_DAMAGE):  # A line that a dying process left unfinished.

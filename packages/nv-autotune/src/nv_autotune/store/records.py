@@ -71,16 +71,19 @@ class Record:
         }
 
     @classmethod
-    def from_json(cls, data: Any) -> Record:
+    def from_json(cls, data: Any, id: str) -> Record:
         texts = {k: _field(data, k, str) for k in ("name", "key", "code", "variant", "created")}
         device = _field(data, "device", dict)
-        return cls(
+        record = cls(
             kind=_one_of(data, "kind", Kind),
             device=Identity(*(_field(device, k, str) for k in ("backend", "name", "driver"))),
             trials=[trial_from_json(trial) for trial in _field(data, "trials", list)],
             extra=_field(data, "extra", dict),
             **texts,
         )
+        if record.id != id:
+            raise Malformed("its name, key or device is not what its id was made from")
+        return record
 
 
 def check_version(data: Any) -> None:
@@ -107,13 +110,16 @@ def trial_from_json(data: Any) -> Trial:
     cost, samples = _field(data, "cost", int | float | None), _field(data, "samples", list)
     if not all(isinstance(seconds, int | float) for seconds in samples):
         raise Malformed("'samples' holds something that is not a number")
-    return Trial(
+    trial = Trial(
         _field(data, "config", dict),
         math.inf if cost is None else float(cost),
         _one_of(data, "status", Status),
         _field(data, "error", str | None),
         tuple(map(float, samples)),
     )
+    if trial.ok != (trial.status in ("ok", "pruned", "retimed")):
+        raise Malformed(f"'cost' is {cost}, though 'status' is {trial.status!r}")
+    return trial
 
 
 def _field(data: Any, name: str, kind: Any) -> Any:

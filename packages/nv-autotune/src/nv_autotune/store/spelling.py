@@ -24,7 +24,7 @@ def spell(value: Any, strict: bool = True) -> str:
 
     if isinstance(value, enum.Enum):
         return f"{type(value).__qualname__}.{value.name}"
-    if isinstance(value, np.number | np.bool_ | np.str_):
+    if isinstance(value, np.generic):
         return repr(value.item())
     if isinstance(value, np.dtype):
         return str(value)

@@ -266,3 +266,17 @@ def test_overloads_and_intrinsics_for_cuda_resolve():
     out = np.array([20])
     ask[1, 1](out)
     assert out[0] == 42
+
+
+def test_a_thread_that_fences_alone_goes_on():
+    @cuda.jit
+    def publish(out):
+        if cuda.threadIdx.x == 0:
+            for i in range(len(out)):
+                out[i] = i
+                cuda.threadfence()
+                cuda.threadfence_block()
+
+    out = np.zeros(40, int)
+    publish[1, 64](out)
+    np.testing.assert_array_equal(out, np.arange(40))

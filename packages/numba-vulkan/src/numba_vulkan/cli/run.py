@@ -7,16 +7,28 @@ the usual ones, and it can still set environment variables before NumPy and Numb
 from __future__ import annotations
 
 import argparse
+import json
 import os
+import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
+
+from numba_vulkan import profiling
+from numba_vulkan.cli import profile
 
 STARTUP = Path(__file__).with_name("startup")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-m", dest="module", action="store_true", help="SCRIPT names a module")
+    parser.add_argument(
+        "--profile", action="store_true", help="print each kernel's launches, time and transfers"
+    )
+    parser.add_argument(
+        "--trace", type=Path, metavar="FILE.json", help="profile, and write a trace for Perfetto"
+    )
     # One remainder, since argparse would take a "--" that follows a separate SCRIPT for its own.
     parser.add_argument("program", nargs=argparse.REMAINDER, metavar="SCRIPT [ARGS]")
 
@@ -27,9 +39,38 @@ def execute(options: argparse.Namespace) -> int:
         print("numba-vulkan run: name the script to run", file=sys.stderr)
         return 2
     command = [sys.executable, *(["-m"] if options.module else []), *program]
+    if options.trace and (problem := _unfit_for_trace(options.trace)):
+        print(f"numba-vulkan run: the trace '{options.trace}' {problem}", file=sys.stderr)
+        return 2
+    if options.profile or options.trace:
+        return _run_profiled(command, options.trace)
     if os.name == "nt":  # where exec returns to the shell at once, without the exit status
         return subprocess.call(command, env=environment())
     os.execve(sys.executable, command, environment())
+
+
+def _unfit_for_trace(path: Path) -> str | None:
+    # The suffix keeps "--trace program.py" from overwriting the program.
+    if path.suffix != ".json":
+        return "must be a .json file"
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        return "cannot be written"
+    return None
+
+
+def _run_profiled(command: list[str], trace: Path | None) -> int:
+    with tempfile.TemporaryDirectory(prefix="numba-vulkan-profile-") as folder:
+        program = subprocess.Popen(command, env=environment() | {profiling.FOLDER_VARIABLE: folder})
+        # Ctrl-C reaches the program too, and what it did until then is worth showing.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, lambda *_: program.terminate())
+        status = program.wait()
+        spans = profiling.read_spans(Path(folder))
+    print(f"\n{profile.table(spans)}", file=sys.stderr)
+    if trace:
+        trace.write_text(json.dumps(profile.trace(spans)))
+        print(f"\nOpen {trace} at https://ui.perfetto.dev", file=sys.stderr)
+    return status if status >= 0 else 128 - status
 
 
 def environment() -> dict[str, str]:

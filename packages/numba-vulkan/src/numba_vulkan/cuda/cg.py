@@ -49,7 +49,7 @@ class Bounds(NamedTuple):
 
 
 ON_GPU = Bounds(blocks=2**14, roll_call=2**12, barrier=2**26)
-ON_CPU = Bounds(blocks=os.cpu_count() or 1, roll_call=2**22, barrier=2**31)
+ON_CPU = Bounds(blocks=os.cpu_count() or 1, roll_call=2**21, barrier=2**29)
 
 
 # In the kernel
@@ -76,12 +76,18 @@ def _counters(typing_context: Any) -> Any:
 
 
 @intrinsic
-def _arrivals(typing_context: Any, counters: Any) -> Any:
+def _load_arrivals(typing_context: Any, counters: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(counters)(context, builder, args[0]).data
         return builder.load_atomic(builder.gep(data, [ir.IntType(32)(ARRIVED)]), "monotonic", 4)
 
     return types.uint32(counters), lower
+
+
+@register_jitable(target="vulkan")
+def _arrivals(counters: Any, spin: int) -> int:
+    # Loads do not queue up as updates do, but lavapipe hoists them out of a loop that has no store.
+    return _load_arrivals(counters) if spin & 63 else atomic.or_(counters, ARRIVED, 0)
 
 
 @register_jitable(target="vulkan")
@@ -97,7 +103,7 @@ def _answer_roll_call() -> bool:
     if _is_origin(threadIdx):
         seen, quiet = atomic.add(counters, ARRIVED, 1), 0
         while seen < TOP_BIT and quiet < counters[PATIENCE]:
-            now = _arrivals(counters)
+            now = _arrivals(counters, quiet)
             seen, quiet = now, quiet + 1 if now == seen else 0
         present = atomic.or_(counters, ARRIVED, TOP_BIT)
         if present < TOP_BIT:
@@ -119,10 +125,11 @@ def this_grid(typing_context: Any) -> Any:
 
 
 def emit_roll_call(context: Any, builder: Any, symbols: frozenset[str]) -> None:
+    """Begin a cooperative kernel with the test for a roll call."""
     if SYMBOL in symbols:
-        with builder.if_then(
-            context.compile_internal(builder, _answer_roll_call, types.boolean(), [])
-        ):
+        function = context.compile_subroutine(builder, _answer_roll_call, types.boolean()).fndesc
+        _, called = context.call_internal_no_propagate(builder, function, types.boolean(), [])
+        with builder.if_then(called):
             builder.ret_void()
 
 
@@ -137,7 +144,7 @@ def _sync(group: Any) -> Any:
             others = gridDim.x * gridDim.y * gridDim.z - 1
             before = atomic.add(counters, ARRIVED, TOP_BIT - others if _is_origin(blockIdx) else 1)
             patience = counters[PATIENCE]
-            while (before ^ _arrivals(counters)) < TOP_BIT:
+            while (before ^ _arrivals(counters, patience)) < TOP_BIT:
                 if patience == 0:
                     raise CudaAPIError(
                         "a block gave up waiting at the grid's barrier. Every thread of the grid "

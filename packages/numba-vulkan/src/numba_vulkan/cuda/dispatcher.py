@@ -113,6 +113,8 @@ class CUDADispatcher(VulkanDispatcher):
         place = f'In function "{at.function}", file {at.file}, line {at.line}'
         if at.thread is not None and at.group is not None:
             place += f", tid={list(at.thread)} ctaid={list(at.group)}"
+        if isinstance(error, OverflowError) and _mode_of_process().ints:
+            error.add_note(f"Under cuda.jit, that means: {self.overflow_remedy}")
         if self.synchronous:
             message = error.args[:1] if error.args and isinstance(error.args[0], str) else ()
             error.args = (": ".join([place, *message]), *error.args[len(message) :])

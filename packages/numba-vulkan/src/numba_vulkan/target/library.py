@@ -37,6 +37,8 @@ class Library:
     def add_ir_module(self, module: ir.Module) -> None:
         self.sources.append(str(module))
         sizes = {k: v for callee in self.callees for k, v in callee.inlined_sizes.items()}
+        variables = (v for v in module.global_values if isinstance(v, ir.GlobalVariable))
+        self.symbols.update(variable.name for variable in variables if variable.initializer is None)
         for function in module.functions:
             if function.is_declaration:
                 self.symbols.add(function.name)

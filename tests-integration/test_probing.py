@@ -15,7 +15,7 @@ from numba_vulkan import probing
 @pytest.fixture
 def probes(tmp_path, monkeypatch):
     """Gives the findings a folder of their own, and counts the probes that run."""
-    monkeypatch.setattr(probing.platformdirs, "user_cache_path", lambda name: tmp_path)
+    monkeypatch.setenv("NUMBA_VULKAN_CACHE_DIR", str(tmp_path))
     monkeypatch.delenv("NUMBA_VULKAN_CACHE", raising=False)
     runs, run_shader = [], probing.run_shader
     monkeypatch.setattr(probing, "run_shader", lambda *args: runs.append(1) or run_shader(*args))

@@ -21,11 +21,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import platformdirs
 
 import nv_compiler
 import nv_runtime
 from numba_vulkan.caching.files import read_checked, write_checked
+from nv_autotune import cache_folder
 from nv_compiler import Features
 
 __all__ = ["features_of"]
@@ -125,7 +125,7 @@ def _path(device: nv_runtime.Device, reported: Features) -> Path:
     host = platform.node() if reported.is_cpu else ""
     key = _REVISION, info.uuid, info.name, info.driver, host, reported.float64, *map(sorted, modes)
     digest = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
-    return platformdirs.user_cache_path("numba-vulkan") / "devices" / digest
+    return cache_folder() / "devices" / digest
 
 
 def _arithmetic(width: int) -> str:
@@ -162,7 +162,7 @@ def _probe(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
     return {
         "fused_multiply_add": [w for w in widths if "fma" in right[w]],
         "exact_division": [w for w in widths if divisions <= right[w]],
-        # Mesa 22's llvmpipe rounds 1.5 to 1, and leaves doubles above 2**24 as they are.
+        # llvmpipe rounds 1.5 to 1, and leaves doubles above 2**24 as they are.
         "rounds_doubles": {"floor", "ceil", "trunc", "rint"} <= right.get(64, set()),
         "folds_zeros": any(not zeros <= right[w] for w in widths),
         "caps_loops": int(rounds[0]) != _ROUNDS,

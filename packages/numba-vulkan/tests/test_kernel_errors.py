@@ -165,7 +165,7 @@ def test_boundscheck_is_for_one_function_unless_the_environment_asks(monkeypatch
         return x[0]
 
     assert launch() == 1
-    monkeypatch.setattr(numba.config, "BOUNDSCHECK", 1)
+    monkeypatch.setenv("NUMBA_BOUNDSCHECK", "1")
     with pytest.raises(IndexError):
         launch()
 

@@ -151,9 +151,10 @@ def test_reductions_over_views(dtype):
         out[6], out[7], out[8] = sum(x[1]), x[1].mean(), x[1, :2].prod()
         out[9], out[10], out[11] = x[0].argmax(), x.any(), x.all()
         out[12], out[13] = min(x[1]), max(x[1])
+        out[14] = x.sum(dtype=np.int8)
 
     x = np.random.default_rng(0).integers(-9, 9, (3, 4)).astype(dtype)
-    check_against_cpu(kernel, x, np.zeros(14))
+    check_against_cpu(kernel, x, np.zeros(15))
 
 
 def test_extremes_of_nan_and_of_nothing():
@@ -261,6 +262,21 @@ def test_records(aligned):
     check_against_cpu(kernel, items, np.zeros(1))
 
 
+@pytest.mark.parametrize("offset", [0, 1])
+def test_packed_records_are_read_by_words_only_where_their_address_allows(offset):
+    def kernel(items):
+        i = nv.global_id(0)
+        items[i + 4] = items[i]
+        items[i].x += items[i].y
+
+    items = np.zeros(8 * 12 + 1, np.uint8)[offset:][: 8 * 12].view("f4,f4,f4")
+    items.dtype.names = "x", "y", "z"
+    items["x"], items["y"] = np.arange(8), 10
+    (compiled,) = run(kernel, items, threads=4).kernels.values()
+    assert items["x"].tolist() == [10, 11, 12, 13, 0, 1, 2, 3]
+    assert ("align 1," in compiled.llvm_ir) == bool(offset)
+
+
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_complex_arithmetic(dtype):
     def kernel(z, w, out):
@@ -272,6 +288,17 @@ def test_complex_arithmetic(dtype):
 
     z = np.array([1 + 2j, -3.5 + 0.25j, 0, 2 - 1j], dtype)
     check_against_cpu(kernel, z, dtype(2 - 1j), np.zeros((4, 4), dtype))
+
+
+def test_constant_strings_fill_fields():
+    def kernel(items):
+        items[0].name = "né"
+        items[1].name = "longer"
+        items[1].code = "ab"
+
+    items = np.array([("xyz", b"xyz")] * 2, [("name", "U3"), ("code", "S3")])
+    run(kernel, items)
+    assert items.tolist() == [("né", b"xyz"), ("lon", b"ab")]
 
 
 def test_float16_rounds_at_each_step():
@@ -392,6 +419,24 @@ def test_overloads():
     run(kernel, out)
     assert out.tolist() == [2, 9, 5, 7, 15.25]
     assert numba.njit(lambda: where_am_i())() == 3
+
+
+@overload(operator.neg)
+def _negated_point(p):
+    if isinstance(p, numba.types.BaseNamedTuple):
+        return lambda p: where_am_i() * p.x
+
+
+def test_an_overloaded_operator_serves_each_target_in_turn():
+    def kernel(out):
+        out[0] = -ORIGIN
+
+    out = np.zeros(1)
+    for _ in range(2):
+        run(kernel, out)
+        assert out[0] == 3
+        numba.njit(kernel)(out)
+        assert out[0] == 4.5
 
 
 def test_grid_quantities():

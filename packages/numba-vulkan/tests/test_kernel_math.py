@@ -73,6 +73,25 @@ def test_cmath(dtype):
     compare(expressions, x, y, 64 * np.finfo(dtype).eps)
 
 
+def test_math_that_numba_lacks_on_the_cpu():
+    expressions = ["math.fmod(a, b)", "math.remainder(a, b)", "math.cbrt(a)", "math.log(a * a, b)"]
+    table = table_of([*expressions, "math.modf(a)[0]", "math.modf(a)[1]"])
+    x, y = np.array([7.25, -1e10, -0.5]), np.array([2.0, 3.0, 10.0])
+    actual, expected = np.zeros((2, 3, 6))
+    run(table, x, y, actual)
+    table(x, y, expected)
+    np.testing.assert_allclose(actual, expected, rtol=1e-15)
+
+
+def test_functions_of_float16_give_float16():
+    def functions(a):
+        return math.sqrt(a) * a, np.sqrt(a) * a, np.maximum(a, -a) * a, np.floor(a)
+
+    x = np.float16([0.3, 2, 77.7])
+    expected = np.stack([np.sqrt(x) * x, np.sqrt(x) * x, x * x, np.floor(x)], axis=1)
+    assert_same(elementwise(functions, x, dtype=float, results=4), expected)
+
+
 def test_numpy_functions_of_floats():
     expressions = [f"np.{name}(a)" for name in NUMPY.split()] + [
         f"np.{f}(a, b)" for f in NUMPY_PAIRS.split()

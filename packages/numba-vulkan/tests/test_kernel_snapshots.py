@@ -1,6 +1,6 @@
 """The SPIR-V of a few kernels, committed as text so that a change to the compiler shows in a diff.
 
-Rewrite them with ``UPDATE_SNAPSHOTS=1 pytest packages/numba-vulkan/tests/test_kernel_snapshots.py``.
+Run this file with ``UPDATE_SNAPSHOTS=1`` to rewrite them.
 """
 
 import os

@@ -29,6 +29,9 @@ class Specialization:
     local_size: tuple[int, int, int]
     #: ``(index, earlier)`` for arguments that share memory. The others reach memory of their own.
     aliases: tuple[tuple[int, int], ...] = ()
+    #: For the array at a `Parameter.path`, a power of 2 that divides each element's address. It
+    #: spares a packed record whose fields happen to be aligned from being read byte by byte.
+    alignments: tuple[tuple[tuple[int, ...], int], ...] = ()
     #: Each array's extents and size, and the threads along each axis, are below 2**31.
     small: bool = False
     # These three are those of `nv_compiler.Options`.

@@ -8,6 +8,7 @@ import uuid
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from inspect import Parameter
 from typing import IO, TYPE_CHECKING, Any, ClassVar
 
 from numba.core import sigutils, types
@@ -184,7 +185,7 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
             tuple(argtypes) if type(argtypes) is list else argtypes
         )
         spec = Specialization(
-            argtypes=self.fold_argument_types(args, {})[1] if self._is_short(args) else tuple(args),
+            argtypes=self._one_for_each_parameter(args),
             mode=mode,
             features=portable_features(mode),
             local_size=(x, y, z),
@@ -193,8 +194,13 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
         )
         return self.specialized(spec)
 
-    def _is_short(self, args: Sequence[Any]) -> bool:
-        return len(args) != len(self._pysig.parameters)
+    def _one_for_each_parameter(self, args: Sequence[Any]) -> tuple[Any, ...]:
+        kinds = [parameter.kind for parameter in self._pysig.parameters.values()]
+        folded = len(args) == len(kinds) and all(
+            kind != Parameter.VAR_POSITIONAL or isinstance(arg, types.BaseTuple)
+            for kind, arg in zip(kinds, args, strict=True)
+        )
+        return tuple(args) if folded else self.fold_argument_types(args, {})[1]
 
     def specialized(self, spec: Specialization) -> CompiledKernel:
         """The kernel for `spec`, compiled once however many threads ask."""

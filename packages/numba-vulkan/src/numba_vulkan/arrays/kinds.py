@@ -26,6 +26,8 @@ class ArrayKind:
     type: types.Type
     #: Its size and each extent are below `INDEX_LIMIT`.
     small: bool
+    #: The power of 2 that each element's address is a multiple of, where the type says less.
+    alignment: int
 
 
 def kind_of(array: DeviceArray, *, record: bool = False, readonly: bool = False) -> ArrayKind:
@@ -34,16 +36,18 @@ def kind_of(array: DeviceArray, *, record: bool = False, readonly: bool = False)
     for extent, stride in zip(array.shape, array.strides, strict=True):
         steps |= stride if extent > 1 else 0
     aligned = not steps % array.dtype.alignment
+    steps |= array.dtype.itemsize | 16
+    alignment = steps & -steps if array.dtype.kind in "Vc" else 1
     small = max(array.size, *array.shape, 0) < INDEX_LIMIT
     # Dtypes compare equal whether or not they were made with align=True.
     dtype = array.dtype, array.dtype.isalignedstruct
-    key = dtype, array.ndim, order, aligned, small, record, readonly
+    key = dtype, array.ndim, order, aligned, alignment, small, record, readonly
     kinds = array.device._kinds
     if (kind := kinds.get(key)) is None:
         typed = _element(array.dtype)
         if not record:
             typed = types.Array(typed, array.ndim, order, readonly=readonly, aligned=aligned)
-        kind = kinds.setdefault(key, ArrayKind(array.device, typed, small))
+        kind = kinds.setdefault(key, ArrayKind(array.device, typed, small, alignment))
     return kind
 
 

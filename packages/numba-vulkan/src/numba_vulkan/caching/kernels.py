@@ -38,6 +38,7 @@ def cached_kernel(dispatcher: VulkanDispatcher, spec: Specialization) -> Compile
     """Like `compile_kernel`. What cannot be cached is compiled each time."""
     if os.environ.get("NUMBA_VULKAN_CACHE") == "0":
         return compile_kernel(dispatcher, spec)
+    numba.config.reload_config()
     key = Fingerprint()
     key.note(_toolchain(), numba.config.BOUNDSCHECK)
     try:
@@ -59,11 +60,13 @@ def cached_kernel(dispatcher: VulkanDispatcher, spec: Specialization) -> Compile
 @functools.cache
 def _toolchain() -> tuple[object, ...]:
     """The versions of what compiles. Ours go by their files, so that a checkout's edits count."""
-    stamps = [
-        (path.name, (status := path.stat()).st_size, status.st_mtime_ns)
+    stamps = sorted(
+        (name, (status := os.stat(os.path.join(folder, name))).st_size, status.st_mtime_ns)
         for package in (numba_vulkan, nv_compiler)
-        for path in sorted(Path(package.__path__[0]).rglob("*.py"))
-    ]
+        for folder, _, names in os.walk(package.__path__[0])
+        for name in names
+        if name.endswith(".py")
+    )
     return sys.version_info[:2], numba.__version__, llvmlite.__version__, np.__version__, stamps
 
 

@@ -42,6 +42,13 @@ def _kind(dtype: types.Type) -> str | None:
     return "float" if isinstance(dtype, types.Float) else "signed" if dtype.signed else "unsigned"
 
 
+def _whole(index: Any) -> Any:
+    """numba.cuda converts floats in a tuple of indices, which mixing int64 and uint64 gives."""
+    if not isinstance(index, types.BaseTuple):
+        return index
+    return types.Tuple([types.intp if isinstance(i, types.Float) else i for i in index])
+
+
 def _check(name: str, kinds: Any, array: Any, index: Any, *values: Any) -> None:
     if not isinstance(array, types.Array):
         raise errors.TypingError(f"{name} takes an array and an index into it, not a {array}.")
@@ -71,6 +78,7 @@ def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
 
 def _declare(name: str, doc: str, **updates: Update) -> Any:
     def definition(typing: Any, ary: Any, idx: Any, val: Any) -> Any:
+        idx = _whole(idx)
         _check(f"atomic.{name}", updates, ary, idx, val)
         update = updates[str(_kind(ary.dtype))]
 

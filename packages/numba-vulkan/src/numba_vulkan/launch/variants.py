@@ -178,6 +178,7 @@ def _specialization(dispatcher: Any, device: Device, shaping: Shaping, args: Any
         features=device.features,
         local_size=shaping.local_size,
         aliases=arguments.aliases(list(arrays), arguments.overlapping(*arrays.values())),
+        alignments=tuple((path, n) for path, a in arrays.items() if (n := a._kind.alignment) > 1),
         small=small,
         split_grid=shaping.split_grid,
         merge=shaping.merge,

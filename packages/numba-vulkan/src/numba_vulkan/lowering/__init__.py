@@ -11,6 +11,7 @@ from numba_vulkan.lowering import (  # noqa: F401
     halves,
     indexing,
     integers,
+    more_math,
     output,
     ranges,
     reductions,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.np.numpy_support import as_dtype
 
 from numba_vulkan import limits
 from numba_vulkan.errors import UnsupportedError
@@ -36,6 +37,15 @@ def _array(context: Any, builder: Any, arrayty: types.Array, array: Any) -> ir.V
         data = _frozen(builder.module, array)
     shape, strides = ([I64(n) for n in values] for values in (array.shape, array.strides))
     return make_array(context, builder, arrayty, data, shape, strides)
+
+
+@registry.lower_cast(types.StringLiteral, types.UnicodeCharSeq)
+@registry.lower_cast(types.StringLiteral, types.CharSeq)
+def _text(context: Any, builder: Any, literal: Any, fixed: Any, value: ir.Value) -> ir.Value:
+    """A constant string as an element of a NumPy string type. Numba would allocate it first."""
+    stored = np.array(literal.literal_value, as_dtype(fixed))
+    units = context.get_value_type(fixed)
+    return units(np.frombuffer(stored.tobytes(), f"u{units.element.width // 8}").tolist())
 
 
 def _frozen(module: ir.Module, array: np.ndarray) -> ir.GlobalVariable:

@@ -9,6 +9,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import types
 from numba.core.typing.templates import AbstractTemplate
+from numba.np import ufunc_db
 
 from numba_vulkan.target.descriptor import lowering_registry, typing_registry, vulkan_target
 
@@ -17,14 +18,15 @@ _HALF, _SINGLE = types.float16, types.float32
 _ABSORBED = {_HALF, types.int8, types.uint8, types.boolean}
 
 _UNARY = "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp exp2 expm1 log log2 log10"
-_UNARY += " log1p sqrt fabs erf erfc gamma lgamma degrees radians"
+_UNARY += " log1p sqrt fabs erf erfc gamma lgamma cbrt degrees radians"
 _ARITHMETIC = "add sub mul truediv floordiv mod pow"
 
 _FUNCTIONS: dict[Any, int] = {
     **{getattr(math, name): 1 for name in _UNARY.split()},
     **dict.fromkeys((abs, operator.neg, operator.pos), 1),
     **{getattr(operator, i + name): 2 for name in _ARITHMETIC.split() for i in ("", "i")},
-    **dict.fromkeys((math.atan2, math.hypot, math.copysign, math.pow), 2),
+    **dict.fromkeys((math.atan2, math.hypot, math.copysign, math.pow, math.fmod), 2),
+    **{f: f.nin for f in ufunc_db.get_ufuncs() if "e" * f.nin + "->e" in f.types},
 }
 
 

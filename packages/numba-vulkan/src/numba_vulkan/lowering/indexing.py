@@ -91,7 +91,10 @@ def _setitem(context: Any, builder: Any, signature: Any, args: Any) -> None:
     if _is_element(arrayty, indexty):
         pointer = element_pointer(context, builder, arrayty, indexty, array, index)
         value = context.cast(builder, value, valuety, arrayty.dtype)
-        arrayobj.store_item(context, builder, arrayty, value, pointer)
+        if isinstance(valuety, types.Record):  # Numba's load and store would go byte by byte.
+            cgutils.raw_memcpy(builder, pointer, value, I64(1), valuety.size)
+        else:
+            arrayobj.store_item(context, builder, arrayty, value, pointer)
         return
     if any(isinstance(ty, types.Array) and ty.ndim > 0 for ty in index_types):
         if isinstance(valuety, types.Array):

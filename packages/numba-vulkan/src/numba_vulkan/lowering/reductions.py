@@ -46,6 +46,10 @@ def _combine(builder: Any, name: str, ty: Any, kept: ir.Value, item: ir.Value) -
 
 def _lowering(name: str) -> Any:
     def lower(context: Any, builder: Any, sig: Any, args: Any) -> ir.Value:
+        if len(args) > 1:  # With an axis or a dtype, it is Numba's.
+            function = context.typing_context.resolve_value_type(getattr(np, name))
+            function.get_call_type(context.typing_context, sig.args, {})
+            return context.get_function(function, sig)(builder, args)
         (arrayty,), (array,), ty = sig.args, args, sig.return_type
         view = View.of(context, builder, arrayty, array)
 
@@ -87,7 +91,8 @@ def _method(name: str, arrayty: types.Array) -> types.BoundFunction:
 
         def generic(self, args: Any, kws: Any) -> Any:
             if args or kws:
-                return None
+                function = self.context.resolve_value_type(getattr(np, name))
+                return function.get_call_type(self.context, (arrayty, *args), kws).as_method()
             return signature(_result_type(name, arrayty), recvr=arrayty)
 
     return types.BoundFunction(Template, arrayty)
@@ -105,4 +110,6 @@ class _Methods(AttributeTemplate):
 for _function, _name in _FUNCTIONS.items():
     _declare_function(_function, _name)
 for _name in ("sum", "min", "max"):
-    lowering_registry.lower(f"vulkan.array.{_name}", types.Array)(_lowering(_name))
+    lowering_registry.lower(f"vulkan.array.{_name}", types.Array, types.VarArg(types.Any))(
+        _lowering(_name)
+    )

@@ -18,6 +18,7 @@ from numba.np import ufunc_db
 from numba_vulkan.errors import UnsupportedError
 from numba_vulkan.target.convention import Convention
 from numba_vulkan.target.descriptor import lowering_registry
+from numba_vulkan.target.diagnostics import ALLOCATION
 from numba_vulkan.target.library import Library
 from numba_vulkan.target.options import FunctionOptions
 from numba_vulkan.target.typing import TypingContext
@@ -193,6 +194,11 @@ class TargetContext(base.BaseContext):
             "a kernel cannot use an address on the host.",
             "Call Python functions that Numba can compile, in place of ctypes or cffi ones.",
         )
+
+    def build_list(self, builder: Any, *description: Any) -> ir.Value:
+        raise UnsupportedError(*ALLOCATION)
+
+    build_set = build_map = build_list
 
     def compile_subroutine(
         self,

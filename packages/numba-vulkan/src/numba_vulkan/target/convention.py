@@ -11,6 +11,7 @@ from numba.core import callconv, cgutils, types
 
 from numba_vulkan.errors import UnsupportedError
 from numba_vulkan.faults import MAX_VALUES, Raise, Reported
+from numba_vulkan.target.options import is_user_source
 
 I64 = ir.IntType(64)
 
@@ -62,6 +63,8 @@ class Convention(callconv.MinimalCallConv):
                 reported, bits = self._report(builder, arg, argtype)
                 args.append(reported)
                 values.append(bits)
+            elif not is_user_source(loc.filename):
+                args.append(f"raised by Numba's {func_name}")
             else:
                 raise UnsupportedError(
                     f"an exception cannot carry a computed value of type {argtype}.",

@@ -12,7 +12,7 @@ from numba_vulkan.errors import UnsupportedError, describe, places
 from numba_vulkan.target.options import is_user_source
 
 _SEE_LANGUAGE = "The manual's page on the kernel language lists what a kernel can use."
-_ALLOCATION = (
+ALLOCATION = (
     "a kernel cannot allocate memory, as new arrays, array expressions and strings do.",
     "Loop over the elements, use local.array, or pass in an array made on the host.",
 )
@@ -34,7 +34,7 @@ def from_compiler(dispatcher: Any, error: Any, definition: ir.Loc) -> Unsupporte
     """The error for a `nv_compiler.CompileError`."""
     cause, remedy = error.cause, dispatcher.remedy_for(error)
     if (symbol := error.symbol or "").startswith("NRT_"):
-        cause, remedy = _ALLOCATION
+        cause, remedy = ALLOCATION
     elif symbol.startswith(("numba_", "Py", "_Py")) and not symbol.startswith("numba_vulkan"):
         cause = f"this needs a part of Numba's runtime that exists only on the host ({symbol})."
         remedy = _SEE_LANGUAGE
@@ -55,13 +55,17 @@ def _user_stack(error: BaseException) -> list[ir.Loc]:
 
 def _reason(error: BaseException) -> str:
     """The sentence of Numba's message that says most."""
-    text = re.sub(r"\x1b\[[\d;]*m", "", getattr(error, "msg", None) or str(error))
+    text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
+    text = re.sub(r"type Module\(<module ('[\w.]+').*", r"module \1", text)
     specific = re.findall(r"raised a specific error:\s+\w+: (.+)", text)
     if ours := [reason for reason in specific if reason.endswith(".")]:
         return ours[-1]
     if call := re.search(r">>> (.+)", text):
         return f"there is no implementation of {call[1]}."
-    return next((line.strip() for line in text.splitlines() if line.strip()), type(error).__name__)
+    if plain := re.search(r"Untyped global name ('\w+'):.*<class 'function'>", text):
+        return f"{plain[1]} is a plain Python function. Decorate it with jit."
+    lines = (line.strip() for line in text.splitlines())
+    return next((line for line in lines if line and not line.startswith("Failed in")), text)
 
 
 def from_numba(name: str, error: Exception, definition: Any) -> Exception:
@@ -70,8 +74,13 @@ def from_numba(name: str, error: Exception, definition: Any) -> Exception:
     if isinstance(error, UnsupportedError):
         own = [place for place in error.stack if is_user_source(place.file)]
         return UnsupportedError(error.cause, error.remedy, [*own, *stack] or [definition])
+    if isinstance(error, errors.ForceLiteralArg):
+        cause = f"'{name}' needs the value of an argument while it is compiled."
+        return UnsupportedError(
+            cause, "Make it a global or a closure variable.", stack or [definition]
+        )
     if "Unknown attribute '_allocate'" in str(error):  # Only the CPU target has that method.
-        return UnsupportedError(*_ALLOCATION, stack or [definition])
+        return UnsupportedError(*ALLOCATION, stack or [definition])
     cause = f"'{name}' cannot be compiled: {_reason(error)}"
     if isinstance(error, errors.TypingError):
         summary = describe(cause, places(stack or [definition]), _SEE_LANGUAGE)

@@ -52,7 +52,8 @@ def build_entry(
     with context.push_code_library(library):
         if prologue is not None:
             prologue(context, builder, symbols)
-        values = iter(function.args)
+        given = zip(parameters, function.args, strict=True)
+        values = iter([_aligned(builder, spec, parameter, value) for parameter, value in given])
         args = [_assemble(context, builder, spec, argtype, values) for argtype in spec.argtypes]
         callee = context.declare_function(module, result.fndesc)
         returns = result.signature.return_type
@@ -76,6 +77,15 @@ def _parameter_type(context: Any, spec: Specialization, parameter: Parameter) ->
         case "value":
             return context.get_data_type(argtype)
     return context.get_data_type(argtype.underlying_float)
+
+
+def _aligned(builder: Any, spec: Specialization, parameter: Parameter, value: Any) -> ir.Value:
+    alignment = dict(spec.alignments).get(parameter.path)
+    if alignment and parameter.part == "data":
+        value.attributes.align = alignment
+    elif alignment and parameter.part == "stride":
+        return builder.and_(value, I64(-alignment))
+    return value
 
 
 def _assemble(

@@ -57,7 +57,7 @@ class DeviceFunction:
             raise ValueError(f"error_model must be 'numpy' or 'python', not {self.error_model!r}")
         self.locals: dict[str, Any] = {}
         self._results: dict[Mode, dict[tuple[Any, ...], VulkanCompileResult]] = {}
-        self._last_mode = narrowing.mode_for(self.narrow, has_float64=True)
+        self._last_mode = Mode()
         self._declared: list[Any] = []
         self._can_compile = True
 
@@ -109,7 +109,11 @@ class DeviceFunction:
         """Compile for an explicit signature, now and in whichever mode a caller has."""
         args, return_type = sigutils.normalize_signature(sig)
         if not self.cache:  # Or Numba would run though the kernel is on disk.
-            return_type = self.compile_device(args, return_type).signature.return_type
+            # A function that returns a value is no kernel, so its own `narrow` has no say.
+            mode = (
+                narrowing.mode_for(self.narrow, True) if return_type == types.none else self._mode
+            )
+            return_type = self.compile_in_mode(mode, args, return_type).signature.return_type
         self._declared.append(typing.signature(return_type, *args))
 
     def disable_compile(self, val: bool = True) -> None:
@@ -169,6 +173,7 @@ class DeviceFunction:
         return results[args]
 
     def _options(self, mode: Mode) -> FunctionOptions:
+        config.reload_config()
         flags = self.fastmath
         if isinstance(flags, dict):
             flags = {name for name, wanted in flags.items() if wanted}
@@ -197,8 +202,6 @@ class DeviceFunction:
                     if not self.targetdescr.target_context.load_rare_implementations():
                         raise
                 return self._compile(*request)
-        except errors.ForceLiteralArg:
-            raise
         except Exception as error:
             reported = from_numba(self.__name__, error, self._definition)
             if config.FULL_TRACEBACKS or not isinstance(reported, errors.NumbaError):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -85,6 +86,7 @@ class LowerToLibrary(LoweringPass):
             func_ir=function,
         )
         context.insert_user_function(state.cr.entry_point, fndesc, [library])
+        weakref.finalize(state.cr, context._defns.pop, state.cr.entry_point).atexit = False
         return True
 
 

@@ -59,7 +59,9 @@ class TypingContext(context.BaseContext):
             return _Writable(
                 array.dtype, array.ndim, array.layout, not array.mutable, None, array.aligned
             )
-        return super().resolve_value_type(val)
+        # Numba would first ask cffi about it, which costs the import of a C parser.
+        declared = callable(val) and not isinstance(val, type) and self._lookup_global(val)
+        return declared or super().resolve_value_type(val)
 
     def resolve_module_constants(self, typ: types.Module, attr: str) -> types.Type | None:
         if not hasattr(typ.pymod, attr):
@@ -79,5 +81,11 @@ class TypingContext(context.BaseContext):
         # An operator has dozens of templates, which inference would try again in each round.
         key = func, tuple(args), active_options()
         if key not in self._operators:
-            self._operators[key] = super().resolve_function_type(func, args, kws)
-        return self._operators[key]
+            signature = super().resolve_function_type(func, args, kws)
+            if signature is None:
+                return None
+            self._operators[key] = signature, func.get_impl_key(signature)
+        # The function's type remembers the latest choice for lowering, whichever target made it.
+        signature, implementation = self._operators[key]
+        func._impl_keys[signature.args] = implementation
+        return signature

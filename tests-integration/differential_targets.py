@@ -114,9 +114,9 @@ SETTINGS = {
 class _Dispatcher(nv.VulkanDispatcher):
     setting = "plain"
 
-    def specialized(self, spec):
+    def kernel_for(self, spec):
         features, changes = SETTINGS[self.setting]
-        return super().specialized(
+        return super().kernel_for(
             replace(spec, features=replace(spec.features, **features), **changes)
         )
 

@@ -85,7 +85,8 @@ def test_the_real_target_stays_until_install():
         ours.install()
         from numba import cuda
         import numba.cuda.random as random
-        assert cuda is ours and random is ours.random
+        from numba.cuda.decorators import jit
+        assert cuda is ours and random is ours.random and jit is ours.jit
         try:
             import numba.cuda.cudadrv.nvrtc
         except ImportError:

@@ -47,6 +47,7 @@ def test_forall_and_specialize():
     x = np.ones(1000, np.float32)
     special = halve.specialize(x)
     assert special is halve.specialize(float32[::1]) and special.signatures == [(float32[::1],)]
+    assert special.specialized and not halve.specialized
     special.forall(1000)(x)
     pickle.loads(pickle.dumps(special)).forall(1000, tpb=96)(x)
     special.forall(0)(x)

@@ -118,7 +118,7 @@ def portable_features(mode: Mode) -> Features:
 
 
 def compile_kernel(dispatcher: VulkanDispatcher, spec: Specialization) -> CompiledKernel:
-    """Compile afresh. `VulkanDispatcher.specialized` does so only once for each `spec`."""
+    """Compile afresh. `VulkanDispatcher.kernel_for` does so only once for each `spec`."""
     import nv_compiler
     from numba_vulkan.target import diagnostics
     from numba_vulkan.target.entry import ENTRY, build_entry

@@ -192,7 +192,7 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
             aliases=tuple(sorted((index, earlier) for index, earlier in aliases)),
             small=mode.ints,
         )
-        return self.specialized(spec)
+        return self.kernel_for(spec)
 
     def _one_for_each_parameter(self, args: Sequence[Any]) -> tuple[Any, ...]:
         kinds = [parameter.kind for parameter in self._pysig.parameters.values()]
@@ -202,7 +202,7 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
         )
         return tuple(args) if folded else self.fold_argument_types(args, {})[1]
 
-    def specialized(self, spec: Specialization) -> CompiledKernel:
+    def kernel_for(self, spec: Specialization) -> CompiledKernel:
         """The kernel for `spec`, compiled once however many threads ask."""
         if (kernel := self.kernels.get(spec)) is not None:
             return kernel

@@ -203,7 +203,7 @@ def max_blocks(dispatcher: Any, argtypes: Any, blockdim: Any, dynsmemsize: int =
         local_size=triple(axes("blockdim", blockdim, 1)),
         small=True,
     )
-    kernel = dispatcher.specialized(spec)
+    kernel = dispatcher.kernel_for(spec)
     if SYMBOL not in kernel.symbols:
         raise ValueError(f"kernel '{kernel.name}' does not use this_grid(), so any grid will do")
     with launch.supervising:

@@ -80,12 +80,13 @@ class CUDADispatcher(VulkanDispatcher):
         return super().launch_types(argtypes)
 
     @property
-    def specialized_for_launch(self) -> bool:
+    def specialized(self) -> bool:
+        """Whether it is compiled for one signature and will be for no other."""
         return len(self._declared) == 1 and not self._can_compile
 
     def specialize(self, *args: Any) -> CUDADispatcher:
         """A copy compiled for these arguments, or types, which converts later ones to them."""
-        if self.specialized_for_launch:
+        if self.specialized:
             raise RuntimeError("Dispatcher already specialized")
         argtypes = tuple(a if isinstance(a, types.Type) else launch.typeof(a) for a in args)
         if argtypes not in self.specializations:
@@ -166,7 +167,7 @@ class CUDADispatcher(VulkanDispatcher):
         if signature is not None:
             return figure(tuple(sigutils.normalize_signature(signature)[0]))
         figures = {argtypes: figure(argtypes) for argtypes in list(self.overloads)}
-        return figures.popitem()[1] if self.specialized_for_launch else figures
+        return figures.popitem()[1] if self.specialized else figures
 
 
 register_target(CUDADispatcher)

@@ -15,6 +15,8 @@ from numba.np.ufunc import GUVectorize, Vectorize
 from numba_vulkan.cuda.vectorizers import CUDAGUFuncVectorize, CUDAVectorize
 
 THEIRS, OURS = "numba.cuda", "numba_vulkan.cuda"
+#: Submodules of numba.cuda whose names are all at the top of the package too.
+FLATTENED = (".api", ".compiler", ".decorators", ".device_init", ".intrinsics", ".stubs")
 
 
 class Redirect(MetaPathFinder, Loader):
@@ -33,7 +35,8 @@ class Redirect(MetaPathFinder, Loader):
 
 
 def counterpart(name: str) -> str:
-    return OURS + name.removeprefix(THEIRS)
+    submodule = name.removeprefix(THEIRS)
+    return OURS if submodule in FLATTENED else OURS + submodule
 
 
 REDIRECT = Redirect()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import nv_runtime
 from numba_vulkan import printing
@@ -14,6 +14,7 @@ from numba_vulkan.caching.files import read_checked, write_checked
 from numba_vulkan.compiler import CompiledKernel, Specialization
 from numba_vulkan.launch import arguments, packing
 from numba_vulkan.launch.grid import Shaping, Triple, dispatches
+from numba_vulkan.narrowing import Mode
 from numba_vulkan.runtime import Device
 
 ORIGIN = (0, 0, 0)
@@ -113,11 +114,20 @@ def _check_captured(kernel: CompiledKernel, array: DeviceArray, device: Device) 
         )
 
 
+class Site(NamedTuple):
+    """All that a variant depends on, apart from the arguments."""
+
+    device: Device
+    mode: Mode
+    shaping: Shaping
+
+
 class Variant:
     """A program, and the code that packs one kind of arguments for it."""
 
-    def __init__(self, dispatcher: Any, device: Device, shaping: Shaping, args: Any) -> None:
-        kernel = dispatcher.specialized(_specialization(dispatcher, device, shaping, args))
+    def __init__(self, dispatcher: Any, site: Site, args: Any) -> None:
+        device, _, shaping = site
+        kernel = dispatcher.kernel_for(_specialization(dispatcher, site, args))
         self.program = program(dispatcher, kernel, device, shaping.shared)
         self.accepts = packing.acceptor(kernel, args)
         self.pack = packing.packer(kernel, args, self.program.fixed)
@@ -155,8 +165,8 @@ def _overflow(dispatcher: Any, what: str) -> OverflowError:
     return OverflowError(f"{what}, which is too large for integers narrowed to 32 bits. {remedy}")
 
 
-def _specialization(dispatcher: Any, device: Device, shaping: Shaping, args: Any) -> Specialization:
-    mode, arrays = dispatcher.kernel_mode(device.features), arguments.device_arrays(args)
+def _specialization(dispatcher: Any, site: Site, args: Any) -> Specialization:
+    (device, mode, shaping), arrays = site, arguments.device_arrays(args)
     small = shaping.small
     if mode.ints and not small:
         what = f"the grid of kernel '{dispatcher.__name__}' has 2**31 threads or more along an axis"

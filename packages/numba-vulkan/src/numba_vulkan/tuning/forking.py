@@ -32,7 +32,7 @@ def compiled_for(kernel: VulkanDispatcher, args: tuple[Any, ...]) -> CompiledKer
     features = get_device().features
     argtypes = kernel.launch_types(tuple(map(typeof, kernel.fold_arguments(args, {}))))
     mode = kernel.kernel_mode(features)
-    return kernel.specialized(
+    return kernel.kernel_for(
         Specialization(
             argtypes=argtypes, mode=mode, features=features, local_size=(64, 1, 1), small=True
         )

@@ -9,6 +9,7 @@ import weakref
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import nv_runtime
+from numba_vulkan import profiling
 from numba_vulkan.reports import Reports
 from numba_vulkan.streams import Event, Stream
 
@@ -61,6 +62,7 @@ class Device:
         #: The pipelines of each compiled kernel.
         self._programs: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self.default_stream = Stream(self, raw.default_stream)
+        self._profiling = profiling.watch(self)
 
     @functools.cached_property
     def features(self) -> Features:
@@ -93,7 +95,8 @@ class Device:
     def close(self) -> None:
         """Wait for the device and release it. Its arrays and streams can no longer be used."""
         try:
-            self._reports.deliver_last()
+            with self._profiling:
+                self._reports.deliver_last()
         finally:
             self.closed = True
             self.raw.close()
@@ -142,9 +145,13 @@ def get_device(which: int | str | Device | None = None) -> Device:
 def _default_device() -> Device:
     if _selected is not None and not _selected.closed:
         return _selected
+    return get_device(preferred_device().index)
+
+
+def preferred_device() -> nv_runtime.DeviceInfo:
     wanted = os.environ.get("NUMBA_VULKAN_DEVICE") or None
     try:
-        return get_device(nv_runtime.find_device(wanted).index)
+        return nv_runtime.find_device(wanted)
     except nv_runtime.NoDeviceError as error:
         if wanted:
             error.add_note(f"NUMBA_VULKAN_DEVICE is set to {wanted!r}.")
@@ -164,9 +171,8 @@ def open_device(which: int | str | None = None, **masked: Any) -> Device:
     Keywords lower its features, to stand in for a smaller one: ``float64=False``, or
     ``**nv_runtime.PROFILES["mali"]``.
     """
-    if which is None:
-        which = os.environ.get("NUMBA_VULKAN_DEVICE") or None
-    return Device(nv_runtime.open_device(which, mask=masked or None))
+    info = preferred_device() if which is None else which
+    return Device(nv_runtime.open_device(info, mask=masked or None))
 
 
 def stream() -> Stream:

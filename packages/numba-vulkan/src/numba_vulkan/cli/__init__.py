@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 
-from numba_vulkan.cli import run
+from numba_vulkan.cli import cache, doctor, info, run
 
-COMMANDS = {"run": run}
+COMMANDS = {"info": info, "doctor": doctor, "run": run, "cache": cache}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

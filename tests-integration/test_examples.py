@@ -1,0 +1,89 @@
+"""The programs in examples/ and benchmarks/."""
+
+import importlib.util
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from programs import ROOT, python
+
+EXAMPLES, BENCHMARKS = ROOT / "examples", ROOT / "benchmarks"
+
+
+def example(name):
+    spec = importlib.util.spec_from_file_location(name, EXAMPLES / f"{name}.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def test_the_demo_times_both_kernels_once_and_then_nothing(tmp_path):
+    first, second = (python(EXAMPLES / "demo.py", folder=tmp_path) for _ in range(2))
+    assert "timed:  tiled" in first and "timed:  blocked" in first
+    assert "timed:" not in second and "(stored, so nothing was timed)" in second
+    assert "matches NumPy" in first and "matches NumPy" in second
+
+
+def test_every_fork_of_the_matrix_product_is_right_for_any_shape(monkeypatch):
+    monkeypatch.setenv("NUMBA_VULKAN_CACHE", "0")
+    matmul, random = example("matmul"), np.random.default_rng(0)
+    for m, k, n in (2, 2, 2), (129, 17, 65), (3, 40, 130), (64, 16, 128), (5, 0, 3), (1, 9, 1):
+        # Small whole numbers make the product exact.
+        a, b = (random.integers(-9, 9, shape).astype(np.float32) for shape in ((m, k), (k, n)))
+        forks = matmul.product.forks(a, b, np.empty((m, n), np.float32))
+        assert len(forks) > 1
+        for fork in forks:
+            c = np.full((m, n), np.nan, np.float32)
+            fork[matmul.grid(c.shape, *fork.values[:2])](a, b, c)
+            np.testing.assert_array_equal(c, a @ b, err_msg=f"{fork.values} on {m, k, n}")
+    c[:] = 0
+    matmul.matmul(a, b, c)
+    np.testing.assert_array_equal(c, a @ b)
+    with pytest.raises(ValueError, match="does not give"):
+        matmul.matmul(b, a, c)
+
+
+def test_coral_grows_as_it_does_in_numpy():
+    coral = example("coral")
+    u, v = start = coral.seeded(35)
+
+    def spread(field):
+        return sum(np.roll(field, by, axis) for by in (-1, 1) for axis in (0, 1)) - 4 * field
+
+    for _ in range(40):
+        u, v = (
+            u + 0.2 * spread(u) - u * v * v + coral.FEED * (1 - u),
+            v + 0.1 * spread(v) + u * v * v - (coral.FEED + coral.KILL) * v,
+        )
+    np.testing.assert_allclose(coral.grow(start, 40).copy_to_host(), [u, v], atol=1e-5)
+
+
+def test_coral_draws_a_picture(tmp_path):
+    python(EXAMPLES / "coral.py", "--size=48", "--steps=100", folder=tmp_path)
+    with Image.open(tmp_path / "coral.png") as picture:
+        assert picture.size == (48, 48)
+        colours = picture.getcolors(48 * 48)
+    assert max(colours)[1] == (8, 24, 58)
+    assert len(colours) > 50
+
+
+def test_kmeans_for_numba_cuda_runs_unedited(tmp_path):
+    output = python("-m", "numba_vulkan", "run", EXAMPLES / "kmeans_cuda.py", folder=tmp_path)
+    assert float(output.partition("centre is ")[2].split()[0]) < 0.06
+
+
+def test_the_benchmark_finds_every_workload_right(tmp_path):
+    table = python(BENCHMARKS / "versus_cuda.py", "--small", "--json=times.json", folder=tmp_path)
+    kernels = json.loads((tmp_path / "times.json").read_text())["numba-vulkan"]["kernels"]
+    assert len(kernels) == 7
+    assert all(f"| {row} |" in table for row in [*kernels, "launch", "replayed launch"])
+
+
+@pytest.mark.parametrize(
+    ("script", "option", "row"),
+    [("plain_forall.py", "--small", "| stencil |"), ("compile_time.py", "--steps=1", "| loops |")],
+)
+def test_the_other_benchmarks_pass_their_checks(tmp_path, script, option, row):
+    assert row in python(BENCHMARKS / script, option, folder=tmp_path)

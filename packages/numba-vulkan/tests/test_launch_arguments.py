@@ -121,6 +121,14 @@ def test_only_what_may_be_written_comes_back():
     ]
 
 
+def test_columns_travel_without_the_rest_of_their_matrix():
+    matrix, seen = np.ones((10, 1000), np.int32), []
+    with tracing.listening(seen.append):
+        add.forall(10)(matrix[:, 3], matrix[:, 5])
+    assert sum(activity.nbytes for activity in seen) == 3 * 40
+    assert (matrix[:, 5] == 2).all() and matrix.sum() == 10_010
+
+
 def test_read_only_arrays():
     frozen, out = np.frombuffer(bytes(range(4)), np.uint8), np.zeros(4, np.uint8)
     declared = nv.jit("void(uint8[:], uint8[:])")(add.py_func)

@@ -1,5 +1,6 @@
 """Launches under strain: errors, threads, several devices, forks and exits."""
 
+import dataclasses
 import gc
 import threading
 import tracemalloc
@@ -228,8 +229,22 @@ def test_each_thread_has_its_device(other):
         assert pool.submit(nv.get_device).result() is first
     assert nv.get_device() is first is nv.get_device(first.index)
     assert nv.get_device(first.name[:6].upper()).name.startswith(first.name[:6])
-    assert cuda.get_current_device() == cuda.gpus[first.index]
+    assert cuda.get_current_device() == cuda.gpus[0]
     assert first.features.max_invocations == cuda.get_current_device().MAX_THREADS_PER_BLOCK
+
+
+def test_the_drop_in_numbers_the_preferred_device_0_and_hides_cpu_drivers(monkeypatch):
+    real = nv.list_devices()[0]
+    kinds = enumerate(["cpu", "integrated", "discrete"])
+    listed = [dataclasses.replace(real, index=i, name=kind, kind=kind) for i, kind in kinds]
+    for module in (nv_runtime, nv_runtime.discovery):
+        monkeypatch.setattr(module, "list_devices", lambda: listed)
+    monkeypatch.delenv("NV_RUNTIME_DEVICE", raising=False)
+    for wanted, names in [("", "discrete integrated"), ("integ", "integrated discrete")]:
+        monkeypatch.setenv("NUMBA_VULKAN_DEVICE", wanted)
+        assert [(gpu.id, gpu.name.decode()) for gpu in cuda.gpus] == [*enumerate(names.split())]
+    with pytest.raises(cuda.driver.CudaAPIError, match="no device 2"):
+        cuda.select_device(2)
 
 
 def test_a_fork_is_told_to_spawn_and_an_unseen_error_is_printed_at_exit():
@@ -263,4 +278,4 @@ def test_a_missing_device_says_what_to_do(tmp_path):
     run = run_python(script, VK_DRIVER_FILES=nothing, VK_ICD_FILENAMES=nothing)
     assert run.stdout == "False\n" and "NoDeviceError" in run.stderr and "nstall" in run.stderr
     run = run_python(script, NUMBA_VULKAN_DEVICE="abacus")
-    assert run.stdout == "True\n" and "NUMBA_VULKAN_DEVICE is set to 'abacus'" in run.stderr
+    assert run.stdout == "False\n" and "NUMBA_VULKAN_DEVICE is set to 'abacus'" in run.stderr

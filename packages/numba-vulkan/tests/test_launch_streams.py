@@ -43,11 +43,12 @@ def test_host_arrays_on_streams(device, key):
 
 
 def test_a_launch_on_a_stream_leaves_the_gaps_to_the_host(device):
-    stream, a = nv.stream(), np.zeros(12, np.int32)
+    stream, a = nv.stream(), np.ones(12, np.int32)
+    add.forall(4, stream=stream)(a[::3], a[::3])
     add.forall(4, stream=stream)(a[::3], a[1::3])
     a[2::3] = 7
     stream.synchronize()
-    assert a.tolist() == [0, 0, 7] * 4
+    assert a.tolist() == [2, 3, 7] * 4
 
 
 def test_the_default_stream_is_ordered_with_the_others(device):
@@ -113,7 +114,9 @@ def test_kernels_work_on_mapped_arrays_in_place(device):
     nv.synchronize()
     assert [activity.kind for activity in seen] == ["launch"]
     assert a.sum(axis=0).tolist() == [0, 0, 0, 4, 0, 0]
-    elsewhere = a[:, 3] * 2
+    assert type(a + 1) is np.ndarray and type(a.max()) is np.int32
+    elsewhere = a[:, 3].copy()
+    elsewhere *= 2
     increment.forall(4)(elsewhere)
     assert elsewhere.tolist() == [3] * 4
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import traceback
 from collections.abc import Callable, Iterator
@@ -35,6 +36,9 @@ class Stream:
 
     As in CUDA, the default stream and every other one wait for each other's earlier work.
     """
+
+    #: The CUDA stream to give other libraries. Shared arrays keep their order on any of them.
+    handle = ctypes.c_void_p(0)
 
     def __init__(self, device: Device | None = None, raw: nv_runtime.Stream | None = None) -> None:
         self.device: Device = _runtime().get_device(device)
@@ -109,6 +113,9 @@ class Stream:
 
         self.add_callback(wake)
         return future
+
+    def __int__(self) -> int:
+        return 0
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a stream cannot be pickled or copied. Make one in each process.")

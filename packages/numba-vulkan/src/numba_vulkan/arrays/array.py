@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -349,6 +350,15 @@ class DeviceArray(NDArrayOperatorsMixin):
         from numba_vulkan.interop.exporting import cuda_interface
 
         return cuda_interface(self)
+
+    @property
+    def device_ctypes_pointer(self) -> ctypes.c_void_p:
+        return ctypes.c_void_p(self.__cuda_array_interface__["data"][0])
+
+    def get_ipc_handle(self) -> NoReturn:
+        raise NotImplementedError(
+            "get_ipc_handle needs CUDA's IPC, which is NVIDIA's alone. Pickle the array instead."
+        )
 
     def __dlpack__(self, **options: Any) -> Any:
         from numba_vulkan.interop.exporting import dlpack

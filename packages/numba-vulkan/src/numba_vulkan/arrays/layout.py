@@ -68,6 +68,8 @@ def by_stride(array: Strided) -> list[int]:
 
 def packing_axes(array: Strided) -> list[int] | None:
     """The order of axes in which the elements follow each other, if there is one."""
+    if is_packed(array.shape, array.strides, array.itemsize):
+        return list(range(len(array.shape)))
     axes = by_stride(array)
     packed = is_packed(pick(array.shape, axes), pick(array.strides, axes), array.itemsize)
     return axes if packed else None

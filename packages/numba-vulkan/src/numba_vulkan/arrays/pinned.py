@@ -26,6 +26,24 @@ class MappedArray(np.ndarray):
     def __array_finalize__(self, parent: Any) -> None:
         self._mapping = getattr(parent, "_mapping", None)
 
+    def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """What is computed from it is an ordinary array."""
+        return result[()] if return_scalar else result
+
+    def copy_to_host(self, ary: Any = None, stream: Any = 0) -> np.ndarray:
+        """As for a device array, the copy follows the work that is queued."""
+        return self._mapped().copy_to_host(ary, stream)
+
+    def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
+        self._mapped().copy_to_device(ary, stream)
+        if not stream:
+            self._mapped().device.default_stream.synchronize()
+
+    def _mapped(self) -> DeviceArray:
+        if (array := self.on_device()) is None:
+            raise TypeError("this is a copy of a mapped array, and lies in ordinary host memory")
+        return array
+
     def on_device(self) -> DeviceArray | None:
         """The same memory as a device array, or None if this is a copy that lies elsewhere."""
         storage = self._mapping

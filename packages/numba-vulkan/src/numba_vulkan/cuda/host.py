@@ -89,10 +89,10 @@ def select_device(device_id: int) -> driver.Device:
 
 def detect() -> bool:
     """Print the devices, and tell whether there is any."""
-    found = _runtime.list_devices() if is_available() else []
+    found = driver.visible_devices() if is_available() else []
     print(f"Found {len(found)} Vulkan devices" if found else cuda_error())
-    for info in found:
-        print(f"id {info.index}: {info.name} ({info.kind}; {info.driver}) [SUPPORTED]")
+    for number, info in enumerate(found):
+        print(f"id {number}: {info.name} ({info.kind}; {info.driver}) [SUPPORTED]")
     return bool(found)
 
 
@@ -136,7 +136,7 @@ def pinned(*arylist: np.ndarray) -> Iterator[None]:
         for array in arylist:
             devicearray.sentry_contiguous(array)
             # Pinning changes only the speed of copies, so they go on without it.
-            with contextlib.suppress(nv_runtime.FeatureError, nv_runtime.ArgumentError):
+            with contextlib.suppress(nv_runtime.VulkanError):
                 held.enter_context(mapping(array))
         yield
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 import sys
 import warnings
 from typing import Any
@@ -13,8 +14,8 @@ from numba.core.errors import NumbaPerformanceWarning
 
 from numba_vulkan.compiler import CompiledKernel
 from numba_vulkan.launch import arguments
+from numba_vulkan.launch.clusters import Visitor
 from numba_vulkan.launch.grid import Triple
-from numba_vulkan.launch.staging import Visitor
 from numba_vulkan.runtime import Device
 
 #: The same host array in this many launches in a row is being copied in a loop.
@@ -84,7 +85,9 @@ class Advice:
                 )
 
     def on_kernel(self, dispatcher: Any, kernel: CompiledKernel, device: Device, args: Any) -> None:
-        if "Float64" not in kernel.capabilities or not is_slow_at_float64(device):
+        # The math library may use float64 where the kernel's own code has none.
+        uses = "Float64" in kernel.capabilities and re.search(r"\bdouble %", kernel.llvm_ir)
+        if not (uses and is_slow_at_float64(device)):
             return
         dtypes = {
             v.dtype.char for _, v in arguments.leaves(args) if hasattr(v, "strides") and v.ndim

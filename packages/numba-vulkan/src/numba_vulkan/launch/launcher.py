@@ -15,7 +15,7 @@ from numba_vulkan.launch import arguments, grid
 from numba_vulkan.launch.advice import Advice
 from numba_vulkan.launch.grid import Triple
 from numba_vulkan.launch.staging import Staging
-from numba_vulkan.launch.variants import ORIGIN, Variant, limit_error
+from numba_vulkan.launch.variants import ORIGIN, Site, Variant, limit_error
 from numba_vulkan.reports import Mailbox
 from numba_vulkan.runtime import Device, Stream, commands_of, current, get_device, stream_on
 from numba_vulkan.tracing import detours, traced
@@ -30,7 +30,7 @@ class LaunchCache:
 
     def __init__(self) -> None:
         self.launchers: dict[Any, Launcher] = {}
-        self.variants: dict[tuple[Device, grid.Shaping], dict[Any, Variant]] = {}
+        self.variants: dict[Site, dict[Any, Variant]] = {}
         self.advice = Advice()
         self._lock = threading.Lock()
 
@@ -41,19 +41,17 @@ class LaunchCache:
             self.launchers[key] = launcher
         return launcher
 
-    def variant(self, dispatcher: Any, device: Device, shaping: grid.Shaping, args: Any) -> Variant:
+    def variant(self, dispatcher: Any, site: Site, args: Any) -> Variant:
         pairs = arguments.overlapping(*arguments.device_arrays(args).values())
         key = tuple(map(arguments.kind, args)), pairs
-        if (found := self.variants.get((device, shaping), {}).get(key)) is not None:
+        if (found := self.variants.get(site, {}).get(key)) is not None:
             return found
-        found = Variant(dispatcher, device, shaping, args)
-        self.advice.on_kernel(dispatcher, found.program.kernel, device, args)
+        found = Variant(dispatcher, site, args)
+        self.advice.on_kernel(dispatcher, found.program.kernel, site.device, args)
         # The tables are replaced and never changed, so that readers need no lock.
         with self._lock:
-            kept = {site: table for site, table in self.variants.items() if not site[0].closed}
-            self.variants = kept | {
-                (device, shaping): {key: found, **kept.get((device, shaping), {})}
-            }
+            kept = {old: table for old, table in self.variants.items() if not old.device.closed}
+            self.variants = kept | {site: {key: found, **kept.get(site, {})}}
         return found
 
 
@@ -150,7 +148,8 @@ class Launcher:
         if self._device is not None and self._device.closed and not self.stream:
             self._device = get_device(self._which)
         stream = stream_on(self._device, self.stream)
-        shaping = self._shaping_on(stream.device)
+        device = stream.device
+        site = Site(device, dispatcher.kernel_mode(device.features), self._shaping_on(device))
         code = dispatcher.py_func.__code__
         # With these, what is passed differs from the parameters even where the counts agree.
         special = code.co_flags & inspect.CO_VARARGS or code.co_kwonlyargcount
@@ -161,11 +160,11 @@ class Launcher:
         if extensions := getattr(dispatcher, "extensions", ()):
             args = tuple(_prepared(arg, extensions, stream, afterwards) for arg in args)
         elif not detours:
-            for variant in dispatcher._launches.variants.get((stream.device, shaping), {}).values():
+            for variant in dispatcher._launches.variants.get(site, {}).values():
                 if variant.plain and variant.accepts(args):
                     self._launch_plain(variant, args, stream, remember=not special)
                     return
-        self._launch_staged(Staging(dispatcher, args, stream), shaping, stream)
+        self._launch_staged(Staging(dispatcher, args, stream), site, stream)
         for retrieve in afterwards:
             retrieve()
 
@@ -181,11 +180,11 @@ class Launcher:
                 program.status,
             )  # fmt: skip
 
-    def _launch_staged(self, staging: Staging, shaping: grid.Shaping, stream: Stream) -> None:
+    def _launch_staged(self, staging: Staging, site: Site, stream: Stream) -> None:
         dispatcher, device = self.dispatcher, stream.device
         if not dispatcher._can_compile:
             _match_declared(dispatcher, staging)
-        variant = dispatcher._launches.variant(dispatcher, device, shaping, staging.args)
+        variant = dispatcher._launches.variant(dispatcher, site, staging.args)
         variant.check_ranges(dispatcher, staging.args)
         if 0 in self.groups:
             return

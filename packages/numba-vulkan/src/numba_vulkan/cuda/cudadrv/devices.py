@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from numba_vulkan import runtime
-from numba_vulkan.cuda.cudadrv.driver import Context, Device
+from numba_vulkan.cuda.cudadrv.driver import Context, Device, driver, visible_devices
 
 __all__ = ["get_context", "gpus", "require_context", "reset"]
 
@@ -17,7 +17,7 @@ class DeviceList:
 
     @property
     def lst(self) -> list[Device]:
-        return [Device(info) for info in runtime.list_devices()]
+        return [Device(info) for info in visible_devices()]
 
     @property
     def current(self) -> Device | None:
@@ -43,7 +43,9 @@ gpus = DeviceList()
 
 def get_context(devnum: int | None = None) -> Context:
     """The context of this thread's device. `devnum` selects another first."""
-    return Context(runtime.get_device() if devnum is None else runtime.select_device(devnum))
+    if devnum is not None:
+        runtime.select_device(driver.get_device(devnum)._index)
+    return Context(runtime.get_device())
 
 
 def require_context(fn: Callable[..., Any]) -> Callable[..., Any]:

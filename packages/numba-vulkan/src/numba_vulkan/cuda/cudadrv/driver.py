@@ -68,6 +68,20 @@ _ATTRIBUTES: dict[str, Callable[[nv_runtime.Features], Any]] = {
 }
 
 
+def _ranked() -> list[nv_runtime.DeviceInfo]:
+    first = runtime.preferred_device()
+    return sorted(runtime.list_devices(), key=lambda d: (d.index != first.index, d.kind == "cpu"))
+
+
+def visible_devices() -> list[nv_runtime.DeviceInfo]:
+    """Programs take device 0 for the best and spread work over all.
+
+    So the preferred device comes first, and no CPU driver follows it.
+    """
+    first, *others = _ranked()
+    return [first, *(info for info in others if info.kind != "cpu")]
+
+
 class MemoryInfo(NamedTuple):
     free: int
     total: int
@@ -79,14 +93,15 @@ class Device:
     compute_capability = COMPUTE_CAPABILITY
 
     def __init__(self, info: nv_runtime.DeviceInfo, opened: runtime.Device | None = None) -> None:
-        self.id = info.index
+        self.id = [known.index for known in _ranked()].index(info.index)
+        self._index = info.index
         self.name = info.name.encode()
         self.uuid = f"GPU-{uuid.UUID(bytes=info.uuid)}"
         self._features = opened.raw.features if opened else info.features
         self._opened = opened
 
     def _open(self) -> runtime.Device:
-        return runtime.get_device(self._opened or self.id)
+        return runtime.get_device(self._opened or self._index)
 
     def __getattr__(self, name: str) -> int:
         if name not in _ATTRIBUTES:
@@ -187,16 +202,19 @@ class Driver:
     @property
     def initialization_error(self) -> str | None:
         try:
-            runtime.list_devices()
+            runtime.preferred_device()
         except nv_runtime.NoDeviceError as error:
             return str(error)
         return None
 
     def get_device_count(self) -> int:
-        return len(runtime.list_devices()) if self.is_available else 0
+        return len(visible_devices()) if self.is_available else 0
 
     def get_device(self, devnum: int = 0) -> Device:
-        return Device(nv_runtime.find_device(devnum))
+        found = visible_devices()
+        if not 0 <= devnum < len(found):
+            raise CudaAPIError(f"there is no device {devnum}: they run from 0 to {len(found) - 1}.")
+        return Device(found[devnum])
 
     def get_version(self) -> tuple[int, int]:
         return get_version()

@@ -36,6 +36,8 @@ class CUDADispatcher(VulkanDispatcher):
     targetdescr = cuda_target
     contract = True
     cuda_warnings = True
+    # CUDA's copies to such memory block, and programs rely on that without knowing.
+    waits_for_pageable = True
     launch_error = CudaAPIError
     overflow_remedy = f"Unset {NARROWING['int64']}."
 

@@ -135,11 +135,21 @@ def packer(
     )
 
 
+def _reached(path: Path, value: Any, argtype: Any) -> tuple[str, Any, Any]:
+    """The spelling, value and type at `path`. An enum stands for its value, even a tuple."""
+    it = ""
+    for index in path:
+        it, value, argtype = f"{it}[{index}]" if it else f"a{index}", value[index], argtype[index]
+        if isinstance(value, enum.Enum):
+            it, value = f"{it}.value", value.value
+            argtype = argtype.dtype if isinstance(argtype, types.EnumMember) else argtype
+    return it, value, argtype
+
+
 def _parameter(
     source: _Source, kernel: CompiledKernel, parameter: Parameter, field: Field, args: Sequence[Any]
 ) -> str:
-    it, value = _spelt(parameter.path), at(args, parameter.path)
-    argtype = at(kernel.specialization.argtypes, parameter.path)
+    it, value, argtype = _reached(parameter.path, args, kernel.specialization.argtypes)
     mask = 256 ** struct.calcsize(field.format) - 1
     match parameter.part:
         case "data" if isinstance(value, DeviceArray):
@@ -148,9 +158,6 @@ def _parameter(
             return f"{it}.shape[{parameter.axis}]"
         case "stride":
             return f"{it}.strides[{parameter.axis}] & {mask}"
-    if isinstance(value, enum.Enum):
-        it, value = f"{it}.value", value.value
-        argtype = argtype.dtype if isinstance(argtype, types.EnumMember) else argtype
     if isinstance(argtype, types.Integer | types.CPointer):
         return f"{it} & {mask}" if type(value) is int else f"int({it}) & {mask}"
     if isinstance(argtype, types.Boolean):

@@ -67,6 +67,8 @@ def _parameter_type(context: Any, spec: Specialization, parameter: Parameter) ->
     argtype: Any = spec.argtypes
     for index in parameter.path:
         argtype = argtype[index]
+        if isinstance(argtype, types.EnumMember):
+            argtype = argtype.dtype
     match parameter.part:
         case "data":
             return cgutils.voidptr_t
@@ -96,6 +98,8 @@ def _assemble(
         if isinstance(argtype, types.IntegerLiteral | types.BooleanLiteral):
             return context.get_constant(argtype.literal_type, argtype.literal_value)
         return context.get_constant_null(argtype)
+    if isinstance(argtype, types.EnumMember):
+        return _assemble(context, builder, spec, argtype.dtype, values)
     if isinstance(argtype, types.BaseTuple):
         items = [_assemble(context, builder, spec, item, values) for item in argtype]
         return context.make_tuple(builder, argtype, items)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
-from numba_vulkan import launch
 from numba_vulkan.arrays import DeviceArray
 from numba_vulkan.dispatcher import VulkanDispatcher
 from numba_vulkan.intrinsics.declaring import intrinsic
@@ -49,7 +48,7 @@ def start(kernel: Any, threads: int, arguments: Sequence[Any], stream: Any) -> N
     """Launch `threads` threads on the device of the last argument."""
     device = arguments[-1].device
     group = min(256, device.features.max_invocations)
-    launch.forall(kernel, threads, device, group, stream)(*arguments)
+    kernel[-(-threads // group), group, stream or device.default_stream](*arguments)
 
 
 class Loop:

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numba.np.ufunc_db import get_ufuncs
 
 from numba_vulkan.arrays import DeviceArray
 from numba_vulkan.ufuncs.elementwise import apply
 from numba_vulkan.ufuncs.loops import Loop, LoopDispatcher, apart_from, broadcast, converter
 from numba_vulkan.ufuncs.operands import Call, Operand, dtype_of, operand, shape_of
 from numba_vulkan.ufuncs.reduction import Reducer
+from numba_vulkan.ufuncs.scalars import absent, scalar_function
 
-#: Ufuncs that Numba knows by another name.
-SUBSTITUTES: dict[Any, Any] = {np.modf: math.modf, np.frexp: math.frexp, np.divmod: divmod}
 #: Ufuncs without an identity whose reductions may still take any order.
 EXTREMA = (np.minimum, np.maximum, np.fmin, np.fmax)
 
@@ -28,9 +25,8 @@ def array_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> An
     if any(dtype_of(value).kind in "OSU" for value in values):
         return NotImplemented
     run = _matmul if (ufunc, method) == (np.matmul, "__call__") else METHODS.get(method)
-    if run is None or not (ufunc in get_ufuncs() or ufunc in SUBSTITUTES or run is _matmul):
-        name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
-        raise TypeError(f"{name} does not run on the device. Apply it to copy_to_host() instead.")
+    if run is None:
+        raise absent(f"{ufunc.__name__}.{method}")
     return run(ufunc, *values, **kwargs)
 
 
@@ -41,9 +37,7 @@ def _computed_in(dtype: np.dtype) -> np.dtype:
 
 @functools.cache
 def numpy_loop(ufunc: np.ufunc, dtypes: tuple[np.dtype, ...]) -> Loop:
-    if np.dtype(np.float16) in dtypes and ufunc in (np.nextafter, np.spacing):
-        raise TypeError(f"{ufunc.__name__} of float16 does not run on the device")
-    return Loop(SUBSTITUTES.get(ufunc, ufunc), dtypes, ufunc.nout)
+    return Loop(scalar_function(ufunc, dtypes[0]), dtypes, ufunc.nout)
 
 
 def _resolve(
@@ -76,8 +70,9 @@ def _outer(ufunc: np.ufunc, a: Operand, b: Operand, **kwargs: Any) -> Any:
 
 
 @functools.cache
-def _reducer(ufunc: np.ufunc) -> Reducer:
-    return Reducer(ufunc, in_order=ufunc.identity is None and ufunc not in EXTREMA)
+def _reducer(ufunc: np.ufunc, dtype: np.dtype) -> Reducer:
+    in_order = ufunc.identity is None and ufunc not in EXTREMA
+    return Reducer(scalar_function(ufunc, dtype), in_order)
 
 
 def _reduce(
@@ -93,7 +88,7 @@ def _reduce(
         dtype = dtype_of(operand(out[0]))
     dtype = ufunc.reduce(np.ones(1, dtype_of(array)), dtype=dtype).dtype
     reduce = functools.partial(
-        _reducer(ufunc).reduce, keepdims=keepdims, initial=initial, identity=ufunc.identity
+        _reducer(ufunc, dtype).reduce, keepdims=keepdims, initial=initial, identity=ufunc.identity
     )
     if _computed_in(dtype) == dtype:
         return reduce(array, axis, dtype, out[0])

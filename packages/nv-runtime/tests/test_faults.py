@@ -25,10 +25,9 @@ def exercise(device):
         other.replay(recording)
     stream.launch(affine, (1, 1, 1), affine.pack(x=x, a=2, b=1, n=2000))
     assert set(x.read(np.uint32)) == {7} and timer.seconds > 0
-    saxpy, y = device.pipeline(glsl(SAXPY)), device.allocate(16, host=True)
+    saxpy, y = device.pipeline(glsl(SAXPY), cache=b""), device.allocate(16, host=True)
     stream.launch(saxpy, 0, bytes(4), [y, y])
     device.recording().launch(saxpy, 1, bytes(4), [y, y])
-    assert device.load_pipeline_cache(device.pipeline_cache_data())
     if device.features.host_import:
         stream.fill(device.pin(np.ones(10)))
     if device.features.external_memory:
@@ -75,7 +74,7 @@ def test_the_exercise_reaches_the_calls(places):
         *("QueueSubmit", "GetSemaphoreCounterValue", "CreateQueryPool", "GetQueryPoolResults"),
         *("CreateShaderModule", "CreatePipelineLayout", "CreateComputePipelines"),
         *("CreateDescriptorSetLayout", "CreateDescriptorPool", "AllocateDescriptorSets"),
-        *("CreatePipelineCache", "GetPipelineCacheData", "MergePipelineCaches"),
+        *("CreatePipelineCache", "GetPipelineCacheData"),
     }
 
 

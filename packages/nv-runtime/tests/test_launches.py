@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import nv_runtime as rt
-from runtime_rig import AFFINE, BY_ADDRESS, SAXPY, Gate, glsl
+from runtime_rig import AFFINE, BY_ADDRESS, SAXPY, Gate, glsl, intercepted
 
 #: Sums the 200 words that follow a pointer, of which only 28 fit in 128 bytes of push constants.
 SPILLED = (
@@ -219,10 +219,20 @@ def test_subgroups_have_the_size_asked_for(device):
         device.pipeline(glsl(source), subgroup_size=256)
 
 
-def test_the_pipeline_cache_takes_only_its_own_data(device, affine):
-    data = device.pipeline_cache_data()
-    with rt.open_device() as other:
-        assert other.load_pipeline_cache(data)
-        for damaged in (b"", data[:-1], data[:-1] + bytes([data[-1] ^ 1]), bytes(100)):
-            assert not other.load_pipeline_cache(damaged)
-        assert len(other.pipeline_cache_data()) == len(data)
+def test_the_driver_is_fed_only_its_own_cache_data(device, affine):
+    fed = []
+
+    def watch(name, function, *arguments):
+        if name == "vkCreatePipelineCache":
+            fed.append(arguments[1].initialDataSize > 0)
+        return function(*arguments)
+
+    assert affine.cache_data is None
+    data, foreign = (device.pipeline(glsl(s), cache=b"").cache_data for s in (AFFINE, SAXPY))
+    with intercepted(watch), rt.open_device() as other:
+        cached, x = other.pipeline(glsl(AFFINE), cache=data), ones(other)
+        other.default_stream.launch(cached, 1, cached.pack(x=x, a=2, b=3, n=64))
+        assert cached.cache_data == data and set(x.read(np.uint32)) == {5}
+        for unfit in (foreign, data[:-1], data[:-1] + bytes([data[-1] ^ 1]), bytes(100)):
+            assert other.pipeline(glsl(AFFINE), cache=unfit).cache_data != unfit
+    assert fed == [True, False, False, False, False]

@@ -72,7 +72,6 @@ def test_dropped_objects_are_released_while_the_device_stays_open(census):
             device.trim()
         assert census.leaks().keys() <= {
             "Device",
-            "PipelineCache",
             "CommandPool",
             "Semaphore",
             "QueryPool",
@@ -101,7 +100,7 @@ def test_everything_on_a_closed_device_says_so():
         *(x.read, x.allocation.export_fd, event.query, event.synchronize),
         *(stream.synchronize, stream.query, stream.flush, stream.event),
         *(device.synchronize, device.stream, device.recording, device.trim),
-        *(device.memory_info, device.pipeline_cache_data),
+        device.memory_info,
     ):
         with pytest.raises(rt.ClosedError, match="has been closed"):
             attempt()

@@ -20,7 +20,6 @@ from .events import Stamps
 from .features import Features
 from .memory import Memory, round_up
 from .pipeline import Pipeline
-from .pipeline_cache import PipelineCache
 from .profiles import PROFILES
 from .recording import Recording
 from .stream import Stream
@@ -58,7 +57,6 @@ class Device:
             self._memory = Memory(context)
             self._transfers = Transfers(self._memory)
             self._stamps = Stamps(context)
-            self._pipeline_cache = PipelineCache(context)
             #: Those of dropped streams, for new streams to take over.
             self._spare_timelines: list[Timeline] = []
             self.default_stream = self.stream()
@@ -129,6 +127,7 @@ class Device:
         constants: Mapping[Any, Any] | None = None,
         argument_bytes: int | None = None,
         subgroup_size: int | None = None,
+        cache: bytes | None = None,
     ) -> Pipeline:
         """Check a module against the device, and have the driver compile it.
 
@@ -136,18 +135,10 @@ class Device:
         a launch's arguments, by default that of the module's push constants. If it exceeds
         ``features.max_push_constant_bytes``, the push constants hold all but 8 bytes of that
         many, and then the address of the rest.
+
+        `cache` is an earlier `Pipeline.cache_data`, which spares the driver its work, or ``b""``.
         """
-        return Pipeline(self, spirv, entry, constants, argument_bytes, subgroup_size)
-
-    def pipeline_cache_data(self) -> bytes:
-        """What the driver has compiled so far, for `load_pipeline_cache` in a later process."""
-        with self._context.leased():
-            return self._pipeline_cache.data()
-
-    def load_pipeline_cache(self, data: bytes) -> bool:
-        """Add to the pipeline cache. Data that is damaged or is another driver's gives False."""
-        with self._context.leased():
-            return self._pipeline_cache.load(bytes(data))
+        return Pipeline(self, spirv, entry, constants, argument_bytes, subgroup_size, cache)
 
     def stream(self, *, blocking: bool = False) -> Stream:
         """A new stream, which overlaps with others as far as ``features.queues`` allows.

@@ -18,6 +18,7 @@ from .encoder import MAX_UPDATE_BYTES
 from .errors import ArgumentError, FeatureError, LimitError
 from .loader import NULL, VK, ffi, struct
 from .memory import round_up
+from .pipeline_cache import PipelineCache
 from .spirv import Binding, EntryPoint, Module, read_module
 from .values import pack_fields, pack_scalar
 
@@ -36,6 +37,7 @@ class Pipeline:
         constants: Mapping[Any, Any] | None,
         argument_bytes: int | None,
         subgroup_size: int | None,
+        cache: bytes | None,
     ) -> None:
         self._handles: list[Any] = []
         self._context = context = device._context
@@ -61,8 +63,15 @@ class Pipeline:
         self._check_features()
         self._check_limits()
         diagnostics.inspect_module(bytes(spirv), context.adapter.version)
+        #: What to pass as `cache` next time, if `cache` was given.
+        self.cache_data: bytes | None = None
         with context.leased():
-            self._build(bytes(spirv))
+            if cache is None:
+                self._build(bytes(spirv), NULL)
+            else:
+                with PipelineCache(context, bytes(spirv), bytes(cache)) as store:
+                    self._build(bytes(spirv), store.handle)
+                    self.cache_data = store.data()
         fits = 0 < self.argument_bytes <= context.features.max_push_constant_bytes
         #: The context on which a launch needs nothing but push constants.
         self._plain_on = (
@@ -114,7 +123,7 @@ class Pipeline:
         self._handles.insert(0, handle)
         return handle
 
-    def _build(self, spirv: bytes) -> None:
+    def _build(self, spirv: bytes, cache: Any) -> None:
         context = self._context
         with context.lock:
             context.require_usable()
@@ -143,8 +152,7 @@ class Pipeline:
             stage = self._stage(shader)
             info = struct("ComputePipelineCreateInfo", stage=stage[0], layout=self._layout)
             handle = ffi.new("VkPipeline*")
-            with self.device._pipeline_cache.shared() as cache:
-                context.call("vkCreateComputePipelines", cache, 1, info, NULL, handle)
+            context.call("vkCreateComputePipelines", cache, 1, info, NULL, handle)
             self._handle = self._own(context.handles.adopt("Pipeline", handle[0]))
         finally:
             context.destroy(shader)

@@ -72,7 +72,7 @@ def program(dispatcher: Any, kernel: CompiledKernel, device: Device, shared: int
 
 
 def limit_error(dispatcher: Any, excess: str) -> Exception:
-    kind = getattr(dispatcher, "launch_error", nv_runtime.LimitError)
+    kind = dispatcher.launch_error or nv_runtime.LimitError
     return kind(f"kernel '{dispatcher.__name__}' is launched with {excess}")
 
 
@@ -89,15 +89,15 @@ def _pipeline(
         )
     path = kernel.pipeline_cache and kernel.pipeline_cache.with_suffix(f".{raw.info.uuid.hex()}")
     stored = path and read_checked(path)
-    loaded = stored and raw.load_pipeline_cache(stored)
     pipeline = raw.pipeline(
         shader.spirv,
         argument_bytes=shader.size,
         subgroup_size=shader.subgroup_size,
         constants={0: shared} if shader.dynamic_shared else None,
+        cache=(stored or b"") if path else None,
     )
-    if path and not loaded:
-        write_checked(path, raw.pipeline_cache_data())
+    if path and pipeline.cache_data and pipeline.cache_data != stored:
+        write_checked(path, pipeline.cache_data)
     return pipeline
 
 
@@ -141,9 +141,7 @@ class Variant:
         has_arrays = arguments.device_arrays(args)
         reports = self.program.status or self.program.prints
         #: Whether a launch waits. With no array to read back, nothing later would.
-        self.waits = getattr(dispatcher, "synchronous", False) or (
-            reports and not (has_arrays or self.program.arrays)
-        )
+        self.waits = dispatcher.synchronous or (reports and not (has_arrays or self.program.arrays))
         #: Whether a launch is one dispatch and nothing else.
         self.plain = not (
             self.waits or self.program.prints or self.program.supervised or shaping.split_grid
@@ -161,7 +159,7 @@ def _typed_leaves(kernel: CompiledKernel, args: Sequence[Any]) -> list[tuple[Any
 
 
 def _overflow(dispatcher: Any, what: str) -> OverflowError:
-    remedy = getattr(dispatcher, "overflow_remedy", "Compile the kernel with narrow=False.")
+    remedy = dispatcher.overflow_remedy
     return OverflowError(f"{what}, which is too large for integers narrowed to 32 bits. {remedy}")
 
 

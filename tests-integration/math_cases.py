@@ -150,5 +150,6 @@ def operands(name, n, dtype, seed=0):
     keep = np.logical_and.reduce([np.isfinite(x) & (x != 0) for x in arrays])
     if name == "lgamma":
         # Here lgamma has zeros between its poles, and only its absolute error is small.
-        keep &= ~((arrays[0] > -23.0001) & (arrays[0] < -2.2637))
+        start = -10.001 if dtype is np.float32 else -23.0001
+        keep &= ~((arrays[0] > start) & (arrays[0] < -2.2637))
     return [x[keep] for x in arrays]

@@ -208,9 +208,10 @@ def fit_erfc(width: int) -> tuple[list[mpf], list[mpf], mpf]:
         x = 3 * t / (1 - t)
         divisor = mpmath.exp(-x * x) / mpmath.erfc(x)
         samples.append(Sample(x, divisor - slope * x, 1 / divisor))
-    above, below = (
-        [rounded(c, width) for c in side] for side in remez(samples, [mpf(1)], terms, terms_below)
-    )
+    # Just above 1, where both polynomials would start, rounding errors are at their worst.
+    factor = {32: 0.875, 64: 0.75}[width]
+    sides = remez(samples, [mpf(1)], terms, terms_below)
+    above, below = ([rounded(c * factor, width) for c in side] for side in sides)
     return above, below, max(abs(sample.error(above, below)) for sample in samples)
 
 

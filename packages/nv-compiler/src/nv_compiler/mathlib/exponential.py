@@ -48,13 +48,19 @@ def ln2_pieces(x: Term) -> list[float]:
     return x.format.pieces(LN2, 2, spare=x.by_width(8, 11))
 
 
-def exp_parts(x: Term, low: Term | None = None) -> tuple[Term, Term]:
-    """m near 1 and n, as from `nearest_integer`, with exp(x + low) = m * 2**n within an ulp."""
+def exp_factors(x: Term, low: Term | None = None) -> tuple[Term, Term, Term]:
+    """r, s and n, as from `nearest_integer`, with exp(x + low) = (1 + r * s) * 2**n."""
     n, word = nearest_integer(x, float(1 / LN2))
     first, second = ln2_pieces(x)
     r = mad(n, -first, x)
     r = mad(n, -second, r) if low is None else r + mad(n, -second, low)
-    return fused(mad(polynomial(r, coefficients.EXP), r, 1.0), r, 1.0), word
+    return r, mad(polynomial(r, coefficients.EXP), r, 1.0), word
+
+
+def exp_parts(x: Term) -> tuple[Term, Term]:
+    """m near 1 and n, as from `nearest_integer`, with exp(x) = m * 2**n within an ulp."""
+    r, slope, word = exp_factors(x)
+    return fused(slope, r, 1.0), word
 
 
 def _expm1_parts(x: Term, low: Term | None = None) -> tuple[Pair, Term]:

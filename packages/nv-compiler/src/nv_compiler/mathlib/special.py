@@ -16,7 +16,7 @@ from nv_compiler.mathlib.encoding import (
     is_negative,
     scale,
 )
-from nv_compiler.mathlib.exponential import exp_parts, full_exp
+from nv_compiler.mathlib.exponential import exp_factors, full_exp
 from nv_compiler.mathlib.formula import Cell, Term, give, guarded, subroutine, when, where
 from nv_compiler.mathlib.logarithm import log, log_of_pair
 from nv_compiler.mathlib.power import is_integer
@@ -37,15 +37,15 @@ _STIRLING = 8
 
 
 def _erfc_parts(a: Term) -> tuple[Term, Term]:
-    """erfc(a) for a >= 0, as from `exp_parts`.
+    """erfc(a) for a >= 0, as m * 2**n.
 
     It is exp(-a**2) / (a * sqrt(pi) + p(a) / q(a)). The ratio matters less as `a` grows, and so
     do the rounding errors of its polynomials.
     """
     square = exact_product(a, -a)
-    m, word = exp_parts(square.high, square.low)
+    r, slope, word = exp_factors(square.high, square.low)
     p, q = polynomial(a, coefficients.ERFC_ABOVE), polynomial(a, coefficients.ERFC_BELOW)
-    return quotient(m * q, fused(a * float(SQRT_PI), q, p)), word
+    return quotient(fused(r * slope, q, q), fused(a * float(SQRT_PI), q, p)), word
 
 
 @subroutine

@@ -3,26 +3,24 @@ import subprocess
 
 import pytest
 
-import nv_compiler
+import numba_vulkan as nv
 
 
 @pytest.fixture(autouse=True, scope="session")
 def every_module_is_valid():
-    """Passes each module that any test compiles through spirv-val."""
-    if shutil.which("spirv-val") is None:
-        yield
-        return
-    compile_llvm = nv_compiler.compile_llvm
+    """Runs spirv-val on modules compiled with no device. The runtime's plugin sees the others."""
+    compile = nv.VulkanDispatcher.compile
 
     def compile_and_validate(*args, **kwargs):
-        shader = compile_llvm(*args, **kwargs)
+        kernel = compile(*args, **kwargs)
         command = ["spirv-val", "--target-env", "vulkan1.2", "-"]
-        verdict = subprocess.run(command, input=shader.spirv, capture_output=True)
+        verdict = subprocess.run(command, input=kernel.spirv, capture_output=True)
         assert verdict.returncode == 0, (verdict.stdout + verdict.stderr).decode()
-        return shader
+        return kernel
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(nv_compiler, "compile_llvm", compile_and_validate)
+        if shutil.which("spirv-val"):
+            patch.setattr(nv.VulkanDispatcher, "compile", compile_and_validate)
         yield
 
 

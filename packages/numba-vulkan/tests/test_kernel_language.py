@@ -269,11 +269,11 @@ def test_packed_records_are_read_by_words_only_where_their_address_allows(offset
         items[i + 4] = items[i]
         items[i].x += items[i].y
 
-    items = np.zeros(8 * 12 + 1, np.uint8)[offset:][: 8 * 12].view("f4,f4,f4")
-    items.dtype.names = "x", "y", "z"
+    items = np.zeros(8, [("x", "f4"), ("y", "f4"), ("z", "f4")])
     items["x"], items["y"] = np.arange(8), 10
-    (compiled,) = run(kernel, items, threads=4).kernels.values()
-    assert items["x"].tolist() == [10, 11, 12, 13, 0, 1, 2, 3]
+    shifted = nv.to_device(np.frombuffer(bytes(offset) + items.tobytes(), np.uint8))[offset:]
+    (compiled,) = run(kernel, shifted.view(items.dtype), threads=4).kernels.values()
+    assert shifted.copy_to_host().view(items.dtype)["x"].tolist() == [10, 11, 12, 13, 0, 1, 2, 3]
     assert ("align 1," in compiled.llvm_ir) == bool(offset)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba.np import ufunc as _ufunc
 
@@ -25,6 +25,27 @@ from numba_vulkan.stubs import (
     shared,
     subgroup,
 )
+
+if TYPE_CHECKING:
+    from numba_vulkan.arrays import (  # noqa: F401
+        DeviceArray,
+        device_array,
+        device_array_like,
+        mapped_array,
+        pinned_array,
+        to_device,
+    )
+    from numba_vulkan.replay import record  # noqa: F401
+    from numba_vulkan.runtime import (  # noqa: F401
+        event,
+        get_device,
+        list_devices,
+        select_device,
+        stream,
+        synchronize,
+    )
+    from numba_vulkan.tuning.generated import VulkanKernelAutotuner  # noqa: F401
+    from numba_vulkan.ufuncs import guvectorize, vectorize  # noqa: F401
 
 #: Names whose modules are imported on first use, since they bring in Vulkan.
 _DEFERRED = {

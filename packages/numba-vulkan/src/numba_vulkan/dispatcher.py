@@ -53,6 +53,20 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
     #: For subclasses: a method that emits code ahead of the kernel's own.
     kernel_prologue: Prologue | None = None
 
+    # For subclasses: how launches behave.
+
+    #: Objects whose ``prepare_args`` sees each argument first.
+    extensions: Sequence[Any] = ()
+    #: Every launch waits for the kernel, so that it is the one to raise.
+    synchronous = False
+    #: Even on a stream, a launch waits if results go to host memory that is not pinned.
+    waits_for_pageable = False
+    #: Warn of small grids and host arrays as numba.cuda does.
+    cuda_warnings = False
+    #: What a grid beyond the device's limits raises, in place of the runtime's `LimitError`.
+    launch_error: type[Exception] | None = None
+    overflow_remedy = "Compile the kernel with narrow=False."
+
     _unpickled: ClassVar[weakref.WeakValueDictionary[str, Any]] = weakref.WeakValueDictionary()
 
     def __init__(

@@ -32,9 +32,10 @@ def array(typing: Any, shape: Any, dtype: Any, alignment: Any = None) -> Any:
         with builder.goto_entry_block():
             memory = builder.alloca(memory_type)
             memory.align = storage.align(context)
-            data = builder.bitcast(memory, cgutils.voidptr_t)
             # Given no marker, the inliner would end the array's life where its function returns.
-            call(builder, "llvm.lifetime.start.p0", ir.VoidType(), [ir.IntType(64)(size), data])
-        return storage.array_at(context, builder, data)
+            # It finds none behind a cast, and to LLVM every pointer has one type anyway.
+            memory.type = cgutils.voidptr_t
+            call(builder, "llvm.lifetime.start.p0", ir.VoidType(), [ir.IntType(64)(size), memory])
+        return storage.array_at(context, builder, memory)
 
     return signature_of(storage, shape, dtype, alignment), codegen

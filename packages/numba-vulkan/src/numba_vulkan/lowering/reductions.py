@@ -44,12 +44,16 @@ def _combine(builder: Any, name: str, ty: Any, kept: ir.Value, item: ir.Value) -
     return builder.select(better, item, kept)
 
 
+def _stock_method(typing: Any, arrayty: types.Array, name: str) -> Any:
+    others = (t for t in typing._get_attribute_templates(arrayty) if not isinstance(t, _Methods))
+    return next(filter(None, (template.resolve(arrayty, name) for template in others)), None)
+
+
 def _lowering(name: str) -> Any:
     def lower(context: Any, builder: Any, sig: Any, args: Any) -> ir.Value:
         if len(args) > 1:  # With an axis or a dtype, it is Numba's.
-            function = context.typing_context.resolve_value_type(getattr(np, name))
-            function.get_call_type(context.typing_context, sig.args, {})
-            return context.get_function(function, sig)(builder, args)
+            stock = _stock_method(context.typing_context, sig.args[0], name)
+            return context.get_function(stock, sig)(builder, args)
         (arrayty,), (array,), ty = sig.args, args, sig.return_type
         view = View.of(context, builder, arrayty, array)
 
@@ -91,8 +95,8 @@ def _method(name: str, arrayty: types.Array) -> types.BoundFunction:
 
         def generic(self, args: Any, kws: Any) -> Any:
             if args or kws:
-                function = self.context.resolve_value_type(getattr(np, name))
-                return function.get_call_type(self.context, (arrayty, *args), kws).as_method()
+                stock = _stock_method(self.context, arrayty, name)
+                return stock and stock.get_call_type(self.context, args, kws)
             return signature(_result_type(name, arrayty), recvr=arrayty)
 
     return types.BoundFunction(Template, arrayty)

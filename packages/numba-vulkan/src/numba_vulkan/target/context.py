@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 from collections import defaultdict
@@ -45,7 +46,6 @@ _RARE = (
     "numba.cpython.unicode",
     "numba.np.arraymath",
     "numba.np.npdatetime",
-    "numba.np.types.datetime_registry",
     "numba.np.unsafe.ndarray",
 )
 
@@ -141,6 +141,8 @@ class TargetContext(base.BaseContext):
         self._shared["rare"] = True
         for name in _RARE:
             importlib.import_module(name)
+        with contextlib.suppress(ModuleNotFoundError):  # Older releases keep it with the rest.
+            importlib.import_module("numba.np.types.datetime_registry")
         entrypoints.init_all()
         self.refresh()
         return True

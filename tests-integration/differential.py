@@ -109,8 +109,8 @@ def main():
             if text:
                 differing += 1
                 print(text)
-            if text or done % 100 == 0 or done == options.count:
-                print(f"{done} programs compared, {differing} differ\n", flush=True)
+            if text or done % 20 == 0 or done == options.count:
+                print(f"{done} programs compared, {differing} differ", flush=True)
     return 1 if differing else 0
 
 

@@ -98,13 +98,13 @@ _NONE = frozenset()
 _SMALL_DEVICE = {
     **dict.fromkeys(["int8", "int16", "int64", "float16", "storage8", "storage16"], False),
     **dict.fromkeys(["int64_atomics", "shared_int64_atomics"], False),
-    **dict.fromkeys(["exact_division", "fused_multiply_add"], _NONE),
+    **dict.fromkeys(["exact_division", "exact_sqrt", "fused_multiply_add"], _NONE),
     "max_push_constant_bytes": 128,
 }
 #: Changes to the device's features, and to what else the launch would tell the compiler.
 SETTINGS = {
     "plain": ({}, {"merge": 1}),
-    "merged": ({"is_cpu": False, "exact_division": _NONE}, {"merge": 4}),
+    "merged": ({"is_cpu": False, "exact_division": _NONE, "exact_sqrt": _NONE}, {"merge": 4}),
     "full-grid": ({"is_cpu": False}, {"merge": None, "sparse_grid": False}),
     "sparse-grid": ({"is_cpu": False}, {"merge": 1, "sparse_grid": True}),
     "small-device": (_SMALL_DEVICE, {"merge": 2}),

@@ -17,13 +17,14 @@ _TYPES = {
     "uint64": "i64",
 }
 _NONE = frozenset()
+_INEXACT = {"exact_division": _NONE, "exact_sqrt": _NONE}
 
 #: Changes to the device's features that take the library down its other paths.
 VARIANTS = {
     "as-probed": {},
-    "inexact": {"exact_division": _NONE},
+    "inexact": _INEXACT,
     "plain": {
-        "exact_division": _NONE,
+        **_INEXACT,
         "fused_multiply_add": _NONE,
         "rounds_doubles": False,
         "int64": False,
@@ -99,9 +100,11 @@ def convert(instruction, x, result, narrow=False):
 
 @functools.cache
 def flushes(dtype):
-    """Whether the device's own arithmetic takes subnormal numbers for zero."""
+    """Whether the device's own sums, or its multiply-adds, take subnormal numbers for zero."""
     tiny = np.full(1, np.finfo(dtype).tiny, dtype)
-    return bool(evaluate("fdim", tiny * dtype(1.5), tiny)[0] == 0)
+    larger = tiny * dtype(1.5)
+    found = evaluate("fdim", larger, tiny), evaluate("fma", np.ones(1, dtype), larger, -tiny)
+    return not np.all(found)
 
 
 def differences(found, expected):

@@ -64,6 +64,7 @@ def describe_device(variant):
     print(device().name, device().info.driver)
     print("fused multiply-add:", sorted(found.fused_multiply_add))
     print("exact division:", sorted(found.exact_division))
+    print("exact square root:", sorted(found.exact_sqrt))
     print("flushes subnormals:", [dtype.__name__ for dtype in DTYPES if flushes(dtype)], "\n")
 
 

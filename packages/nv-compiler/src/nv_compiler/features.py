@@ -51,8 +51,9 @@ class Features:
 
     #: ``Fma`` rounds once.
     fused_multiply_add: frozenset[int] = frozenset()
-    #: Division and square root are correctly rounded.
+    #: Division, and the square root, are correctly rounded even among subnormals.
     exact_division: frozenset[int] = frozenset()
+    exact_sqrt: frozenset[int] = frozenset()
     #: ``Floor``, ``Ceil``, ``Trunc`` and ``RoundEven`` are right for large doubles.
     rounds_doubles: bool = False
     #: The driver drops operations on a constant 0, even where that changes the result.

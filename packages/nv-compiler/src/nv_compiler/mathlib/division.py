@@ -35,16 +35,12 @@ from nv_compiler.mathlib.formula import (
 from nv_compiler.mathlib.precision import fused, fuses, mad, refine_inverse_root
 
 
-def divides_exactly(x: Term) -> bool:
-    return x.type.bits in x.traits.exact_division
-
-
 def divide(x: Term, y: Term) -> Term:
-    return x.native("div", y) if divides_exactly(x) else corrected_divide(x, y)
+    return x.native("div", y) if x.type.bits in x.traits.exact_division else corrected_divide(x, y)
 
 
 def sqrt(x: Term) -> Term:
-    return x.native("sqrt") if divides_exactly(x) else corrected_sqrt(x)
+    return x.native("sqrt") if x.type.bits in x.traits.exact_sqrt else corrected_sqrt(x)
 
 
 def _bracket(estimate: Term, residual: Term, inverse: Term, factor: float) -> tuple[Term, Term]:
@@ -55,11 +51,6 @@ def _bracket(estimate: Term, residual: Term, inverse: Term, factor: float) -> tu
     )
     # A split product can overflow where the true one does not, and infinities compare equal.
     return over, over == under if fuses(over) else over - under == 0
-
-
-def _inverse(y: Term) -> Term:
-    inverse = y.like(1.0).native("div", y)
-    return mad(mad(-y, inverse, 1.0), inverse, inverse) if y.type is F64 else inverse
 
 
 def unit_unless_special(x: Term) -> Term:
@@ -86,13 +77,13 @@ def _long_divide(x: Term, y: Term) -> Term:
 
 @guarded(_long_divide)
 def corrected_divide(x: Term, y: Term) -> tuple[Term, Term]:
-    inverse = _inverse(y)
-    estimate = x * inverse
-    result, sure = _bracket(estimate, fused(-estimate, y, x), inverse, 1.0)
-    least = x.format.least_exact
-    sure &= (abs(x) > least) & (abs(estimate) > least)
-    # The lower half of a tiny divisor, once it is split, may be flushed.
-    return result, sure if fuses(y) else sure & (abs(y) > least)
+    size, dividend, least = abs(y), flip_sign(x, y.top), x.format.least_exact
+    inverse = inverse_root(y * y)
+    estimate = dividend * inverse
+    result, sure = _bracket(estimate, fused(-estimate, size, dividend), inverse, 1.0)
+    # If the square overflows, the estimate is 0. It must not be subnormal either.
+    square_is_normal = size > 2.0 ** (2 - x.format.bias // 2)
+    return result, sure & square_is_normal & (abs(x) > least) & (abs(estimate) > least)
 
 
 @subroutine
@@ -154,7 +145,8 @@ def _long_fmod(x: Term, y: Term) -> Term:
 def fmod(x: Term, y: Term) -> tuple[Term, Term]:
     a, b = abs(x), abs(y)
     # Whatever integer the quotient came to, a residual smaller than the divisor is exact.
-    rest = fused(-a.native("div", b).apply("rint"), b, a)
+    inverse = inverse_root(b)
+    rest = fused(-(a * inverse * inverse).apply("rint"), b, a)
     result = where(a < b, x, copysign(where(rest < 0, rest + b, rest), x))
     return result, (abs(rest) < b) & (b > x.format.least_exact)
 

@@ -24,6 +24,7 @@ class Traits:
 
     fused_multiply_add: frozenset[int]
     exact_division: frozenset[int]
+    exact_sqrt: frozenset[int]
 
 
 def _operator(on_ints: str, on_floats: str = "", swap: bool = False) -> Callable[..., Term]:

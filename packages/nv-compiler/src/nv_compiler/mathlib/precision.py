@@ -88,8 +88,10 @@ def whole(word: Term) -> Term:
 
 
 def reciprocal(x: Term, rough: bool = False) -> Term:
-    """1 / x within 3 ulp, or if `rough` to four fifths of the bits, for x in float32's range."""
-    seed = x.like(1.0, F32).native("div", x.to(F32)).to(x.type)
+    """1 / x for positive x in float32's range: within 5 ulp, or if `rough` to 42 bits at most."""
+    # Some drivers make every division an exact one, with a branch. Their inverse root stays cheap.
+    root = x.to(F32).native("rsqrt")
+    seed = (root * root).to(x.type)
     if x.type is F32:
         return seed
     error = mad(-x, seed, 1.0)
@@ -97,7 +99,7 @@ def reciprocal(x: Term, rough: bool = False) -> Term:
 
 
 def quotient(x: Term, y: Term) -> Term:
-    """x / y, all but correctly rounded."""
+    """x / y for positive y, all but correctly rounded."""
     inverse = reciprocal(y, rough=True)
     estimate = x * inverse
     return mad(fused(-estimate, y, x), inverse, estimate)
@@ -154,6 +156,7 @@ class Pair:
         return Pair(partial.high, mad(self.high, other.low, partial.low))
 
     def __truediv__(self, other: Pair) -> Pair:
+        """The divisor must be positive."""
         inverse = reciprocal(other.high)
         high = self.high * inverse
         rest = mad(-high, other.low, fused(-high, other.high, self.high) + self.low)

@@ -44,20 +44,18 @@ _ROUTINES: dict[str, Callable[..., Term]] = {
 NAMES = frozenset(_ROUTINES)
 
 
-#: Without `Features.exact_division`, these replace the device's own.
-_CORRECTED = {"div": division.corrected_divide, "sqrt": division.corrected_sqrt}
-
-
 def routine(name: str, result: Type, features: Features, fast: bool) -> Callable[..., Term]:
     if fast and result is F32 and name in APPROXIMATE:
         return APPROXIMATE[name]
-    if name in _CORRECTED and result.bits not in features.exact_division:
-        return _CORRECTED[name]
+    if name == "div" and result.bits not in features.exact_division:
+        return division.corrected_divide
+    if name == "sqrt" and result.bits not in features.exact_sqrt:
+        return division.corrected_sqrt
     return partial(_ROUTINES[name], type=result) if name == "words_to_float" else _ROUTINES[name]
 
 
 def terms(b: Builder, values: Sequence[Value], features: Features) -> list[Term]:
-    traits = Traits(features.fused_multiply_add, features.exact_division)
+    traits = Traits(features.fused_multiply_add, features.exact_division, features.exact_sqrt)
     return [Term(b, traits, value) for value in values]
 
 

@@ -103,7 +103,9 @@ def _tangent_in_quadrant(r: Pair, n: Term) -> Term:
     small = mad(-r.low, r.high, mad(square.low, -0.5, head.low))
     cosine = ordered_sum(head.high, mad(polynomial(s, coefficients.COS, start=1), s * s, small))
     even = n & 1 == 0
-    return (Pair.where(even, sine, -cosine) / Pair.where(even, cosine, sine)).rounded()
+    size = Pair(abs(sine.high), flip_sign(sine.low, r.high.top))
+    ratio = Pair.where(even, size, cosine) / Pair.where(even, cosine, size)
+    return flip_sign(ratio.rounded(), r.high.top ^ n << 31)
 
 
 def _leave_unless_finite(x: Term) -> None:
@@ -139,7 +141,7 @@ def _far_tan(x: Term) -> Term:
 
 @guarded(_far_tan)
 def tan(x: Term) -> tuple[Term, Term]:
-    return flip_sign(_tangent_in_quadrant(*_reduce_to_pair(abs(x))), x.top), _is_near(x)
+    return or_itself_if_negligible(x, _tangent_in_quadrant(*_reduce_to_pair(x))), _is_near(x)
 
 
 def _from_axis(quarter_turns: Term, factor: Term, head: Term, tail: Term) -> Term:

@@ -25,6 +25,8 @@ def legalise(function: Function, features: Features) -> None:
         return mathlib.expand(b, instr.attr, args, instr.type, features, is_fast(instr))
 
     if contains(function, {"math"}):
+        if not features.is_cpu:
+            mathlib.speculate(function, features, is_fast)
         rewrite(function, expand)
     promote_integers(function)
     lower_divisions(function, features)

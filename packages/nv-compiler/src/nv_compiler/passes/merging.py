@@ -8,6 +8,7 @@ after another until their paths meet.
 
 from __future__ import annotations
 
+from collections import deque
 from functools import reduce
 
 from nv_compiler.analysis.flow import Flow
@@ -17,6 +18,8 @@ from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value, Variable
 from nv_compiler.ir.rewriting import clone_blocks, prune, retarget
 from nv_compiler.ir.types import I32
 from nv_compiler.passes.phis import demote_phis, demote_values
+
+_MOST_GROWTH = 5
 
 
 def merge_threads(function: Function, count: int) -> None:
@@ -39,7 +42,9 @@ class _Merger:
         self.b = Builder(function)
         self.varying = self._find_varying()
         self.copies: dict[Variable, list[Variable]] = {}
-        self.in_step = {block: Block() for block in self.flow.order}
+        self.in_step: dict[Block, Block] = {}
+        self.pending: deque[Block] = deque()
+        self.room = _MOST_GROWTH * sum(len(block.instrs) for block in self.flow.order)
 
     def _results(self, branch: Block) -> list[Variable]:
         """What the paths from `branch` leave behind for the point where they meet."""
@@ -61,20 +66,29 @@ class _Merger:
             self.copies[variable] = [Variable(variable.type) for _ in range(self.count)]
         return self.copies[variable]
 
+    def _in_step(self, block: Block) -> Block:
+        """The version of `block` that runs all the threads."""
+        if block not in self.in_step:
+            self.in_step[block] = Block()
+            self.pending.append(block)
+        return self.in_step[block]
+
     def run(self) -> None:
         b = self.b
-        for block, b.block in self.in_step.items():
+        self.function.blocks.insert(0, self._in_step(self.flow.order[0]))
+        while self.pending:
+            block = self.pending.popleft()
+            b.block = self.in_step[block]
             values: list[dict[Value, Value]] = [{} for _ in range(self.count)]
             for instr in block.instrs[:-1]:
                 self._replicate(instr, values)
             last = block.terminator
-            b.stack, targets = last.stack, [self.in_step[target] for target in last.targets]
+            b.stack = last.stack
             if last in self.varying:
-                self._branch(block, [copy[last.args[0]] for copy in values], targets)
+                self._branch(block, [copy[last.args[0]] for copy in values])
             else:
                 b.block.instrs.append(last.clone([values[0].get(arg, arg) for arg in last.args]))
-                b.block.terminator.targets = targets
-        self.function.blocks.insert(0, self.in_step[self.flow.order[0]])
+                b.block.terminator.targets = [self._in_step(target) for target in last.targets]
 
     def _replicate(self, instr: Instr, values: list[dict[Value, Value]]) -> None:
         own_variable = instr.op in ("get", "set") and instr.attr in self.varying
@@ -89,13 +103,18 @@ class _Merger:
                 self.b.block.instrs.append(clone)
             copy[instr] = result
 
-    def _branch(self, block: Block, conditions: list[Value], targets: list[Block]) -> None:
-        b = self.b
-        not_all, apart = b.new_block(), b.new_block()
-        b.branch_if(reduce(b.and_, conditions), targets[0], not_all)
-        b.block = not_all
-        b.branch_if(reduce(b.or_, conditions), apart, targets[1])
-        b.block = apart
+    def _branch(self, block: Block, conditions: list[Value]) -> None:
+        b, region = self.b, self.flow.region(block)
+        self.room -= sum(len(member.instrs) for member in region)
+        # Staying in step means a copy of each branch's region further in. That is not worth it
+        # for a loop that threads leave at different times, nor once the code has grown too much.
+        if block not in region and self.room > 0:
+            yes, no = map(self._in_step, block.successors)
+            not_all, apart = b.new_block(), b.new_block()
+            b.branch_if(reduce(b.and_, conditions), yes, not_all)
+            b.block = not_all
+            b.branch_if(reduce(b.or_, conditions), apart, no)
+            b.block = apart
         self._one_by_one(block, conditions)
 
     def _one_by_one(self, branch: Block, conditions: list[Value]) -> None:
@@ -143,6 +162,6 @@ class _Merger:
         b.branch_if(b.icmp("ult", index, self.count - 1), head, end)
         b.block = end
         if meeting:
-            b.branch(self.in_step[meeting])
+            b.branch(self._in_step(meeting))
         else:
             b.ret()

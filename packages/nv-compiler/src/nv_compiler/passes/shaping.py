@@ -23,8 +23,6 @@ _SMALLEST_WORKGROUP = 64
 _COALESCED = 32
 _LIGHT_KERNEL = 160
 _MATH_WEIGHT = 20
-#: The copies that run threads one by one may add this many instructions.
-_MOST_COPIED = 20_000
 
 
 def choose_shape(function: Function, features: Features, options: Options, in_rounds: bool) -> Shape:
@@ -75,17 +73,10 @@ class _Survey:
         return dependents(self.function, seeds)
 
     def choices(self, shape: Shape, count: int) -> list[Shape]:
-        if self.has_group:
-            axes = [axis for axis in (2, 1, 0) if shape.local_size[axis] % count == 0]
-            shapes = [replace(shape, merged=count, axis=axis, within_group=True) for axis in axes]
-        else:
-            shapes = [replace(shape, merged=count)]
-        return [shape for shape in shapes if self._copied(shape) <= _MOST_COPIED]
-
-    def _copied(self, shape: Shape) -> int:
-        varying = self.varying(shape)
-        regions = (self.flow.region(b) for b in self.flow.order if b.terminator in varying)
-        return sum(len(block.instrs) for region in regions for block in region)
+        if not self.has_group:
+            return [replace(shape, merged=count)]
+        axes = [axis for axis in (2, 1, 0) if shape.local_size[axis] % count == 0]
+        return [replace(shape, merged=count, axis=axis, within_group=True) for axis in axes]
 
     def saving(self, shape: Shape) -> float:
         """The share of the loads in loops that merged threads have in common."""

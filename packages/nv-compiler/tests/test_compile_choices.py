@@ -1,0 +1,146 @@
+"""What the compiler makes of a kernel, as far as that shows without running it."""
+
+import llvmlite.binding as llvm
+import pytest
+from llvm_samples import GPU, compiled, instructions, kernel
+
+from nv_compiler import Features, Field
+from nv_compiler.back.opcodes import OPCODES, Semantics, Storage
+
+DOUBLE = "%v = load float, ptr %p\n%w = fadd float %v, %v\nstore float %w, ptr %q"
+TILE = "@tile = addrspace(3) global [1024 x float] undef"
+BOTH = frozenset({0, 1})
+
+
+def count(shader, name):
+    return sum(opcode == OPCODES[name] for opcode, _ in instructions(shader))
+
+
+def test_only_arguments_that_are_read_are_passed():
+    source = kernel(
+        "%s = fpext half %h to float\n%c = sitofp i8 %b to float\n"
+        "%w = fadd float %s, %c\nstore float %w, ptr %q",
+        "ptr %x, i8 %b, half %h, ptr %out",
+    )
+    shader = compiled(source)
+    assert shader.fields == (Field(3, 0, "Q"), Field(1, 8, "B"), Field(2, 12, "e"))
+    assert (shader.size, shader.written) == (16, {3})
+
+
+def test_the_default_features_need_no_capability():
+    shader = compiled(kernel("%v = load i8, ptr %p\nstore i8 %v, ptr %out"), Features())
+    assert shader.capabilities == {"Shader", "PhysicalStorageBufferAddresses"}
+
+
+def test_bitcode_and_several_modules_are_linked():
+    helper = "define float @twice(float %x) {\n%y = fadd float %x, %x\nret float %y\n}"
+    body = "%v = load float, ptr %p\n%w = call float @twice(float %v)\nstore float %w, ptr %q"
+    main = kernel(body, before="declare float @twice(float)")
+    linked = compiled([llvm.parse_assembly(helper).as_bitcode(), main])
+    assert linked.spirv == compiled(kernel(DOUBLE)).spirv
+
+
+@pytest.mark.parametrize(("flag", "products"), [("", 1), ("contract", 0)])
+def test_a_product_fuses_only_if_flagged(flag, products):
+    body = f"""%v = load float, ptr %p
+      %m = fmul {flag} float %v, %v
+      %w = fsub {flag} float 1.0, %m
+      store float %w, ptr %q"""
+    assert count(compiled(kernel(body)), "FMul") == products
+
+
+@pytest.mark.parametrize(("distinct", "orders_global"), [(BOTH, False), (frozenset(), True)])
+def test_a_barrier_orders_global_memory_only_if_threads_can_talk_through_it(distinct, orders_global):
+    body = "%v = load float, ptr %p\ncall void @nv.barrier()\nstore float %v, ptr %q"
+    found = instructions(compiled(kernel(body), distinct=distinct))
+    constants = {args[1]: args[2] for opcode, args in found if opcode == OPCODES["Constant"]}
+    (semantics,) = (constants[a[2]] for opcode, a in found if opcode == OPCODES["ControlBarrier"])
+    assert bool(semantics & Semantics.GLOBAL) == orders_global
+
+
+@pytest.mark.parametrize(("condition", "loops"), [("%n", 0), ("%i", 1)])
+def test_only_a_barrier_that_threads_can_miss_costs_rounds(condition, loops):
+    body = f"""%c = icmp ult i32 {condition}, 5
+      br i1 %c, label %wait, label %end
+    wait:
+      call void @nv.barrier()
+      br label %end
+    end:"""
+    shader = compiled(kernel(body))
+    assert (count(shader, "LoopMerge"), count(shader, "ControlBarrier")) == (loops, 1)
+
+
+def test_a_streaming_kernel_gets_large_workgroups_of_merged_threads():
+    shader = compiled(kernel(DOUBLE), local_size=(64, 1, 1), merge=None)
+    assert (shader.local_size, shader.merged) == ((256, 1, 1), 4)
+    assert shader.workgroups((33, 2, 1)) == (3, 2, 1)
+
+
+def test_a_kernel_that_sees_its_subgroup_keeps_its_shape():
+    body = "%v = call i32 @nv.subgroup.lane()\nstore i32 %v, ptr %q"
+    shader = compiled(kernel(body, before="declare i32 @nv.subgroup.lane()"), merge=4)
+    assert (shader.local_size, shader.merged, shader.subgroup_size) == ((64, 1, 1), 1, 32)
+
+
+def loop(body, start, step, end, carried=""):
+    return f"""br label %loop
+    loop:
+      %k = phi i32 [{start}, %entry], [%next, %loop]
+      {carried}
+      {body}
+      %next = add i32 %k, {step}
+      %again = icmp ult i32 %next, {end}
+      br i1 %again, label %loop, label %done
+    done:
+    """
+
+
+def test_threads_that_load_the_same_values_merge_within_their_group():
+    body = """%e = getelementptr float, ptr addrspace(3) @tile, i32 %k
+      %v = load float, ptr addrspace(3) %e
+      %y = call i32 @nv.local_id.y()
+      %row = uitofp i32 %y to float
+      %w = fmul float %v, %row
+      %more = fadd float %sum, %w
+      call void @nv.barrier()"""
+    summed = loop(body, 0, 1, "%n", "%sum = phi float [0.0, %entry], [%more, %loop]")
+    shader = compiled(kernel(summed + "store float %more, ptr %q", before=TILE), local_size=(16, 16, 1), merge=None)
+    assert shader.local_size[0] == 16 and shader.local_size[1] * shader.merged == 16
+    assert shader.merged > 1 and shader.groups_per_workgroup == (1, 1, 1)
+
+
+@pytest.mark.parametrize(("distinct", "run"), [(BOTH, 4), (frozenset(), 1)])
+def test_a_grid_stride_loop_is_unrolled_with_its_loads_first(distinct, run):
+    body = """%from = getelementptr float, ptr %x, i32 %k
+      %to = getelementptr float, ptr %out, i32 %k
+      %v = load float, ptr %from
+      store float %v, ptr %to"""
+    found = instructions(compiled(kernel(loop(body, "%i", "%n", 100000)), distinct=distinct))
+    pointers = {args[1] for opcode, args in found if opcode == OPCODES["ConvertUToPtr"]}
+    order = "".join(
+        "L" if opcode == OPCODES["Load"] else "S"
+        for opcode, args in found
+        if (opcode == OPCODES["Load"] and args[2] in pointers)
+        or (opcode == OPCODES["Store"] and args[0] in pointers)
+    )
+    assert max(map(len, order.split("S"))) == run
+
+
+def test_a_local_array_under_constant_loops_lives_in_registers():
+    work = "\n".join(
+        f"%a{n} = fmul float %{f'b{n - 1}' if n else 'v'}, %v\n%b{n} = fadd float %a{n}, 1.5"
+        for n in range(12)
+    )
+    body = f"""%e = getelementptr float, ptr %own, i32 %k
+      %from = getelementptr float, ptr %p, i32 %k
+      %v = load float, ptr %from
+      {work}
+      store float %b11, ptr %e"""
+    last = "%l = getelementptr float, ptr %own, i32 17\n%r = load float, ptr %l\nstore float %r, ptr %q"
+    source = kernel("%own = alloca [32 x float]\n" + loop(body, 0, 1, 32) + last)
+
+    def arrays(features):
+        found = instructions(compiled(source, features))
+        return sum(op == OPCODES["Variable"] and args[2] == Storage.PRIVATE for op, args in found)
+
+    assert (arrays(GPU), arrays(Features(is_cpu=True))) == (0, 1)

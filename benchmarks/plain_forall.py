@@ -9,6 +9,9 @@ import numpy as np
 import numba_vulkan as nv
 from stopwatch import duration, per_call, print_table
 
+#: Checking each element after each launch would take far longer than the timing.
+SAMPLE = 37
+
 
 @nv.jit
 def saxpy(scale, x, y, result):
@@ -31,8 +34,7 @@ def compare(kernel, extent, local_sizes, merges, arguments, expected, calls):
         result = nv.to_device(np.zeros_like(expected))
         run = functools.partial(launch, *arguments, result)
         time = per_call(run, nv.synchronize, calls)
-        np.testing.assert_allclose(result[:64].copy_to_host(), expected[:64], rtol=1e-6)
-        np.testing.assert_allclose(result[-64:].copy_to_host(), expected[-64:], rtol=1e-6)
+        np.testing.assert_allclose(result[::SAMPLE].copy_to_host(), expected[::SAMPLE], rtol=1e-6)
         return time
 
     picked = {

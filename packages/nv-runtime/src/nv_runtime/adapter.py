@@ -52,6 +52,7 @@ EXTENSIONS: dict[str, tuple[str | None, str | None, bool]] = {
 _RECENT_EXTENSIONS = {"VK_KHR_cooperative_matrix": 255, "VK_KHR_shader_maximal_reconvergence": 277}
 _MAXIMAL_RECONVERGENCE_FEATURES = 1000434000
 
+_NVIDIA = 0x10DE
 _SUBGROUP_OPERATIONS = (
     "vote",
     "arithmetic",
@@ -208,6 +209,13 @@ class Adapter:
             self.properties.requiredSubgroupSizeStages & VK.SHADER_STAGE_COMPUTE_BIT
         )
 
+    def _largest_buffer(self) -> int:
+        # An allocation above maxMemoryAllocationSize is valid, and "may fail". NVIDIA's driver
+        # reports 4 GiB there and grants more.
+        promised = self.properties.maxMemoryAllocationSize
+        buffer: int = getattr(self.properties, "maxBufferSize", promised)
+        return buffer if self.properties.vendorID == _NVIDIA else min(promised, buffer)
+
     def _describe(self) -> Features:
         limits = self.properties
         has = self.bits | {name for name, value in vars(limits).items() if value == 1}
@@ -245,9 +253,7 @@ class Adapter:
             max_invocations=limits.maxComputeWorkGroupInvocations,
             max_local_size=limits.maxComputeWorkGroupSize,
             max_groups=limits.maxComputeWorkGroupCount,
-            max_allocation_bytes=min(
-                limits.maxMemoryAllocationSize, getattr(limits, "maxBufferSize", 2**63)
-            ),
+            max_allocation_bytes=self._largest_buffer(),
             max_allocations=limits.maxMemoryAllocationCount,
             memory_bytes=self.heap_sizes[self.main_heap],
             max_storage_binding_bytes=limits.maxStorageBufferRange,

@@ -268,6 +268,35 @@ def test_a_fork_is_told_to_spawn_and_an_unseen_error_is_printed_at_exit():
     assert "kernel 'store_positive'" in run.stderr
 
 
+def test_ctrl_c_ends_a_wait_and_a_lost_device_can_be_opened_again():
+    run = run_python("""
+        import signal, threading, nv_runtime
+        from numba_vulkan import cuda
+
+        a = nv.to_device(np.zeros(1, np.int32))
+        store_positive[1, 1](a, 1)
+        a.device.raw._context.fail(nv_runtime.DeviceLostError("lost"))
+        try:
+            store_positive[1, 1](a, 2), nv.synchronize()
+        except nv_runtime.DeviceLostError:
+            cuda.close()
+
+        a = nv.to_device(np.zeros(1, np.int32))
+        increment[1, 1](a)
+        print(a[0])
+        launches, groups = (3, 2**20) if a.device.features.is_cpu else (50, 2**24)
+        for _ in range(launches):
+            increment[groups, 64].with_options(merge=1)(a)
+        threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            nv.synchronize()
+        except KeyboardInterrupt:
+            print("still busy:", not a.device.default_stream.query(), flush=True)
+        os._exit(0)
+    """)
+    assert run.stdout == "1\nstill busy: True\n", run.stderr
+
+
 def test_a_missing_device_says_what_to_do(tmp_path):
     script = """
         from numba_vulkan import cuda

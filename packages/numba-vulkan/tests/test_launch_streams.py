@@ -51,6 +51,13 @@ def test_a_launch_on_a_stream_leaves_the_gaps_to_the_host(device):
     assert a.tolist() == [2, 3, 7] * 4
 
 
+@pytest.mark.filterwarnings("ignore:Host array used")
+def test_the_drop_in_fills_pageable_arrays_before_it_returns(device):
+    a = np.zeros(N, np.int32)
+    cuda.jit(increment.py_func)[N // 64, 64, cuda.stream()](a)
+    assert (a == 1).all()
+
+
 def test_the_default_stream_is_ordered_with_the_others(device):
     a, streams = zeros(), [nv.stream(), 0, nv.stream(), 0]
     for stream in streams * 10:

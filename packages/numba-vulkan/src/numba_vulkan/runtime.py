@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import threading
@@ -95,7 +96,8 @@ class Device:
     def close(self) -> None:
         """Wait for the device and release it. Its arrays and streams can no longer be used."""
         try:
-            with self._profiling:
+            # Closing is the way out of a lost device, so it does not report that again.
+            with contextlib.suppress(nv_runtime.DeviceLostError), self._profiling:
                 self._reports.deliver_last()
         finally:
             self.closed = True

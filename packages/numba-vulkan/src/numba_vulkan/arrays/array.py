@@ -68,7 +68,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         self.address = storage.address + offset
 
     def _view(
-        self, shape: Shape, strides: Shape, dtype: DTypeLike = None, offset: int = 0
+        self, shape: Shape, strides: Shape, dtype: DTypeLike | None = None, offset: int = 0
     ) -> DeviceArray:
         """Any view of the same buffer. `offset` counts bytes from the first element."""
         start = Pointer(self._storage, self._offset + offset)
@@ -312,7 +312,7 @@ class DeviceArray(NDArrayOperatorsMixin):
             self.device._reports.deliver()
         return ary
 
-    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("a device array reaches NumPy only as a copy")
         host = self.copy_to_host()

@@ -73,7 +73,8 @@ def mapped_array(
 ) -> MappedArray:
     """A `MappedArray` with undefined contents. `portable` and `wc` are CUDA's, and do nothing."""
     device = stream_on(None, stream).device
-    array, array._mapping = _allocate(MappedArray, device, shape, dtype, strides, order)
+    array, storage = _allocate(MappedArray, device, shape, dtype, strides, order)
+    array._mapping = storage
     return array
 
 

@@ -44,6 +44,7 @@ def as_array(value: Any, *, writable: bool = False, dtype: Any = None) -> Any:
     """`value` as a device array or a NumPy array. `dtype` guides the reading of Python's values."""
     if is_on_device(value) and not writable:
         return value
+    array: Any
     if type(value) is np.ndarray:
         array = value
     elif isinstance(value, bytes) and dtype is not None and dtype.kind == "S":
@@ -77,7 +78,8 @@ def assign(target: DeviceArray, value: Any, stream: Stream, borrow: bool = False
         if source.dtype == target.dtype:
             copy(target, source, stream)
         else:
-            np.positive(source.bind(stream), out=target.bind(stream), casting="unsafe")
+            out: Any = target.bind(stream)
+            np.positive(source.bind(stream), out=out, casting="unsafe")
         return
     host = np.asarray(source)
     await_host(host)

@@ -55,7 +55,7 @@ class Advice:
 
     def on_grid(self, dispatcher: Any, groups: Triple) -> None:
         count = math.prod(groups)
-        asked = getattr(dispatcher, "cuda_warnings", False) and config.CUDA_LOW_OCCUPANCY_WARNINGS
+        asked = dispatcher.cuda_warnings and config.CUDA_LOW_OCCUPANCY_WARNINGS
         if asked and 0 < count < FEW_GROUPS:
             self._once(
                 "occupancy",
@@ -64,7 +64,7 @@ class Advice:
             )
 
     def on_host_arrays(self, dispatcher: Any, visitors: list[Visitor]) -> None:
-        if getattr(dispatcher, "cuda_warnings", False):
+        if dispatcher.cuda_warnings:
             if config.CUDA_WARN_ON_IMPLICIT_COPY and not all(v.record for v in visitors):
                 self._once(
                     "copies",

@@ -83,7 +83,8 @@ def device_arrays(args: Sequence[Any]) -> dict[Path, DeviceArray]:
 
 def overlapping(*arrays: DeviceArray) -> Pairs:
     """``(index, earlier)`` for each two arrays that may share memory."""
-    pairs, seen = [], []
+    pairs = []
+    seen: list[tuple[int, object, int, int]] = []
     for index, array in enumerate(arrays):
         space, low, high = array._span
         for earlier, its_space, its_low, its_high in seen:

@@ -47,6 +47,7 @@ class Shaping(NamedTuple):
     split_grid: bool
     merge: int | None
     sparse_grid: bool
+    span: int
 
 
 def shaping(
@@ -54,10 +55,10 @@ def shaping(
 ) -> Shaping:
     extents = [count * size for count, size in zip(groups, local_size, strict=True)]
     threads = math.prod(extents)
-    # Up to 16 groups along x share a workgroup, so with few of them much of it could idle.
-    is_narrow = groups[0] < 32 and groups[0] != 16
-    if merge is None and (device.is_cpu or threads < DENSE_THREADS or is_narrow):
+    if merge is None and (device.is_cpu or threads < DENSE_THREADS):
         merge = 1
+    # Groups along x may share a workgroup, as long as little of a row's last one is left idle.
+    spans = (span for span in (16, 8, 4, 2, 1) if -groups[0] % span * 8 <= groups[0])
     return Shaping(
         local_size=local_size,
         shared=shared,
@@ -65,6 +66,7 @@ def shaping(
         split_grid=any(map(operator.gt, groups, device.max_groups)),
         merge=merge,
         sparse_grid=threads < SPARSE_THREADS and not device.is_cpu,
+        span=next(spans) if merge is None else 16,
     )
 
 

@@ -133,7 +133,7 @@ class Launcher:
         if merge is not None and operator.index(merge) not in (1, 2, 4, 8, 16):
             raise ValueError(f"merge must be 1, 2, 4, 8, 16 or None, not {merge!r}")
         if merge not in self._merged:
-            self._merged[merge] = Launcher(*self.__reduce__()[1][:-1], merge)
+            self._merged[merge] = Launcher(*self._binding(), merge)
         return self._merged[merge]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
@@ -157,7 +157,7 @@ class Launcher:
             args = dispatcher.fold_arguments(args, kwargs)
 
         afterwards: list[Any] = []
-        if extensions := getattr(dispatcher, "extensions", ()):
+        if extensions := dispatcher.extensions:
             args = tuple(_prepared(arg, extensions, stream, afterwards) for arg in args)
         elif not detours:
             for variant in dispatcher._launches.variants.get(site, {}).values():
@@ -190,8 +190,7 @@ class Launcher:
             return
         if staging.hosts:
             dispatcher._launches.advice.on_host_arrays(dispatcher, staging.hosts)
-        waits = variant.waits or (bool(staging.hosts) and not self.stream)
-        waits = waits and current.recording is None
+        waits = self._waits(variant, staging)
         # A launch that waits has a status block to itself, so that the error it raises is its own.
         status = variant.program.status
         own = Mailbox(device.raw) if waits and status else None
@@ -205,6 +204,12 @@ class Launcher:
         finally:
             if own and (error := own.take_error(asynchronous=False)):
                 raise error
+
+    def _waits(self, variant: Variant, staging: Staging) -> bool:
+        if variant.waits or (staging.hosts and not self.stream):
+            return current.recording is None
+        results = (visitor.array for visitor in staging.hosts if visitor.path in variant.written)
+        return self.dispatcher.waits_for_pageable and not all(map(transfers.is_pinned, results))
 
     def _shaping_on(self, device: Device) -> grid.Shaping:
         known, shaping = self._shaping
@@ -236,9 +241,11 @@ class Launcher:
                 )
             program.dispatch(commands, variant.pack, args, self.groups, status)
 
+    def _binding(self) -> tuple[Any, Triple, Triple, Any, int, Any]:
+        return self.dispatcher, self.groups, self.local_size, self.stream, self.shared, self._which
+
     def __reduce__(self) -> tuple[Any, ...]:
-        grid = self.dispatcher, self.groups, self.local_size
-        return Launcher, (*grid, self.stream, self.shared, self._which, self.merge)
+        return Launcher, (*self._binding(), self.merge)
 
     def __repr__(self) -> str:
         return f"<{self.dispatcher.__name__}[{self.groups}, {self.local_size}]>"

@@ -5,7 +5,7 @@ Straight-line code takes a fifth of the time of a walk over the arguments. For `
     def accepts(args):
         a0, a1, a2, = args
         return (type(a0) is float32 and a1._kind is kind and a1._storage.shared is None and ...
-                and (len({a1._storage, a2._storage}) == 2 or overlapping(a1, a2) == ()))
+                and (a1._storage is not a2._storage or overlapping(a1, a2) == ()))
 
     def pack(args, groups, first, status):
         a0, a1, a2, = args
@@ -77,8 +77,7 @@ def acceptor(kernel: CompiledKernel, args: Sequence[Any]) -> Callable[[Sequence[
     if pairs:
         tests.append(same)
     elif len(arrays) > 1:
-        storages = ", ".join(f"{_spelt(path)}._storage" for path in arrays)
-        tests.append(f"(len({{{storages}}}) == {len(arrays)} or {same})")
+        tests.append(f"({_all_differ([f'{_spelt(p)}._storage' for p in arrays])} or {same})")
     return source.define(
         "def accepts(args):\n"
         "    try:\n"
@@ -87,6 +86,12 @@ def acceptor(kernel: CompiledKernel, args: Sequence[Any]) -> Callable[[Sequence[
         "    except (AttributeError, ValueError):\n"
         "        return False\n"
     )
+
+
+def _all_differ(objects: list[str]) -> str:
+    if len(objects) <= 3:
+        return " is not ".join(objects + objects[: len(objects) - 2])
+    return f"len({{{', '.join(objects)}}}) == {len(objects)}"
 
 
 def _tests(source: _Source, kernel: CompiledKernel, path: Path, value: Any) -> Iterator[str]:

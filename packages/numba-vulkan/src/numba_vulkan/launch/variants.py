@@ -191,6 +191,7 @@ def _specialization(dispatcher: Any, site: Site, args: Any) -> Specialization:
         split_grid=shaping.split_grid,
         merge=shaping.merge,
         sparse_grid=shaping.sparse_grid,
+        span=shaping.span,
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from numba_vulkan import runtime
 from numba_vulkan.cuda.cudadrv.driver import Context, Device, driver, visible_devices
+from nv_runtime import DeviceLostError
 
 __all__ = ["get_context", "gpus", "require_context", "reset"]
 
@@ -60,9 +61,10 @@ def require_context(fn: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def reset() -> None:
-    """Finish this thread's work and let go of its device. Arrays stay valid."""
-    if gpus.current is not None:
+    """Finish this thread's work and let go of its device. Arrays stay valid, unless it is lost."""
+    device, runtime.current.device = runtime.current.device, None
+    if device is not None and not device.closed:
         try:
-            get_context().reset()
-        finally:
-            runtime.current.device = None
+            Context(device).reset()
+        except DeviceLostError:
+            device.close()

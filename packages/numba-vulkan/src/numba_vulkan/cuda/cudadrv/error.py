@@ -16,5 +16,6 @@ class CudaAPIError(VulkanError):
     """A launch that the device cannot take. It is made from a message, or a code and a message."""
 
     def __init__(self, code: int | str, msg: str | None = None) -> None:
-        self.code, self.msg = (_INVALID_VALUE, code) if msg is None else (code, msg)
+        self.code = _INVALID_VALUE if msg is None else code
+        self.msg = str(code) if msg is None else msg
         super().__init__(self.msg)

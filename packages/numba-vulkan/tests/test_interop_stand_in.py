@@ -1,0 +1,145 @@
+"""The logic of sharing arrays with CUDA, against a stand-in whose memory is the host's."""
+
+import ctypes
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import numba_vulkan as nv
+from launch_kernels import add, increment, running_sum
+from numba_vulkan import cuda
+from numba_vulkan.interop import libcuda
+
+
+class HostCard:
+    """Its queued work runs only when it is synchronized, so that a missing wait shows."""
+
+    ordinal = 3
+
+    def __init__(self, maps):
+        self.maps, self.queued, self.copied = maps, [], 0
+
+    def synchronize(self):
+        while self.queued:
+            self.queued.pop(0)()
+
+    def copy(self, target, source, nbytes):
+        self.synchronize()
+        self.copied += nbytes
+        ctypes.memmove(target, source, nbytes)
+
+    def can_map(self, device):
+        return self.maps
+
+    def address_of(self, buffer):
+        return buffer.allocation._pointer + buffer.offset
+
+
+@pytest.fixture
+def install(monkeypatch):
+    def install(maps):
+        if maps and not nv.get_device().raw.features.unified_memory:
+            pytest.skip("the stand-in can map only memory that the host can")
+        card = HostCard(maps)
+        monkeypatch.setattr(libcuda, "is_present", lambda: True)
+        monkeypatch.setattr(libcuda, "cards", lambda: (card,))
+        monkeypatch.setattr(libcuda, "card_holding", lambda address: card)
+        return card
+
+    return install
+
+
+@pytest.fixture(params=[True, False], ids=["within the card", "through the host"])
+def card(request, install):
+    return install(request.param)
+
+
+def theirs(array):
+    return SimpleNamespace(__cuda_array_interface__=array.__array_interface__, owner=array)
+
+
+def test_only_written_arguments_go_back(card):
+    x, out = np.arange(5, dtype=np.int32), np.zeros(10, np.int32)
+    card.queued.append(lambda: x.fill(2))
+    add.forall(5)(theirs(x), theirs(out[::-2]))
+    assert out.tolist() == [0, 2] * 5
+    assert card.copied == x.nbytes + 2 * 36
+
+
+def test_their_overlapping_views_alias(card):
+    a = np.ones(9, np.int32)
+    running_sum[1, 1](cuda.as_cuda_array(theirs(a[:-1])), theirs(a[1:]))
+    assert a.tolist() == list(range(1, 10))
+
+
+def test_as_cuda_array_behaves_as_a_view(card):
+    a, expected = np.zeros((4, 6), np.int32), np.zeros((4, 6), np.int32)
+    view = cuda.as_cuda_array(theirs(a))
+    for _ in range(3):
+        increment.forall(4)(view[:, 2])
+        a[1] += 10
+        expected[:, 2] += 1
+        expected[1] += 10
+    for array in (view, expected):
+        array[0] = 7
+        array[1:] = array[:-1]
+    assert_array_equal(a, expected)
+    assert_array_equal(view.copy_to_host(), expected)
+    assert_array_equal((view + view).copy_to_host(), 2 * expected)
+    assert view[1:].__cuda_array_interface__["data"][0] == a[1:].ctypes.data
+
+
+def test_their_read_only_arrays_and_globals_are_refused(card):
+    frozen = cuda.as_cuda_array(theirs(np.frombuffer(bytes(8), np.int32)))
+    with pytest.raises(ValueError, match="read-only"):
+        frozen[0] = 1
+
+    @nv.jit
+    def peek(out):
+        out[0] = frozen[0]
+
+    with pytest.raises(TypeError, match="global array that belongs to a CUDA library"):
+        peek[1, 1](np.zeros(1, np.int32))
+
+
+def test_our_arrays_are_shared_in_order(install):
+    card, ours = install(maps=True), nv.to_device(np.zeros(1 << 12, np.int32))[5:]
+    for _ in range(3):
+        increment.forall(len(ours))(ours)
+    seen = np.asarray(SimpleNamespace(__array_interface__=ours.__cuda_array_interface__))
+    assert (seen == 3).all()
+    for _ in range(4):
+        card.queued.append(lambda: np.multiply(seen, 2, out=seen))
+        increment.forall(len(ours))(ours)
+    assert (seen == 63).all() and card.copied == 0
+    card.queued.append(lambda: seen.fill(1))
+    assert ours[-1] == 1
+    assert cuda.as_cuda_array(theirs(seen[2:])).address == ours[2:].address
+    with pytest.raises(RuntimeError, match="while recording"), nv.record():
+        increment.forall(1)(ours)
+
+
+def test_a_dlpack_capsule_names_the_card(install):
+    card, ours = install(maps=True), nv.device_array((4, 6), np.float32)[1:, ::2]
+    capsule = ours.__dlpack__(stream=1, max_version=(1, 0))
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    tensor = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+    head = np.frombuffer(ctypes.string_at(tensor, 20), "u8,i4,i4,i4").item()
+    assert head == (ours.__cuda_array_interface__["data"][0], 2, card.ordinal, 2)
+    assert ours.__dlpack_device__() == (2, card.ordinal)
+
+
+def test_memory_that_cuda_cannot_map_is_not_offered(install):
+    install(maps=False)
+    ours = nv.device_array(3)
+    assert not hasattr(ours, "__cuda_array_interface__")
+    with pytest.raises(BufferError, match="copy_to_host"):
+        ours.__dlpack__()
+
+
+def test_without_cuda_its_arrays_are_refused(monkeypatch):
+    monkeypatch.setattr(libcuda, "is_present", lambda: False)
+    with pytest.raises(TypeError, match=r"argument 'a' .* driver cannot be loaded"):
+        increment.forall(1)(theirs(np.zeros(1, np.int32)))

@@ -87,3 +87,7 @@ def test_the_benchmark_finds_every_workload_right(tmp_path):
 )
 def test_the_other_benchmarks_pass_their_checks(tmp_path, script, option, row):
     assert row in python(BENCHMARKS / script, option, folder=tmp_path)
+
+
+def test_a_front_end_of_ones_own_needs_no_numba(tmp_path):
+    assert python(EXAMPLES / "own_front_end.py", folder=tmp_path).strip() == "hypot(4, 3) = 5.0"

@@ -38,6 +38,7 @@ class Specialization:
     split_grid: bool = False
     merge: int | None = 1
     sparse_grid: bool = False
+    span: int = 16
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -147,6 +148,7 @@ def compile_kernel(dispatcher: VulkanDispatcher, spec: Specialization) -> Compil
         split_grid=spec.split_grid,
         merge=spec.merge,
         sparse_grid=spec.sparse_grid,
+        span=spec.span,
     )
     sources = [source for library in libraries for source in library.sources]
     symbols = frozenset().union(*(library.symbols for library in libraries))

@@ -20,5 +20,7 @@ class Options:
     #: How many threads one invocation runs, where the kernel cannot tell. None lets the compiler
     #: choose, which suits a grid that fills the device several times over; 1 suits small grids.
     merge: int | None = 1
+    #: When the compiler chooses: the most groups along x that it may put in one workgroup.
+    span: int = 16
     #: The grid gives each multiprocessor few threads, so a thread's latency counts for most.
     sparse_grid: bool = False

@@ -45,6 +45,11 @@ class Shape:
         return size[0] * self.stacked, size[1], size[2]
 
     @property
+    def width(self) -> int:
+        """The invocations along x that run one of the kernel's groups."""
+        return self.dispatched[0] // self.stacked
+
+    @property
     def groups_per_workgroup(self) -> Triple:
         groups = [self.stacked, 1, 1]
         groups[self.axis] *= 1 if self.within_group else self.merged
@@ -84,9 +89,10 @@ def lower_ids(kernel: Kernel, function: Function, shape: Shape) -> None:
             index = b.udiv(builtin(b, "LocalInvocationId"), prod(shape.local_size[:axis]))
             return b.urem(index, size) if prod(shape.local_size[axis + 1 :]) > 1 else index
         index = builtin(b, "LocalInvocationId", axis)
-        if shape.within_group:
-            return b.add(index, b.mul(copy(b, axis), shape.dispatched[axis]))
-        return b.urem(index, size) if axis == 0 and shape.stacked > 1 else index
+        if axis == 0 and shape.stacked > 1:
+            index = b.urem(index, shape.width)
+        step = size // shape.merged if shape.within_group else 0
+        return b.add(index, b.mul(copy(b, axis), step))
 
     def group_id(b: Builder, axis: int) -> Value:
         index = builtin(b, "WorkgroupId", axis)
@@ -95,7 +101,7 @@ def lower_ids(kernel: Kernel, function: Function, shape: Shape) -> None:
         index = b.mul(index, shape.groups_per_workgroup[axis])
         side_by_side = shape.stacked if axis == 0 else 1
         if side_by_side > 1:
-            index = b.add(index, b.udiv(builtin(b, "LocalInvocationId"), shape.local_size[0]))
+            index = b.add(index, b.udiv(builtin(b, "LocalInvocationId"), shape.width))
         return index if shape.within_group else b.add(index, b.mul(copy(b, axis), side_by_side))
 
     def rule(b: Builder, instr: Instr, args: list[Value]) -> Value | None:

@@ -18,11 +18,12 @@ X: dict = {}
 
 #: A device starts only so many workgroups a second, so small ones starve it.
 _GOOD_WORKGROUP = 256
-_SMALLEST_WORKGROUP = 64
 #: Threads that are neighbours along x should stay so, for their accesses to coalesce.
 _COALESCED = 32
 _LIGHT_KERNEL = 160
 _MATH_WEIGHT = 20
+_FEW_BYTES = 32
+_MOST_CARRIED = 32
 
 
 def choose_shape(function: Function, features: Features, options: Options, in_rounds: bool) -> Shape:
@@ -30,20 +31,25 @@ def choose_shape(function: Function, features: Features, options: Options, in_ro
     automatic = options.merge is None
     if options.merge == 1 or (automatic and features.is_cpu) or in_rounds or _sees_hardware(function):
         return shape
-    survey = _Survey(function)
+    survey = _Survey(function, features, options.span)
     if not survey.has_group:
-        threads = prod(shape.local_size)
-        room = min(X.get("wg", _GOOD_WORKGROUP), features.max_invocations) // threads
-        room = min(room, features.max_local_size[0] // shape.local_size[0])
+        room = min(X.get("wg", _GOOD_WORKGROUP), features.max_invocations) // prod(shape.local_size)
+        room = min(room, features.max_local_size[0] // shape.local_size[0], options.span)
         shape = replace(shape, stacked=max(room, 1))
     if not _can_merge(function):
         return shape
     if "k" in X:
         return replace(shape, merged=X["k"], axis=X.get("axis", 0), within_group=X.get("within", False))
-    if options.merge is not None:
-        choices = survey.choices(shape, options.merge)
-        return max(choices, key=survey.saving, default=shape)
-    return survey.for_reuse(shape) or survey.for_streaming(shape) or shape
+    if options.merge is None:
+        return survey.for_reuse(shape) or survey.for_streaming(shape) or shape
+    if not survey.has_group:
+        return replace(shape, merged=options.merge)
+    return max(_within_group(shape, options.merge), key=survey.saving, default=shape)
+
+
+def _within_group(shape: Shape, count: int) -> list[Shape]:
+    axes = [axis for axis in (2, 1, 0) if shape.local_size[axis] % count == 0]
+    return [replace(shape, merged=count, axis=axis, within_group=True) for axis in axes]
 
 
 def _sees_hardware(function: Function) -> bool:
@@ -62,7 +68,8 @@ def _can_merge(function: Function) -> bool:
 
 
 class _Survey:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, features: Features, span: int) -> None:
+        self.span, self.smallest = span, max(features.subgroup_size, _COALESCED)
         self.function, self.flow = function, Flow(function)
         self.has_group = any(i.op == "barrier" or in_space(i, "shared") for i in function)
         self.looped = [instr for block in self.flow.loop_of for instr in block]
@@ -72,11 +79,17 @@ class _Survey:
         seeds = (i for i in self.function if i.op == "atomic" or (i.op == "id" and i.attr == source))
         return dependents(self.function, seeds)
 
-    def choices(self, shape: Shape, count: int) -> list[Shape]:
-        if not self.has_group:
-            return [replace(shape, merged=count)]
-        axes = [axis for axis in (2, 1, 0) if shape.local_size[axis] % count == 0]
-        return [replace(shape, merged=count, axis=axis, within_group=True) for axis in axes]
+    def _choices(self, shape: Shape, count: int) -> list[Shape]:
+        """The ways to merge `count` threads that keep the device busy, the plainest first."""
+        fits = not self.has_group and shape.stacked * count <= self.span
+        choices = [replace(shape, merged=count)] if fits else []
+        choices += (
+            choice
+            for choice in _within_group(shape, count)
+            if prod(choice.dispatched) >= self.smallest
+            and choice.width >= min(shape.width, _COALESCED)
+        )
+        return list(filter(self._stays_in_step, choices))
 
     def saving(self, shape: Shape) -> float:
         """The share of the loads in loops that merged threads have in common."""
@@ -101,17 +114,11 @@ class _Survey:
     def for_reuse(self, shape: Shape) -> Shape | None:
         """Merge threads that spend their loops loading the same values."""
         carried = max((len(loop.header.phis) for loop in self.flow.loops), default=0)
-        for count in (4, 2):
-            choices = [
-                choice
-                for choice in self.choices(shape, count)
-                if prod(choice.dispatched) >= _SMALLEST_WORKGROUP
-                and choice.dispatched[0] >= min(shape.local_size[0], _COALESCED)
-                and self._stays_in_step(choice)
-                and self.saving(choice) >= 1 / 3
-            ]
+        # Values from shared memory are soon used up, so more threads' worth fit the registers.
+        for count in (8, 4, 2) if self.has_group else (4, 2):
+            choices = [each for each in self._choices(shape, count) if self.saving(each) >= 1 / 3]
             # What a loop carries is held in registers, once for each thread.
-            if choices and carried * count <= 32:
+            if choices and carried * count <= _MOST_CARRIED:
                 return max(choices, key=self.saving)
         return None
 
@@ -123,5 +130,5 @@ class _Survey:
         loaded = sum(instr.type.bytes for instr in self.function if is_global_load(instr))
         if weight > _LIGHT_KERNEL or contains(self.function, {"atomic"}):
             return None
-        choices = self.choices(shape, 4 if loaded <= 4 else 2)
-        return next(filter(self._stays_in_step, choices), None)
+        counts = (4, 2) if loaded <= _FEW_BYTES else (2,)
+        return next((choice for count in counts for choice in self._choices(shape, count)), None)

@@ -25,6 +25,7 @@ from nv_compiler.passes.grid import Shape, guard_extra_groups, lower_ids
 from nv_compiler.passes.halves import lower_halves
 from nv_compiler.passes.irreducible import make_reducible
 from nv_compiler.passes.library import legalise
+from nv_compiler.passes.locks import spin_in_rounds, spin_in_turns
 from nv_compiler.passes.loop_cap import check_loop_cap
 from nv_compiler.passes.ordering import mark_coherence
 from nv_compiler.passes.phis import demote_phis
@@ -114,7 +115,8 @@ def _lower_floats(kernel: Kernel, features: Features, options: Options) -> None:
 def _lower_threads(kernel: Kernel, features: Features, options: Options) -> None:
     function = kernel.function
     lower_subgroups(function, features)
-    lower_warps(function, features)
+    if not spin_in_rounds(function):
+        lower_warps(function, features)
     lower_barrier_counts(function)
     in_rounds = needs_rounds(function)
 
@@ -130,6 +132,7 @@ def _lower_threads(kernel: Kernel, features: Features, options: Options) -> None
     demote_phis(function)
     if in_rounds:
         run_in_rounds(kernel)
+    spin_in_turns(function)
     make_reducible(function)
     if features.caps_loops:
         check_loop_cap(kernel)

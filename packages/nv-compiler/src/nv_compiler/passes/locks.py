@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from nv_compiler.analysis.flow import Flow, Loop
 from nv_compiler.ir.builder import Builder
-from nv_compiler.ir.nodes import Block, Const, Function, Instr, Variable
-from nv_compiler.ir.operations import ACCESSES, COLLECTIVE, has_effect
+from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value, Variable
+from nv_compiler.ir.operations import ACCESSES, COLLECTIVE, is_pure
 from nv_compiler.ir.rewriting import contains, prune, retarget
 from nv_compiler.ir.types import I32, VOID
 
@@ -25,14 +25,16 @@ def _takes_lock(instr: Instr) -> bool:
 
 
 def _awaits_lock(loop: Loop) -> bool:
-    """Whether the loop does nothing but try a lock, and ends by what it finds."""
-    effects = [i for block in loop.blocks for i in block.instrs[:-1] if has_effect(i)]
-    tries = [instr for instr in effects if _takes_lock(instr)]
-    results = {arg for block in loop.blocks for instr in block for arg in instr.args}
-    return any(instr in results for instr in tries) and all(
-        instr in tries or instr.op in ("load", "fence") or instr.op not in ACCESSES | COLLECTIVE
-        for instr in effects
-    )
+    """Whether the loop only tries the same lock again, unlike one that probes a hash table."""
+    inside = {instr for block in loop.blocks for instr in block}
+
+    def is_fixed(value: Value) -> bool:
+        if not isinstance(value, Instr) or value not in inside:
+            return True
+        return is_pure(value) and all(map(is_fixed, value.args))
+
+    writes = [instr for instr in inside if instr.op in ACCESSES | COLLECTIVE and instr.op != "load"]
+    return bool(writes) and all(_takes_lock(instr) and is_fixed(instr.args[0]) for instr in writes)
 
 
 def spins(function: Function) -> list[Loop]:

@@ -100,6 +100,8 @@ def test_the_names_of_the_drop_in():
     check(nv.cuda, CUDA.split() + CUDA_VECTORS)
 
 
-def test_the_api_page_has_every_module():
+@pytest.mark.parametrize("name", MODULES)
+def test_the_api_page_has_every_name(name):
     page = (ROOT / "docs" / "api.md").read_text("utf-8")
-    assert set(MODULES) <= set(re.findall(r"(?:automodule:: |`)([\w.]+)", page))
+    if f".. automodule:: {name}\n" not in page:
+        assert set(MODULES[name].split()) <= set(re.findall(r"\w+", page))

@@ -4,6 +4,12 @@ import nv_runtime as rt
 from runtime_rig import AFFINE, PATHS, Census, glsl, intercepted
 
 
+@pytest.fixture(autouse=True)
+def no_cuda_context(monkeypatch):
+    """These tests open hundreds of devices, and time nothing."""
+    monkeypatch.setenv("NV_RUNTIME_HOLD_CLOCKS", "0")
+
+
 @pytest.fixture(scope="module")
 def device():
     with rt.open_device() as opened:

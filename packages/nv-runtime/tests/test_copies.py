@@ -65,8 +65,8 @@ def test_staging_is_bounded_and_threads_share_each_chunk(monkeypatch):
         "WINDOW": 3 << 19,
     }.items():
         monkeypatch.setattr(transfers, name, value)
-    monkeypatch.setattr(hostcopy, "SMALLEST_SHARE", 50_000)
-    monkeypatch.setattr(hostcopy, "THREADS", 5)
+    monkeypatch.setattr(hostcopy, "SHARE", 150_000)
+    monkeypatch.setattr(transfers, "AHEAD", 1 << 20)
     data = noise((24 << 20) + 77)
     with rt.open_device(mask=PATHS["staged"]) as device:
         buffer, out = device.to_buffer(data), np.zeros_like(data)

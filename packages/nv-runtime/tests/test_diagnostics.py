@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import nv_runtime as rt
+from nv_runtime.diagnostics import inspect_module
 from nv_runtime.instance import get_instance
 from runtime_rig import SAXPY, glsl
 
@@ -63,3 +64,17 @@ def test_an_invalid_module_is_dumped_and_kept_from_the_driver(device, monkeypatc
     with pytest.raises(rt.ModuleError, match=r"spirv-val refuses the module: .*int"):
         device.pipeline(words.tobytes())
     assert [path.read_bytes() for path in (tmp_path / "modules").iterdir()] == [words.tobytes()]
+
+
+def test_a_module_with_maximal_reconvergence_is_checked_by_any_spirv_val(monkeypatch):
+    if not shutil.which("spirv-val"):
+        pytest.skip("spirv-val is not installed")
+    monkeypatch.setenv("NV_RUNTIME_VALIDATE", "modules")
+    words = np.frombuffer(glsl(SAXPY), np.uint32).tolist()
+    at = words.index(6 << 16 | 16)
+    words[at:at] = [3 << 16 | 16, words[at + 1], 6023]
+    words[7:7] = [9 << 16 | 10, *np.frombuffer(b"SPV_KHR_maximal_reconvergence\0\0\0", "u4")]
+    inspect_module(np.uint32(words).tobytes(), (1, 2))
+    words[words.index(5 << 16 | 129)] -= 1
+    with pytest.raises(rt.ModuleError, match="int"):
+        inspect_module(np.uint32(words).tobytes(), (1, 2))

@@ -163,5 +163,6 @@ def test_a_memory_type_that_the_buffer_cannot_use_is_passed_over():
 def test_the_queue_family_computes_and_has_the_most_queues():
     graphics, compute, transfer = 1, 2, 4
     assert choose_family([(graphics | compute, 1, 64), (compute, 4, 64), (transfer, 8, 64)]) == 1
+    assert choose_family([(graphics | compute, 16, 64), (transfer, 2, 64), (compute, 8, 64)]) == 2
     assert choose_family([(compute, 8, 0), (graphics | compute, 1, 36)]) == 1
     assert choose_family([(graphics, 1, 64), (transfer, 2, 64)]) is None

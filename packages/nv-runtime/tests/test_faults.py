@@ -55,7 +55,7 @@ class Saboteur(Census):
         return super().__call__(name, function, *arguments)
 
 
-MASK = {**PATHS["flushed"], "timestamps": True}
+MASK = {**PATHS["flushed"], "timestamps": True, "queues": 1}
 
 
 @pytest.fixture(scope="module")

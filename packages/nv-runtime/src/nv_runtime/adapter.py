@@ -52,7 +52,7 @@ EXTENSIONS: dict[str, tuple[str | None, str | None, bool]] = {
 _RECENT_EXTENSIONS = {"VK_KHR_cooperative_matrix": 255, "VK_KHR_shader_maximal_reconvergence": 277}
 _MAXIMAL_RECONVERGENCE_FEATURES = 1000434000
 
-_NVIDIA = 0x10DE
+NVIDIA = 0x10DE
 _SUBGROUP_OPERATIONS = (
     "vote",
     "arithmetic",
@@ -214,7 +214,7 @@ class Adapter:
         # reports 4 GiB there and grants more.
         promised = self.properties.maxMemoryAllocationSize
         buffer: int = getattr(self.properties, "maxBufferSize", promised)
-        return buffer if self.properties.vendorID == _NVIDIA else min(promised, buffer)
+        return buffer if self.properties.vendorID == NVIDIA else min(promised, buffer)
 
     def _describe(self) -> Features:
         limits = self.properties
@@ -299,11 +299,12 @@ class Adapter:
 def choose_family(families: list[tuple[int, int, int]]) -> int | None:
     """Among (flags, queues, timestamp bits), the first that computes, times and overlaps best.
 
-    All streams use one family, so that buffers never change their owner.
+    All streams use one family, so that buffers never change their owner. One without graphics
+    wins a tie: on NVIDIA's driver a launch and a wait take less than half as long there.
     """
     ranked = [
-        (bits == 0, -min(count, MAX_QUEUES), index)
+        (bits == 0, -min(count, MAX_QUEUES), flags & VK.QUEUE_GRAPHICS_BIT, index)
         for index, (flags, count, bits) in enumerate(families)
         if flags & VK.QUEUE_COMPUTE_BIT and count
     ]
-    return min(ranked)[2] if ranked else None
+    return min(ranked)[-1] if ranked else None

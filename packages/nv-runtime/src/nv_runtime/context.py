@@ -12,7 +12,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from .adapter import Adapter
+from .adapter import NVIDIA, Adapter
+from .clocks import ClockHold
 from .errors import ClosedError, DeviceLostError, ForkError, VulkanError
 from .features import Features
 from .flusher import Flusher
@@ -31,6 +32,8 @@ class Handles:
         self.device = adapter.create_device(features)
         self.vk = Functions(adapter.instance.vk.vkGetDeviceProcAddr, self.device)
         self._creator = os.getpid()
+        card = adapter.properties
+        self._clocks = ClockHold(bytes(card.deviceUUID)) if card.vendorID == NVIDIA else None
         # Handles of different kinds may be equal, so the key is the cffi object's identity.
         self._live: dict[int, tuple[str, Any]] = {}
         #: Host memory that the device has imported, which must outlive the import.
@@ -54,6 +57,8 @@ class Handles:
         for _, handle in reversed(list(self._live.values())):
             self.destroy(handle)
         self.vk.vkDestroyDevice(self.device, NULL)
+        if self._clocks:
+            self._clocks.release()
 
 
 class Lease:

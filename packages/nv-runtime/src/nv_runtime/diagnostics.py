@@ -10,7 +10,9 @@ import sys
 from pathlib import Path
 
 from .errors import ModuleError
+from .spirv.words import without_mode
 
+_MAXIMALLY_RECONVERGES = 6023
 _valid_modules: set[bytes] = set()
 
 
@@ -39,10 +41,18 @@ def inspect_module(spirv: bytes, api_version: tuple[int, ...]) -> None:
         Path(folder).mkdir(parents=True, exist_ok=True)
         Path(folder, f"{digest[:8].hex()}.spv").write_bytes(spirv)
     if validating() and digest not in _valid_modules and shutil.which("spirv-val"):
-        target = "vulkan1.3" if api_version >= (1, 3) else "vulkan1.2"
-        command = ["spirv-val", "--target-env", target, "--scalar-block-layout", "-"]
-        run = subprocess.run(command, input=spirv, capture_output=True, check=False)
-        if run.returncode:
-            output = (run.stderr + run.stdout).decode(errors="replace")
-            raise ModuleError(f"spirv-val refuses the module: {output}")
+        complaint = _complaint(spirv, api_version)
+        if f"operand: {_MAXIMALLY_RECONVERGES}" in complaint:
+            # The tool is older than this execution mode, and can still check all the rest.
+            complaint = _complaint(without_mode(spirv, _MAXIMALLY_RECONVERGES), api_version)
+        if complaint:
+            raise ModuleError(f"spirv-val refuses the module: {complaint}")
         _valid_modules.add(digest)
+
+
+def _complaint(spirv: bytes, api_version: tuple[int, ...]) -> str:
+    target = "vulkan1.3" if api_version >= (1, 3) else "vulkan1.2"
+    command = ["spirv-val", "--target-env", target, "--scalar-block-layout", "-"]
+    run = subprocess.run(command, input=spirv, capture_output=True, check=False)
+    output = (run.stderr + run.stdout).decode(errors="replace")
+    return (output or f"it ended with status {run.returncode}.") if run.returncode else ""

@@ -4,37 +4,39 @@ from __future__ import annotations
 
 import functools
 import os
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-#: Below this, waking a thread costs more than it saves.
-SMALLEST_SHARE = 1 << 20
+#: What a thread copies at a time. Much less, and waking it costs more than it saves.
+SHARE = 4 << 20
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 THREADS = min(_CORES, 8)
 
 
 @functools.cache
 def _workers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(THREADS - 1, "nv_runtime copier")
+    return ThreadPoolExecutor(THREADS, "nv_runtime copier")
 
 
-def copy_bytes(target: np.ndarray, source: np.ndarray) -> None:
-    """Copy between flat byte arrays of one size."""
-    shares = min(THREADS, source.size // SMALLEST_SHARE)
-    if shares < 2 or np.may_share_memory(target, source):
-        target[:] = source
-        return
-    step = (source.size // shares + 4096) & -4096
-    futures: list[Future[None]] = []
-    end = source.size
-    try:
-        for start in reversed(range(step, source.size, step)):
+class HostCopy:
+    """A copy between flat byte arrays of one size, in the background if it is large."""
+
+    def __init__(self, target: np.ndarray, source: np.ndarray) -> None:
+        self._shares: list[Future[None]] = []
+        if source.size < SHARE or np.may_share_memory(target, source):
+            target[:] = source
+            return
+        for start in range(0, source.size, SHARE):
+            share = target[start : start + SHARE], source[start : start + SHARE]
             try:
-                futures.append(_workers().submit(np.copyto, target[start:end], source[start:end]))
-            except RuntimeError:  # The interpreter is exiting, so this thread does the rest.
-                break
-            end = start
-        target[:end] = source[:end]
-    finally:
-        wait(futures)
+                self._shares.append(_workers().submit(np.copyto, *share))
+            except RuntimeError:  # The interpreter is exiting.
+                np.copyto(*share)
+
+    def done(self) -> bool:
+        return all(share.done() for share in self._shares)
+
+    def wait(self) -> None:
+        for share in reversed(self._shares):
+            share.result()

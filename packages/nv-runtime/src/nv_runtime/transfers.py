@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 import weakref
 from collections import deque
@@ -11,15 +12,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from .buffer import Buffer
-from .hostcopy import copy_bytes
+from .hostcopy import HostCopy
 from .memory import Memory, Pool, Region
 from .timeline import Timeline
 
 #: While the host fills or empties one chunk, the device works on the others.
 SMALLEST_CHUNK = 4 << 20
-LARGEST_CHUNK = 32 << 20
+LARGEST_CHUNK = 16 << 20
 #: The staging memory that one stream's copies hold at a time.
-WINDOW = 3 * LARGEST_CHUNK
+WINDOW = 128 << 20
+#: How much of an upload the host's threads are given ahead, so that they never run dry.
+AHEAD = 48 << 20
 #: An upload of no more than this travels inside the command buffer.
 INLINE_BYTES = 4096
 
@@ -39,7 +42,7 @@ class Staging:
         return self._allocation._buffer, self._offset
 
     def bytes(self) -> np.ndarray:
-        return self._allocation._array(self._offset, self._nbytes)
+        return self._allocation._array(self._offset, self._nbytes, self)
 
     def exchange(self, command: str) -> None:
         """Flush or invalidate, where the memory may not be coherent."""
@@ -68,6 +71,17 @@ class Pending:
     #: Where a download's bytes go.
     out: np.ndarray | None = None
     then: Callable[[], object] | None = None
+    #: The array that `out` is a chunk of. Its chunks never overlap, so they can be filled at once.
+    whole: np.ndarray | None = None
+    emptying: HostCopy | None = None
+
+    def empty(self) -> HostCopy | None:
+        """Start to move a download's chunk out of staging, unless that has been done."""
+        if self.emptying is None and self.staging and self.out is not None:
+            staged = self.staging.bytes()
+            self.staging.exchange("vkInvalidateMappedMemoryRanges")
+            self.emptying = HostCopy(self.out, staged)
+        return self.emptying
 
 
 class Transfers:
@@ -108,20 +122,29 @@ class Transfers:
             if not borrow:
                 timeline.finish()
         elif in_place:
-            copy_bytes(target._array(start, data.size), data)
+            HostCopy(target._array(start, data.size), data).wait()
         else:
             self._stage_up(timeline, buffer, start, data)
 
     def _stage_up(self, timeline: Timeline, buffer: Buffer, start: int, data: np.ndarray) -> None:
-        target = buffer.allocation._buffer
-        for offset, piece in _chunks(data):
-            staging = self._reserve(timeline, piece.size)
-            copy_bytes(staging.bytes(), piece)
+        filling: deque[tuple[int, int, Staging, HostCopy]] = deque()
+
+        def send() -> None:
+            offset, nbytes, staging, copy = filling.popleft()
+            copy.wait()
             with self._context.lock:
                 staging.exchange("vkFlushMappedMemoryRanges")
-                timeline.copy(target, start + offset, *staging.place(), piece.size)
+                timeline.copy(buffer.allocation._buffer, start + offset, *staging.place(), nbytes)
                 self._defer(timeline, Pending(timeline.ticket, staging))
                 timeline.submit()
+
+        for offset, piece in _chunks(data):
+            staging = self._reserve(timeline, piece.size, held=len(filling) * piece.size)
+            filling.append((offset, piece.size, staging, HostCopy(staging.bytes(), piece)))
+            if len(filling) * piece.size >= AHEAD:
+                send()
+        while filling:
+            send()
 
     def download(
         self,
@@ -141,7 +164,7 @@ class Transfers:
                 timeline.recorded()
         if not target and wait and source._pointer:
             self.drain(timeline)
-            copy_bytes(out, source._array(start, out.size))
+            HostCopy(out, source._array(start, out.size)).wait()
         elif not target:
             self._stage_down(timeline, buffer, start, out)
         if then is not None:
@@ -156,7 +179,7 @@ class Transfers:
             staging = self._reserve(timeline, piece.size)
             with self._context.lock:
                 timeline.copy(*staging.place(), source, start + offset, piece.size)
-                self._defer(timeline, Pending(timeline.ticket, staging, piece))
+                self._defer(timeline, Pending(timeline.ticket, staging, piece, whole=out))
                 timeline.submit()
 
     def _reachable(self, array: np.ndarray, other: Buffer, start: int) -> tuple[object, int] | None:
@@ -173,8 +196,9 @@ class Transfers:
                 return allocation._buffer, first - allocation._pointer
         return None
 
-    def _reserve(self, timeline: Timeline, nbytes: int) -> Staging:
-        while self._staged.get(timeline, 0) + nbytes > WINDOW and self._settle_oldest(timeline):
+    def _reserve(self, timeline: Timeline, nbytes: int, held: int = 0) -> Staging:
+        room = WINDOW - held - nbytes
+        while self._staged.get(timeline, 0) > room and self._settle_oldest(timeline):
             pass
         self.settle(downloads=False)
         with self._context.lock:
@@ -208,18 +232,30 @@ class Transfers:
         if item is None:
             return False
         timeline.wait(item.ticket)
+        if item.whole is not None:
+            self._empty_ahead(timeline, item)
         with self._settling:
             # Another thread may have done it meanwhile.
             if self._oldest(timeline) is item:
                 self._complete(timeline, item)
         return True
 
+    def _empty_ahead(self, timeline: Timeline, first: Pending) -> None:
+        """While the oldest chunk of a download is being emptied, start on those that follow it."""
+        with self._context.lock:
+            items = self.pending.get(timeline, ())
+            chunks = list(itertools.takewhile(lambda item: item.whole is first.whole, items))
+        for chunk in chunks:
+            if first.emptying and first.emptying.done() and not timeline.reached(chunk.ticket):
+                return
+            timeline.wait(chunk.ticket)
+            with self._settling:
+                chunk.empty()
+
     def _complete(self, timeline: Timeline, item: Pending) -> None:
         staging = item.staging
-        if staging and item.out is not None:
-            staged = staging.bytes()
-            staging.exchange("vkInvalidateMappedMemoryRanges")
-            copy_bytes(item.out, staged)
+        if copy := item.empty():
+            copy.wait()
         with self._context.lock:
             self.pending[timeline].popleft()
             if staging:

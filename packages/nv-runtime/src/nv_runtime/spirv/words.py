@@ -107,6 +107,17 @@ def split(spirv: bytes) -> Split:
     return Split((1, words[1] >> 8 & 0xFF), declarations, defined)
 
 
+def without_mode(spirv: bytes, mode: int) -> bytes:
+    """The module with one execution mode taken out."""
+    pieces, at = [spirv[: 4 * HEADER_WORDS]], 4 * HEADER_WORDS
+    for opcode, operands in split(spirv).declarations:
+        end = at + 4 + 4 * len(operands)
+        if opcode != Op.ExecutionMode or operands[1] != mode:
+            pieces.append(spirv[at:end])
+        at = end
+    return b"".join(pieces) + spirv[at:]
+
+
 def string(operands: Sequence[int]) -> tuple[str, Sequence[int]]:
     """The string at the start of `operands`, and the operands after it."""
     text, terminator, _ = struct.pack(f"<{len(operands)}I", *operands).partition(b"\0")

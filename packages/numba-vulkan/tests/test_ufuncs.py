@@ -131,6 +131,7 @@ EXPRESSIONS = {
     "integer powers": lambda f, i: np.power(i, 23, dtype=np.int64),
     "floors of quotients": lambda f, i: (f - 0.5) // np.float32([0.1, -0.1, np.inf, -np.inf, 1]),
     "unsigned signs": lambda f, i: np.sign(i - 1, dtype=np.uint16, casting="unsafe"),
+    "comparison out of range": lambda f, i: i < 2**63,
     "outer": lambda f, i: np.subtract.outer(i, i),
     "matrices": lambda f, i: f.T @ f,
     "matrix and vector": lambda f, i: f @ i,
@@ -145,6 +146,11 @@ def test_numpy_on_device_arrays(name):
     f, i = rng.random((40, 5), np.float32), np.arange(1, 6, dtype=np.int16)
     got = EXPRESSIONS[name](nv.to_device(f), nv.to_device(i))
     assert_resident(got, EXPRESSIONS[name](f, i), rtol=2e-6)
+
+
+def test_dates_of_different_units():
+    days, hours = np.arange("2020-02", "2020-03", dtype="M8[D]"), np.arange(29).astype("m8[h]")
+    np.testing.assert_array_equal((nv.to_device(days) + hours).copy_to_host(), days + hours)
 
 
 def test_an_update_reads_the_old_values():
@@ -176,6 +182,8 @@ def test_what_does_not_run_on_the_device_says_so():
     x = nv.to_device(np.arange(3))
     with pytest.raises(TypeError, match=r"add\.at does not run on the device"):
         np.add.at(x, [0], 1)
+    with pytest.raises(TypeError, match="add with where= does not run on the device"):
+        x.sum(where=True)
     with pytest.raises(TypeError, match="Cannot cast ufunc 'add' output"):
         x += 0.5
 

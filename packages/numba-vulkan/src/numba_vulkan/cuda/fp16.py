@@ -10,6 +10,12 @@ from numba.core import types
 from numba_vulkan.cuda.arithmetic import call_llvm, call_math
 from numba_vulkan.cuda.declaring import accepting
 
+__all__ = [
+    "habs", "hadd", "hceil", "hcos", "hdiv", "heq", "hexp", "hexp2", "hexp10", "hfloor", "hfma",
+    "hge", "hgt", "hle", "hlog", "hlog2", "hlog10", "hlt", "hmax", "hmin", "hmul", "hne", "hneg",
+    "hrcp", "hrint", "hrsqrt", "hsin", "hsqrt", "hsub", "htrunc",
+]  # fmt: skip
+
 _HALF = types.float16
 _unary, _binary = _HALF(_HALF), _HALF(_HALF, _HALF)
 
@@ -30,8 +36,8 @@ def _instruction(builder: Any, name: str, *args: Any) -> Any:
     return getattr(builder, name)(*args)
 
 
-def _reciprocal(builder: Any, name: str, a: Any) -> Any:
-    return builder.fdiv(a.type(1), call_llvm(builder, name, a) if name else a)
+def _reciprocal(builder: Any, instruction: str, a: Any) -> Any:
+    return _instruction(builder, instruction, a.type(1), a)
 
 
 def _comparison(name: str, predicate: str) -> Any:
@@ -55,8 +61,8 @@ hfloor = _in_single("hfloor", call_llvm, "floor", 1)
 htrunc = _in_single("htrunc", call_llvm, "trunc", 1)
 hrint = _in_single("hrint", call_llvm, "roundeven", 1)
 hsqrt = _in_single("hsqrt", call_llvm, "sqrt", 1)
-hrsqrt = _in_single("hrsqrt", _reciprocal, "sqrt", 1)
-hrcp = _in_single("hrcp", _reciprocal, "", 1)
+hrsqrt = _in_single("hrsqrt", call_math, "rsqrt", 1)
+hrcp = _in_single("hrcp", _reciprocal, "fdiv", 1)
 
 hsin = _in_single("hsin", call_math, "sin", 1)
 hcos = _in_single("hcos", call_math, "cos", 1)

@@ -48,6 +48,10 @@ class Dim3:
     def __init__(self, name: str, quantity: str) -> None:
         self._name, self._numba_type_ = name, Dim3Type(name, quantity)
 
+    def __getattr__(self, name: str) -> int:
+        hint = "can be read only in a kernel" if name in AXES else "does not exist"
+        raise AttributeError(f"the attribute {name!r} of a Dim3 {hint}")
+
     def __repr__(self) -> str:
         return f"cuda.{self._name}"
 

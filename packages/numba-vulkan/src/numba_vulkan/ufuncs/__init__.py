@@ -31,5 +31,5 @@ def guvectorize(*arguments: Any, **options: Any) -> Callable[[Any], Any]:
     """
     if len(arguments) not in (1, 2):
         raise TypeError("guvectorize takes signatures and a layout, or a layout alone")
-    signatures, layout = ((), *arguments)[-2:]
+    signatures, layout = arguments[0] if len(arguments) == 2 else (), arguments[-1]
     return lambda function: GUFuncBuilder(function, layout, targetoptions=options).of(signatures)

@@ -88,6 +88,8 @@ class Loop:
         scope = {"__name__": __name__, "function": self.function, "global_id": global_id}
         condition = values.pop(0) if masked else "True"
         for i, dtype in enumerate(self.dtypes):
+            if dtype.kind == "M":  # Numba cannot cast dates, but its functions take any units.
+                continue
             # Like NumPy, evaluate its functions of float16 in float32.
             scope[f"convert{i}"] = converter(dtype, widen=not is_compiled(self.function))
             values[i] = f"convert{i}({values[i]})"

@@ -84,7 +84,7 @@ class Call:
         resident = [v for v in (*inputs, *outs) if isinstance(v, DeviceArray)]
         self.on_device = any(isinstance(value, DeviceArray) for value in inputs)
         self.device = resident[0].device if resident else getattr(stream, "device", None)
-        self.stream = stream or (resident[0].stream if resident else None) or None
+        self.stream: Any = stream or (resident[0].stream if resident else None) or None
         self._results: list[tuple[DeviceArray, Any]] = []
 
     def upload(self, value: Operand, dtype: np.dtype | None = None) -> DeviceArray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from numba_vulkan.ufuncs.scalars import absent, scalar_function
 
 #: Ufuncs without an identity whose reductions may still take any order.
 EXTREMA = (np.minimum, np.maximum, np.fmin, np.fmax)
+COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
 
 def array_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
@@ -27,7 +29,14 @@ def array_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> An
     run = _matmul if (ufunc, method) == (np.matmul, "__call__") else METHODS.get(method)
     if run is None:
         raise absent(f"{ufunc.__name__}.{method}")
+    if unknown := kwargs.keys() - _keywords(run):
+        raise absent(f"{ufunc.__name__} with {', '.join(f'{name}=' for name in sorted(unknown))}")
     return run(ufunc, *values, **kwargs)
+
+
+@functools.cache
+def _keywords(method: Any) -> set[str]:
+    return set(inspect.signature(_call if method is _outer else method).parameters)
 
 
 def _computed_in(dtype: np.dtype) -> np.dtype:
@@ -44,7 +53,8 @@ def _resolve(
     ufunc: np.ufunc, inputs: Sequence[Operand], outs: Sequence[Any], dtype: Any, casting: Any
 ) -> tuple[np.dtype, ...]:
     """The dtypes of the loop that NumPy would choose."""
-    given = [type(v) if type(v) in (int, float, complex) else dtype_of(v) for v in inputs]
+    weak = (int, float, complex)
+    given: list[Any] = [type(v) if type(v) in weak else dtype_of(v) for v in inputs]
     given += [None if out is None else dtype_of(operand(out)) for out in outs]
     wanted = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),) * ufunc.nout
     options: dict[str, Any] = {} if dtype is None else {"signature": wanted}
@@ -60,6 +70,11 @@ def _call(
     casting: str = "same_kind",
 ) -> Any:
     outs = out or (None,) * ufunc.nout
+    if ufunc in COMPARISONS and all(dtype_of(value).kind in "iu" for value in inputs):
+        # These take a Python integer that the other side's dtype cannot hold.
+        inputs = tuple(
+            np.asarray(v, np.min_scalar_type(v)) if type(v) is int else v for v in inputs
+        )
     dtypes = _resolve(ufunc, inputs, outs, dtype, casting)
     return apply(numpy_loop(ufunc, dtypes[: ufunc.nin]), inputs, outs, dtypes, where=where)
 

@@ -9,17 +9,11 @@ from numba_vulkan.ufuncs.operands import dtype_of, operand
 from numba_vulkan.ufuncs.reduction import Reducer
 
 
-class _ReductionDispatcher(CUDADispatcher):
-    # The last passes are small by design, so a warning about their grids would help no one.
-    cuda_warnings = False
-
-
 class Reduce:
     """Reduces arrays on the device by `functor`, which combines two elements in any order."""
 
     def __init__(self, functor: Any) -> None:
-        core = _ReductionDispatcher(getattr(functor, "py_func", functor))
-        self._reducer = Reducer(core)
+        self._reducer = Reducer(CUDADispatcher(getattr(functor, "py_func", functor)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._reducer.function,)

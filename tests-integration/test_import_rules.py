@@ -16,10 +16,7 @@ ALLOWED = {
     "nv-compiler": {"llvmlite"},
     "nv-runtime": {"cffi", "numpy", "platformdirs", "vulkan"},
     "nv-autotune": {"numpy", "platformdirs"},
-    "numba-vulkan": {
-        *("llvmlite", "numba", "numpy", "platformdirs"),
-        *("nv_autotune", "nv_compiler", "nv_runtime"),
-    },
+    "numba-vulkan": {"llvmlite", "numba", "numpy", "nv_autotune", "nv_compiler", "nv_runtime"},
 }
 #: Loaded by pytest alone, which is therefore there.
 PLUGIN = "pytest_plugin.py"

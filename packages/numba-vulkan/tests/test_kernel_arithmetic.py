@@ -149,12 +149,23 @@ def test_special_floats(dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_subnormals(dtype):
-    probe = np.array([np.finfo(dtype).smallest_subnormal], dtype)
-    kept = elementwise(lambda a: a + a, probe, dtype=dtype)[0] != 0
-    if not kept and 8 * probe.itemsize not in nv.get_device().features.preserve_subnormals:
-        pytest.skip("the device flushes subnormals to zero")
     x, y = pairs(edge_floats(dtype, subnormal=True), dtype)
-    check_against_cpu(float_operators, x, y, np.zeros((len(x), 11), dtype))
+    out = np.zeros((len(x), 11), dtype)
+    (*_, actual), (*_, expected) = on_both(float_operators, x, y, out)
+    if 8 * x.itemsize in nv.get_device().features.preserve_subnormals:
+        assert_same(actual, expected)
+        return
+
+    # Any other device may take a subnormal operand or result for zero. It may do nothing else.
+    def flushed(values):
+        return np.where(abs(values) < np.finfo(dtype).smallest_normal, values * 0, values)
+
+    with np.errstate(invalid="ignore"):
+        (*_, from_flushed) = on_both(float_operators, flushed(x), flushed(y), out)[1]
+        got, *allowed = (flushed(table[:, :9]) for table in (actual, expected, from_flushed))
+    assert np.any(
+        [(got == table) | (np.isnan(got) & np.isnan(table)) for table in allowed], 0
+    ).all()
 
 
 def test_float_remainder_is_exact():

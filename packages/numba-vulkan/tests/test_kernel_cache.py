@@ -100,7 +100,18 @@ def test_a_value_captured_by_the_overload_of_a_method(tmp_path):
 
     assert [launch(kernel) for _ in range(2)] == [(1, False), (1, True)]
     module.ANSWER = 2
-    assert not launch(kernel)[1]
+    assert [launch(kernel) for _ in range(2)] == [(2, False), (2, True)]
+
+
+def test_a_global_that_a_callee_froze_earlier_is_not_stored_under_its_new_value(monkeypatch):
+    callee = nv.jit(lambda: FACTOR)
+
+    def kernel(out):
+        out[0] = callee()
+
+    assert launch(kernel) == (2, False)
+    monkeypatch.setitem(globals(), "FACTOR", 3)
+    assert [launch(kernel) for _ in range(2)] == [(3, False), (3, True)]
 
 
 def test_a_cached_kernel_finds_this_processs_device_array():

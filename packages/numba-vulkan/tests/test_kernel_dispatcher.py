@@ -55,6 +55,8 @@ def test_bad_arguments_of_jit():
         nv.jit(scale, error_model="c")
     with pytest.raises(TypeError, match="jit takes a Python function, not 3"):
         nv.jit(3)
+    with pytest.warns(UserWarning, match="no option 'boundcheck'.* mean 'boundscheck'"):
+        nv.jit(boundcheck=True)
 
 
 def test_compiling_as_a_callee():

@@ -123,7 +123,7 @@ def reaches(which, x, i, records, indices):
     elif which == 10:
         x[0, 0] = x[:, i].sum()
     elif which == 11:
-        x[0][indices] = 1
+        x[0, 0] = x[0, indices[1]]
     elif which == 12:
         x[0, 0] = x[0].take(i)
     else:
@@ -140,6 +140,19 @@ def test_boundscheck_guards_every_way_to_an_element(which):
     for i in (4, -5, 2**20):
         with pytest.raises(IndexError):
             launch(i)
+
+
+@pytest.mark.skipif(numba.version_info.short < (0, 68), reason="older releases allocate for this")
+def test_boundscheck_guards_an_array_of_indices():
+    @nv.jit(boundscheck=True)
+    def kernel(x, indices):
+        x[indices] = 1
+
+    x = np.zeros(4)
+    kernel[1, 1](x, np.array([0, -1]))
+    assert x.tolist() == [1, 0, 0, 1]
+    with pytest.raises(IndexError):
+        kernel[1, 1](x, np.array([0, 4]))
 
 
 def test_an_index_error_gives_the_figures():
@@ -259,6 +272,10 @@ def misspells(x):
     x[0] = x.lenght  # here
 
 
+def speaks_cuda(x):
+    x[nv.grid(1)] = 0  # here
+
+
 def returns(x):
     return x[0]  # here
 
@@ -289,6 +306,7 @@ FROZEN = np.zeros(3)
         (has_a_computed_shape, TypingError, "must be known when", "integer literals"),
         (asks_for_a_fourth_axis, nv.UnsupportedError, "has no axis 3", "0, 1 or 2"),
         (misspells, TypingError, "Unknown attribute 'lenght'", "manual"),
+        (speaks_cuda, TypingError, "Unknown attribute 'grid'", "global_id"),
         (returns, TypingError, "must return None, not float32", "into an array"),
         (writes_a_constant, TypingError, "readonly", "manual"),
     ],

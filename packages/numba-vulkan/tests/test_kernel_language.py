@@ -157,6 +157,18 @@ def test_reductions_over_views(dtype):
     check_against_cpu(kernel, x, np.zeros(15))
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.complex64])
+def test_dot_products_of_vectors(dtype):
+    def kernel(x, n, out):
+        out[0], out[1] = np.dot(x[0, :n], x[:, 1]), x[1] @ x[2]
+
+    x, out = TABLE.astype(dtype), np.zeros(2, dtype)
+    launch = run(kernel, x, 3, out)[1, 1]
+    assert out.tolist() == [x[0, :3] @ x[:, 1], x[1] @ x[2]]
+    with pytest.raises(ValueError, match="differ in length"):
+        launch(x, 2, out)
+
+
 def test_extremes_of_nan_and_of_nothing():
     @nv.jit
     def kernel(x, out):

@@ -160,6 +160,19 @@ def test_a_loaded_integer_that_does_not_fit_raises(which):
     assert launch(2**23) == 2**23
 
 
+def test_counts_of_time_and_bits_of_floats_that_do_not_fit_raise():
+    @nv.jit
+    def kernel(spans, x, out):
+        out[0] = np.int64(spans[0]) + np.float64(x).view(np.int64)
+
+    out = np.zeros(1, np.int64)
+    kernel[1, 1](np.array([10**6], "m8[ns]"), 0.0, out)
+    assert out[0] == 10**6
+    for count, x in [(10**12, 0.0), (0, 1.0)]:
+        with pytest.raises(OverflowError, match="narrow=False"):
+            kernel[1, 1](np.array([count], "m8[ns]"), x, out)
+
+
 def test_a_scalar_that_does_not_fit_raises():
     def kernel(n, out):
         out[0] = n

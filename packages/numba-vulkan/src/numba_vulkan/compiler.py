@@ -14,6 +14,7 @@ from numba_vulkan.parameters import Parameter, flatten
 
 if TYPE_CHECKING:
     from numba_vulkan.dispatcher import VulkanDispatcher
+    from numba_vulkan.target.pipeline import VulkanCompileResult
     from nv_compiler import Features, Shader
 
 __all__ = ["CompiledKernel", "Specialization", "compile_kernel"]
@@ -118,14 +119,16 @@ def portable_features(mode: Mode) -> Features:
     )
 
 
-def compile_kernel(dispatcher: VulkanDispatcher, spec: Specialization) -> CompiledKernel:
+def compile_kernel(
+    dispatcher: VulkanDispatcher, spec: Specialization, result: VulkanCompileResult | None = None
+) -> CompiledKernel:
     """Compile afresh. `VulkanDispatcher.kernel_for` does so only once for each `spec`."""
     import nv_compiler
     from numba_vulkan.target import diagnostics
     from numba_vulkan.target.entry import ENTRY, build_entry
 
     name, parameters = dispatcher.__name__, flatten(spec.argtypes)
-    result = dispatcher.compile_in_mode(spec.mode, spec.argtypes)
+    result = result or dispatcher.compile_in_mode(spec.mode, spec.argtypes)
     diagnostics.check_returns_none(name, result)
     entry = build_entry(result, spec, parameters, dispatcher.kernel_prologue)
     if (size := entry.inlined_sizes[ENTRY]) > limits.MAX_INLINED:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import functools
 import sys
 import uuid
@@ -13,6 +14,7 @@ from typing import IO, TYPE_CHECKING, Any, ClassVar
 
 from numba.core import sigutils, types
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.options import DefaultOptions
 from numba.core.serialize import ReduceMixin
 from numba.core.target_extension import dispatcher_registry, jit_registry
 
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 __all__ = ["VulkanDispatcher", "jit", "raise_kernel_error"]
 
 DEFAULT_LOCAL_SIZES = {1: (64,), 2: (8, 8), 3: (4, 4, 4)}
+_NUMBA_OPTIONS = {*vars(DefaultOptions), "locals", "pipeline_class", "signature_or_function"}
 
 
 @functools.cache
@@ -346,6 +349,10 @@ def jit(
         "narrow": narrow,
         "cache": cache,
     }
+    for name in options.keys() - _NUMBA_OPTIONS:
+        near = difflib.get_close_matches(name, targetoptions.keys() - options.keys(), n=1)
+        hint = f" Did you mean {near[0]!r}?" if near else ""
+        warnings.warn(f"jit has no option {name!r}, so it is ignored.{hint}", stacklevel=2)
     explicit = isinstance(pyfunc, list) or sigutils.is_signature(pyfunc)
     signatures = [] if not explicit else pyfunc if isinstance(pyfunc, list) else [pyfunc]
 

@@ -7,6 +7,7 @@ import dis
 import enum
 import functools
 import hashlib
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -19,8 +20,8 @@ from numba.core.typing.templates import builtin_registry
 
 from numba_vulkan.target.options import is_user_source
 
-#: Packages whose versions are in every key, so that their contents can go by name.
-_VERSIONED = {"numba", "numpy", "llvmlite", "numba_vulkan", "nv_autotune", *sys.stdlib_module_names}
+_VERSIONED = {"numba", "numpy", "llvmlite", "numba_vulkan", "nv_autotune"}
+_STANDARD_FOLDER = os.path.dirname(os.__file__)
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
 
 
@@ -171,8 +172,14 @@ class Fingerprint:
         self._add_all(each for each in overloads if each.__code__.co_filename == filename)
 
 
-def _is_versioned(module: str) -> bool:
-    return module != "__main__" and module.partition(".")[0] in _VERSIONED
+def _is_versioned(name: str) -> bool:
+    """Whether a module is Python's own, or in a package whose version is in every key."""
+    package = name.partition(".")[0]
+    if package in _VERSIONED:
+        return ".tests" not in name
+    # A user's module can have the name of one in the standard library.
+    file = getattr(sys.modules.get(package), "__file__", None) or _STANDARD_FOLDER
+    return package in sys.stdlib_module_names and file.startswith(_STANDARD_FOLDER)
 
 
 def _is_set(cell: Any) -> bool:

@@ -49,9 +49,12 @@ def cached_kernel(dispatcher: VulkanDispatcher, spec: Specialization) -> Compile
     path = _folder(dispatcher) / f"{key.hexdigest()[:32]}.kernel"
     kernel = _load(path, key, dispatcher, spec)
     if kernel is None:
-        kernel = compile_kernel(dispatcher, spec)
+        # The key holds the present values of globals, so the code must too.
+        result = dispatcher.compile_from_scratch(spec.mode, spec.argtypes)
+        kernel = compile_kernel(dispatcher, spec, result)
+        files = {file for library in result.library.closure() for file in library.user_files}
         try:
-            _store(path, key, kernel, _source_files(dispatcher, spec))
+            _store(path, key, kernel, sorted(files))
         except Uncacheable:
             return kernel
     return dataclasses.replace(kernel, pipeline_cache=path.with_suffix(".pipeline"))
@@ -75,11 +78,6 @@ def _folder(dispatcher: VulkanDispatcher) -> Path:
     home = hashlib.sha256(os.fsencode(f"{code.co_filename}:{code.co_qualname}")).hexdigest()
     name = re.sub(r"\W", "", code.co_name, flags=re.ASCII)[:64]
     return cache_folder() / "kernels" / f"{name}-{home[:12]}"
-
-
-def _source_files(dispatcher: VulkanDispatcher, spec: Specialization) -> list[str]:
-    libraries = dispatcher.compile_in_mode(spec.mode, spec.argtypes).library.closure()
-    return sorted({file for library in libraries for file in library.user_files})
 
 
 def _digest_of_files(files: Iterable[str]) -> str:

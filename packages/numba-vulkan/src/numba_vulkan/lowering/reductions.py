@@ -5,13 +5,16 @@ Numba's own go through ``nditer`` and several helpers, which take a second to co
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, signature
+from numba.extending import overload
 from numba.np import arrayobj
+from numba.np.numpy_support import as_dtype, from_dtype
 
 from numba_vulkan.lowering.views import View, field
 from numba_vulkan.target.descriptor import lowering_registry, typing_registry, vulkan_target
@@ -109,6 +112,25 @@ class _Methods(AttributeTemplate):
     def generic_resolve(self, arrayty: types.Array, name: str) -> Any:
         ours = name in _FUNCTIONS.values() and _result_type(name, arrayty) is not None
         return _method(name, arrayty) if ours else None
+
+
+@overload(np.dot, target=vulkan_target.name)
+@overload(operator.matmul, target=vulkan_target.name)
+def _dot(a: Any, b: Any) -> Any:
+    """The product of two vectors, for which Numba calls BLAS."""
+    if not all(isinstance(x, types.Array) and x.ndim == 1 for x in (a, b)):
+        return None
+    number = from_dtype(np.result_type(as_dtype(a.dtype), as_dtype(b.dtype)))
+
+    def dot(a: Any, b: Any) -> Any:
+        if len(a) != len(b):
+            raise ValueError("the vectors of a dot product differ in length", len(a), len(b))
+        total = number(0)
+        for i in range(len(a)):
+            total = number(total + a[i] * b[i])
+        return total
+
+    return dot
 
 
 for _function, _name in _FUNCTIONS.items():

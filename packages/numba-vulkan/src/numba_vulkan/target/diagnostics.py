@@ -16,6 +16,19 @@ ALLOCATION = (
     "a kernel cannot allocate memory, as new arrays, array expressions and strings do.",
     "Loop over the elements, use local.array, or pass in an array made on the host.",
 )
+#: The way out of some common mistakes, by a pattern in their cause.
+_HINTS = {
+    r"'autotune' of module 'numba_vulkan'": "To fork a kernel, use nv_autotune.forks.autotune.",
+    r"'(u?int|float|complex)\d+' of module 'numba_vulkan": "Take types from NumPy, as np.float32.",
+    r"of module 'numba_vulkan'": "Use global_id, local_id and barrier, or numba_vulkan.cuda.",
+    r"of module '(numpy\.)?random'|_random_state": "Use numba_vulkan.cuda.random.",
+    r"numba_(xx|ez_)": "Write the linear algebra as loops.",
+}
+
+
+def _way_out(cause: str) -> str:
+    hints = (hint for pattern, hint in _HINTS.items() if re.search(pattern, cause))
+    return next(hints, _SEE_LANGUAGE)
 
 
 def check_returns_none(name: str, result: Any) -> None:
@@ -37,7 +50,7 @@ def from_compiler(dispatcher: Any, error: Any, definition: ir.Loc) -> Unsupporte
         cause, remedy = ALLOCATION
     elif symbol.startswith(("numba_", "Py", "_Py")) and not symbol.startswith("numba_vulkan"):
         cause = f"this needs a part of Numba's runtime that exists only on the host ({symbol})."
-        remedy = _SEE_LANGUAGE
+        remedy = _way_out(cause)
     stack = places(error.stack) or [definition]
     return UnsupportedError(f"kernel '{dispatcher.__name__}': {cause}", remedy, stack)
 
@@ -83,7 +96,7 @@ def from_numba(name: str, error: Exception, definition: Any) -> Exception:
         return UnsupportedError(*ALLOCATION, stack or [definition])
     cause = f"'{name}' cannot be compiled: {_reason(error)}"
     if isinstance(error, errors.TypingError):
-        summary = describe(cause, places(stack or [definition]), _SEE_LANGUAGE)
+        summary = describe(cause, places(stack or [definition]), _way_out(cause))
         error.patch_message(f"{summary}\n\nNumba's account:\n{error}")
         return error
     if isinstance(error, errors.NumbaError | NotImplementedError | errors.UnsupportedBytecodeError):

@@ -7,6 +7,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from numba.core import config, errors, sigutils, types, typing
@@ -24,6 +25,13 @@ if TYPE_CHECKING:
 
 #: Python frames for each level of calls: Numba compiles a callee while it types the caller.
 _FRAMES_PER_CALL = 60
+
+
+@dataclass(frozen=True)
+class _PrivateMode(Mode):
+    """Equal to no other mode, so that it shares no results."""
+
+    token: object = field(default_factory=object)
 
 
 class DeviceFunction:
@@ -171,6 +179,15 @@ class DeviceFunction:
             results[args] = compile(args, return_type, self._options(mode))
         self._last_mode = mode
         return results[args]
+
+    def compile_from_scratch(self, mode: Mode, args: Sequence[Any]) -> VulkanCompileResult:
+        """Compile with globals as they are now, though this or a callee froze them earlier."""
+        private = _PrivateMode(mode.ints, mode.floats)
+        returns = next((s.return_type for s in self._declared if s.args == tuple(args)), None)
+        result = self.compile_in_mode(private, args, returns)
+        self._results.setdefault(mode, {}).update(self._results.pop(private))
+        self._last_mode = mode
+        return result
 
     def _options(self, mode: Mode) -> FunctionOptions:
         config.reload_config()

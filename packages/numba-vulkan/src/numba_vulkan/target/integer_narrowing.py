@@ -24,10 +24,10 @@ WAY_OUT = "Use narrow=False."
 _CONTAINED = {
     *(operator.and_, operator.or_, operator.xor, operator.rshift, operator.mod),
     *(operator.iand, operator.ior, operator.ixor, operator.irshift, operator.imod),
-    *(len, min, max),
+    *(min, max),
 }
 _SIZES = {"shape", "size", "ndim", "itemsize"}
-_MEMORY = (types.Array, types.Record, types.NumpyFlatType, types.NPDatetime, types.NPTimedelta)
+_OUTSIDE = (types.Array, types.Record, types.IteratorType, types.NPDatetime, types.NPTimedelta)
 
 Step = Callable[[Any, types.Integer, llvm.Value], llvm.Value]
 
@@ -68,10 +68,12 @@ def _step_after(lower: Any, expr: ir.Expr) -> Step | None:
         return None if expr.fn in _CONTAINED else arithmetic
     if expr.op == "call":
         callee = lower.typeof(expr.func.name)
-        if isinstance(callee, types.Dispatcher) or getattr(callee, "typing_key", 0) in _CONTAINED:
-            # `min` of an array loads; a callee has narrowed its own result.
-            return _loaded if callee.name.startswith("Function") and _reads(lower, expr) else None
-        return _loaded if _reads(lower, expr) else arithmetic
+        function = getattr(callee, "typing_key", None)
+        if isinstance(callee, types.Dispatcher) or function is len:
+            return None  # A callee has narrowed its own result, and the launch has checked sizes.
+        if _reads(lower.fndesc.calltypes[expr]):
+            return _loaded
+        return None if function in _CONTAINED else arithmetic
     if expr.op in ("getitem", "static_getitem", "getattr", "exhaust_iter", "pair_first"):
         owner = lower.typeof(expr.value.name)
         if expr.op == "pair_first":
@@ -83,13 +85,10 @@ def _step_after(lower: Any, expr: ir.Expr) -> Step | None:
     return None
 
 
-def _reads(lower: Any, call: ir.Expr) -> bool:
-    """Whether the call's result may come from memory, or from a datetime."""
-    if getattr(lower.typeof(call.func.name), "typing_key", None) is len:
-        return False
-    signature = lower.fndesc.calltypes[call]
+def _reads(signature: Any) -> bool:
+    """Whether a call's result may come from memory, a datetime or the bits of a float."""
     sources = (signature.recvr, *signature.args)
-    return any(isinstance(ty, (*_MEMORY, types.IteratorType)) for ty in sources)
+    return isinstance(signature.recvr, types.Float) or any(isinstance(t, _OUTSIDE) for t in sources)
 
 
 def _holds_narrowed(owner: types.Type) -> bool:

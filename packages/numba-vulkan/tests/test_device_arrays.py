@@ -1,8 +1,10 @@
 """Device arrays against NumPy's, without a kernel of the user's."""
 
 import copy
+import operator
 import pickle
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -178,6 +180,17 @@ def test_other_views():
     assert [part.shape for part in device.split(3)] == [(3, 6), (1, 6)]
     assert [list(row) for row in device] == GRID.tolist()
     assert nv.device_array_like(device.swapaxes(0, 1)[::2]).is_f_contiguous()
+
+
+def test_an_array_keeps_its_description_and_acts_as_a_number_only_if_it_is_one():
+    device = nv.device_array((2, 3), numba.float32)
+    device[...] = 2.5
+    assert (float(device[:1, :1]), int(device[0, :1]), bool(device[1, 2:])) == (2.5, 2, True)
+    assert operator.ne(device, None) is True
+    with pytest.raises(ValueError, match="ambiguous"):
+        bool(device)
+    with pytest.raises(AttributeError, match="reshape"):
+        device.shape = (3, 2)
 
 
 def test_records_and_their_fields():

@@ -166,6 +166,7 @@ def test_neighbours_keep_each_others_narrow_writes(request, dtype, small):
         "text",
         {1: 2},
         object(),
+        np.longdouble(1),
         np.ma.array([1, 2], mask=[0, 1]),
         np.array([1, None]),
         np.array([1, 2], ">i4"),
@@ -179,6 +180,12 @@ def test_a_refusal_names_the_argument(value):
     with pytest.raises(TypeError, match=r"argument 'pair\[1\]' of kernel 'mingle'"):
         mingle[1, 1]((out, value))
     assert not out.any()
+
+
+def test_a_dtype_that_numba_lacks_names_the_argument():
+    for place in (np.array, nv.to_device):
+        with pytest.raises(TypingError, match=r"argument 'a' .* Unsupported array dtype"):
+            increment.forall(1)(place(np.zeros(1, "V3")))
 
 
 exact = nv.jit(store.py_func, narrow=False)

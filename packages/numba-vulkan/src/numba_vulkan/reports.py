@@ -82,12 +82,13 @@ class Reports:
         if self not in _expected:
             return
         _expected.discard(self)
-        try:
-            with contextlib.suppress(nv_runtime.ClosedError, nv_runtime.ForkError):
-                self._device.synchronize()
-                self.deliver()
-        finally:
-            self._status = self._printed = None
+        with contextlib.suppress(nv_runtime.ClosedError, nv_runtime.ForkError):
+            self._device.synchronize()
+            self.deliver()
+
+    def close(self) -> None:
+        """Let go of the memory, whose mapping would keep the closed device's handle alive."""
+        self._status = self._printed = None
 
 
 #: The devices on which a kernel that can print or raise has run.

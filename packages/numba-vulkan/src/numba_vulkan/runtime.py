@@ -101,6 +101,7 @@ class Device:
                 self._reports.deliver_last()
         finally:
             self.closed = True
+            self._reports.close()
             self.raw.close()
             self._kinds.clear()
 

@@ -33,6 +33,17 @@ class DeviceArray(NDArrayOperatorsMixin):
     Slicing gives views, as in NumPy. A `stream` of 0 means the array's own, or else the default.
     """
 
+    shape: Shape
+    strides: Shape
+    dtype: np.dtype
+    device: Device
+    #: The device address of the first element.
+    address: int
+    #: The stream that copies use unless they are given one.
+    stream: Any
+    _storage: Storage
+    _offset: int
+
     __cuda_ndarray__ = True
     __hash__ = object.__hash__
 
@@ -46,26 +57,29 @@ class DeviceArray(NDArrayOperatorsMixin):
         *,
         device: Device | None = None,
     ) -> None:
-        self.shape: Shape = layout.as_shape(shape)
-        self.strides: Shape = layout.integers(strides)
-        self.dtype = plain_dtype(dtype)
-        if len(self.shape) != len(self.strides):
-            raise ValueError(f"shape {self.shape} and strides {self.strides} differ in length")
-        #: The stream that copies use unless they are given one.
-        self.stream = stream or 0
+        shape, strides = layout.as_shape(shape), layout.integers(strides)
+        if len(shape) != len(strides):
+            raise ValueError(f"shape {shape} and strides {strides} differ in length")
+        vars(self).update(
+            shape=shape, strides=strides, dtype=plain_dtype(dtype), stream=stream or 0
+        )
         low, high = layout.reach(self)
         if gpu_data is None:
             gpu_data = Pointer(Storage.allocate(stream_on(device, stream).device, high - low), -low)
         storage, offset = gpu_data
         if high and not 0 <= offset + low <= offset + high <= storage.nbytes:
             raise ValueError(
-                f"shape {self.shape} with strides {self.strides} reaches outside the "
+                f"shape {shape} with strides {strides} reaches outside the "
                 f"{storage.nbytes:,} bytes of its buffer"
             )
-        self._storage, self._offset = storage, offset
-        self.device = storage.device
-        #: The device address of the first element.
-        self.address = storage.address + offset
+        address = storage.address + offset
+        vars(self).update(_storage=storage, _offset=offset, device=storage.device, address=address)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Launches rely on what they have once learnt of an array.
+        if name in ("shape", "strides", "dtype", "device", "address"):
+            raise AttributeError(f"a device array's {name} is fixed. Use reshape or view.")
+        super().__setattr__(name, value)
 
     def _view(
         self, shape: Shape, strides: Shape, dtype: DTypeLike | None = None, offset: int = 0
@@ -158,6 +172,12 @@ class DeviceArray(NDArrayOperatorsMixin):
         if self.size != 1:
             raise ValueError(f"the truth value of an array of {self.size} elements is ambiguous")
         return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
 
     def __repr__(self) -> str:
         name = type(self).__name__
@@ -334,6 +354,8 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         from numba_vulkan.ufuncs import array_ufunc
 
+        if ufunc in (np.equal, np.not_equal) and any(value is None for value in inputs):
+            return ufunc is np.not_equal
         return array_ufunc(ufunc, method, *inputs, **kwargs)
 
     def sum(self, axis: Any = None, **options: Any) -> Any:

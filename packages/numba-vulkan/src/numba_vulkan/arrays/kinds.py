@@ -44,14 +44,14 @@ def kind_of(array: DeviceArray, *, record: bool = False, readonly: bool = False)
     key = dtype, array.ndim, order, aligned, alignment, small, record, readonly
     kinds = array.device._kinds
     if (kind := kinds.get(key)) is None:
-        typed = _element(array.dtype)
+        typed = element_of(array.dtype)
         if not record:
             typed = types.Array(typed, array.ndim, order, readonly=readonly, aligned=aligned)
         kind = kinds.setdefault(key, ArrayKind(array.device, typed, small, alignment))
     return kind
 
 
-def _element(dtype: np.dtype) -> types.Type:
+def element_of(dtype: np.dtype) -> types.Type:
     try:
         return element_type(dtype)
     except (errors.NumbaError, NotImplementedError):

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
+from numba.core import types
+from numba.np.numpy_support import as_dtype
 
 import nv_runtime
 
@@ -57,7 +59,7 @@ class Pointer(NamedTuple):
 
 def plain_dtype(given: Any) -> np.dtype:
     """The dtype that `given` names, if its bytes mean the same to a device."""
-    dtype = np.dtype(given)
+    dtype = np.dtype(as_dtype(given) if isinstance(given, types.Type) else given)
     if dtype.hasobject:
         raise TypeError(f"a device cannot hold Python objects, as dtype {dtype} does")
     if not dtype.isnative:

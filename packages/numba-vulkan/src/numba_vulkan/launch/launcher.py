@@ -23,6 +23,8 @@ from numba_vulkan.tracing import detours, traced
 #: How many grids a kernel remembers.
 MAX_LAUNCHERS = 256
 _NOT_READY = (False,) + (None,) * 6
+#: Keeps a dispatcher's `before_launch` and the launch that it prepares together.
+supervising = threading.RLock()
 
 
 class LaunchCache:
@@ -122,6 +124,7 @@ class Launcher:
         if self.stream:
             self._device = stream_on(self._device, stream).device
         self._shaping: tuple[Device | None, Any] = None, None
+        #: What the last launch that needed no staging used, in one tuple, so threads see it whole.
         self._ready: tuple[Any, ...] = _NOT_READY
         self._merged: dict[int | None, Launcher] = {}
 
@@ -144,17 +147,19 @@ class Launcher:
             self._launch(args, kwargs)
 
     def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        dispatcher = self.dispatcher
+        dispatcher, code = self.dispatcher, self.dispatcher.py_func.__code__
+        # With these, what is passed differs from the parameters even where the counts agree.
+        special = code.co_flags & inspect.CO_VARARGS or code.co_kwonlyargcount
+        if special:
+            args = dispatcher.fold_arguments(args, kwargs)
+        elif kwargs or len(args) != len(dispatcher._pysig.parameters):
+            self(*dispatcher.fold_arguments(args, kwargs))
+            return
         if self._device is not None and self._device.closed and not self.stream:
             self._device = get_device(self._which)
         stream = stream_on(self._device, self.stream)
         device = stream.device
         site = Site(device, dispatcher.kernel_mode(device.features), self._shaping_on(device))
-        code = dispatcher.py_func.__code__
-        # With these, what is passed differs from the parameters even where the counts agree.
-        special = code.co_flags & inspect.CO_VARARGS or code.co_kwonlyargcount
-        if kwargs or special or len(args) != code.co_argcount:
-            args = dispatcher.fold_arguments(args, kwargs)
 
         afterwards: list[Any] = []
         if extensions := dispatcher.extensions:
@@ -171,9 +176,8 @@ class Launcher:
     def _launch_plain(self, variant: Variant, args: Any, stream: Stream, remember: bool) -> None:
         program, launch = variant.program, stream.raw.launch
         workgroups = program.kernel.shader.workgroups(self.groups)
-        launch(
-            program.pipeline, workgroups, variant.pack(args, self.groups, ORIGIN, program.status)
-        )
+        block = variant.pack(args, self.groups, ORIGIN, program.status)
+        launch(program.pipeline, workgroups, block)
         if remember:
             self._ready = (
                 stream.device, variant.accepts, variant.pack, launch, program.pipeline, workgroups,
@@ -222,7 +226,7 @@ class Launcher:
         return shaping
 
     def _dispatch(self, variant: Variant, args: Any, stream: Stream, status: int) -> None:
-        program, device = variant.program, stream.device
+        program, device, kernel = variant.program, stream.device, variant.program.kernel
         commands = commands_of(stream, program, args)
         arrays = arguments.device_arrays(args).values()
         with contextlib.ExitStack() as held:
@@ -233,12 +237,9 @@ class Launcher:
                 held.enter_context(device._reports.lock)
             if program.supervised:
                 held.enter_context(supervising)
-                kernel = program.kernel
                 self.dispatcher.before_launch(kernel, device, self.groups, self.shared, stream)
             if commands is stream.raw:
-                held.enter_context(
-                    traced("launch", stream, kernel=program.kernel, groups=self.groups)
-                )
+                held.enter_context(traced("launch", stream, kernel=kernel, groups=self.groups))
             program.dispatch(commands, variant.pack, args, self.groups, status)
 
     def _binding(self) -> tuple[Any, Triple, Triple, Any, int, Any]:
@@ -249,10 +250,6 @@ class Launcher:
 
     def __repr__(self) -> str:
         return f"<{self.dispatcher.__name__}[{self.groups}, {self.local_size}]>"
-
-
-#: Keeps a dispatcher's `before_launch` and the launch that it prepares together.
-supervising = threading.RLock()
 
 
 def _match_declared(dispatcher: Any, staging: Staging) -> None:

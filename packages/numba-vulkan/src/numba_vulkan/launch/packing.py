@@ -83,7 +83,7 @@ def acceptor(kernel: CompiledKernel, args: Sequence[Any]) -> Callable[[Sequence[
         "    try:\n"
         f"        {source.unpack}\n"
         f"        return {' and '.join(tests) or True}\n"
-        "    except (AttributeError, ValueError):\n"
+        "    except Exception:\n"
         "        return False\n"
     )
 

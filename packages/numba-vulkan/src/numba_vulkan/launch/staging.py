@@ -10,6 +10,7 @@ import numpy as np
 from numba.core import errors
 
 from numba_vulkan.arrays import DeviceArray, DeviceRecord, MappedArray
+from numba_vulkan.arrays.kinds import element_of
 from numba_vulkan.arrays.storage import plain_dtype
 from numba_vulkan.interop import view_of
 from numba_vulkan.launch import arguments
@@ -18,7 +19,9 @@ from numba_vulkan.launch.clusters import Visitor, clusters
 from numba_vulkan.parameters import flatten
 from numba_vulkan.runtime import Stream, current
 
-_NUMBERS = (float, complex, np.number, np.bool_, enum.Enum)
+#: What needs no asking Numba whether a kernel can take it: numbers, and the codes of dtypes.
+_NUMBERS = (float, complex, np.float32, np.integer, np.bool_, enum.Enum)
+_EVERYDAY = "?bBhHiIlLqQefdFD"
 
 
 class Hint:
@@ -47,7 +50,7 @@ class Staging:
             try:
                 if (resident := self._admit(path, value)) is not value:
                     changes[path] = resident
-            except (TypeError, OverflowError, BufferError, errors.NumbaError) as error:
+            except (TypeError, OverflowError, BufferError, errors.NumbaTypeError) as error:
                 raise _naming(error, dispatcher, path) from None
 
         if (self.hosts or self._foreign) and current.recording is not None:
@@ -68,9 +71,10 @@ class Staging:
         if array is None:
             _check_scalar(value)
             return value
+        if (dtype := plain_dtype(array.dtype)).char not in _EVERYDAY:
+            element_of(dtype)
         ways = {"copy_in": hint.copy_in, "copy_out": hint.copy_out}
         if isinstance(array, np.ndarray):
-            plain_dtype(array.dtype)
             record, readonly = isinstance(value, np.void), not array.flags.writeable
             self.hosts.append(Visitor(path, array, array.ctypes.data, record, readonly, **ways))
         elif array._storage.foreign:
@@ -109,5 +113,5 @@ def _check_scalar(value: Any) -> None:
 
 
 def _naming(error: Exception, dispatcher: Any, path: Sequence[int]) -> Exception:
-    kind = OverflowError if isinstance(error, OverflowError) else TypeError
+    kind = type(error) if isinstance(error, OverflowError | errors.NumbaTypeError) else TypeError
     return kind(f"{arguments.label(dispatcher, tuple(path))}: {error}")

@@ -95,6 +95,7 @@ def _pipeline(
         subgroup_size=shader.subgroup_size,
         constants={0: shared} if shader.dynamic_shared else None,
         cache=(stored or b"") if path else None,
+        check_loops=False,
     )
     if path and pipeline.cache_data and pipeline.cache_data != stored:
         write_checked(path, pipeline.cache_data)

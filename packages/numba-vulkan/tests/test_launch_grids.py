@@ -87,6 +87,8 @@ def test_an_empty_grid_runs_nothing():
         (lambda k: k[1, 1, "stream"], TypeError, "expected a stream"),
         (lambda k: k[1, 1, 0, -8], ValueError, "-8 bytes"),
         (lambda k: k.forall((1, 1, 1, 1)), ValueError, "1, 2 or 3 integers"),
+        (lambda k: k.forall(np.zeros(9), np.zeros(9)), TypeError, r"an array of shape \(9,\)"),
+        (lambda k: (k.forall(4), k.forall(8 / 2)), TypeError, "sequence of integers"),
         (lambda k: k.forall(4, device="no such card"), RuntimeError, "The devices are 0: "),
         (lambda k: k.forall(4).with_options(merge=3), ValueError, "merge must be"),
     ],

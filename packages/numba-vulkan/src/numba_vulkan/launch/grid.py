@@ -21,6 +21,11 @@ SPARSE_THREADS = 2**16
 
 def axes(name: str, value: Any, least: int) -> tuple[int, ...]:
     """One to three integers, from an integer or a sequence."""
+    if getattr(value, "ndim", 0) > 1 or getattr(value, "size", 0) > 3:
+        raise TypeError(
+            f"{name} must be 1, 2 or 3 integers, got an array of shape {value.shape}. The grid "
+            "comes before the arguments: kernel.forall(n)(...) or kernel[groups, local](...)."
+        )
     given = list(value) if getattr(value, "ndim", isinstance(value, tuple | list)) else [value]
     if not 1 <= len(given) <= 3:
         raise ValueError(f"{name} must be a sequence of 1, 2 or 3 integers, got {given}")

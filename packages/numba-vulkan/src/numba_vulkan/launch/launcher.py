@@ -80,7 +80,7 @@ def forall(
     dispatcher: Any, extent: Any, device: Any, local_size: Any, stream: Any, shared: int = 0
 ) -> Launcher:
     """A launch of at least `extent` threads."""
-    cache, key = dispatcher._launches, (extent, device, local_size, stream, shared, "forall")
+    cache, key = dispatcher._launches, (extent, type(extent), device, local_size, stream, shared)
     try:
         return cache.launchers[key]
     except (KeyError, TypeError):

@@ -191,6 +191,7 @@ def test_what_does_not_run_on_the_device_says_so():
 def test_ufuncs_on_a_small_device(small_device):
     x = np.arange(100, dtype=np.float32)
     assert (nv.to_device(x) * 2).sum() == 9900
+    assert (nv.to_device([100_000, 2**40]) * 100_000).sum() == 10**10 + 2**40 * 100_000
 
 
 def test_cuda_reduce():

@@ -16,7 +16,7 @@ def vectorize(signatures: Any = (), *, identity: Any = None, **options: Any) -> 
 
     `signatures` lists the types to compile for; without any, it compiles for the types of each
     call. `identity` is what ``reduce`` gives for no elements. `options` are those of ``jit``,
-    except that 64-bit integers are exact by default wherever the device has them.
+    except that 64-bit integers are exact by default.
     """
     if callable(signatures) and hasattr(signatures, "__name__"):
         return vectorize(identity=identity, **options)(signatures)

@@ -19,12 +19,12 @@ from numba_vulkan.parameters import element_type
 
 
 class LoopDispatcher(VulkanDispatcher):
-    """Unless told otherwise, narrows only what the device lacks: ufuncs promise their dtypes."""
+    """Ufuncs promise their dtypes, so by default it narrows only a float64 that is missing."""
 
     def kernel_mode(self, features: Any) -> Mode:
         if self.narrow is not None:
             return super().kernel_mode(features)
-        return Mode(ints=not features.int64, floats=not features.float64)
+        return Mode(floats=not features.float64)
 
 
 @functools.cache

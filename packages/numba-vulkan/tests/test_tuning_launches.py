@@ -56,6 +56,18 @@ def test_it_is_one_object_by_both_names():
     assert nv.autotune is autotune
 
 
+def test_it_is_not_for_kernels():
+    with pytest.raises(TypeError, match="decorates a generator"):
+        nv.autotune(add)
+
+    @nv.jit
+    def kernel(a):
+        a[0] = nv.autotune(1, 2)
+
+    with pytest.raises(nv.UnsupportedError, match=r"use autotune from nv_autotune\.forks"):
+        kernel[1, 1](np.zeros(1))
+
+
 @pytest.mark.parametrize("decorate", [nv.autotune, nv_autotune.autotune])
 @pytest.mark.parametrize("upload", [np.array, nv.to_device], ids=["host", "device"])
 def test_in_place_work_is_done_once_and_the_choice_is_stored(decorate, upload, store, launches):

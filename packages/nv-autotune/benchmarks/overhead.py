@@ -32,7 +32,7 @@ def key(a: Any, b: Any, c: Any) -> Any:
 
 
 def microseconds(call: Any) -> float:
-    return min(timeit.repeat(call, number=2000, repeat=100)) / 2000 * 1e6
+    return min(timeit.repeat(call, number=2000, repeat=40)) / 2000 * 1e6
 
 
 def report(library: str, decorate: Any, a: Any, b: Any, c: Any) -> None:
@@ -43,6 +43,7 @@ def report(library: str, decorate: Any, a: Any, b: Any, c: Any) -> None:
         f"{library:14} own key {microseconds(lambda: keyed(a, b, c)) - with_key:.2f} µs,",
         f"by keyword {microseconds(lambda: keyed(a, b, c=c)) - with_key:.2f} µs,",
         f"default key {microseconds(lambda: plain(a, b, c)) - generator:.2f} µs",
+        flush=True,
     )
 
 

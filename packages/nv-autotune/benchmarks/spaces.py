@@ -12,7 +12,7 @@ from nv_autotune import Space
 SIZES = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512]
 TILED = {
     **dict.fromkeys(("bx", "by"), SIZES),
-    **dict.fromkeys(("tx", "ty", "unroll"), list(range(1, 11))),
+    **{name: list(range(1, 11)) for name in ("tx", "ty", "unroll")},
     "depth": [4, 8, 16, 32, 64],
     "vector": [1, 2, 4, 8],
     "shared": [0, 1],

@@ -111,8 +111,12 @@ class Tuned:
     """
 
     def __init__(self, function: Callable[..., Candidates], settings: Settings) -> None:
-        if not callable(function):
-            raise TypeError(f"autotune decorates a generator function, not {function!r}")
+        is_kernel = hasattr(type(function), "__getitem__")  # It is launched as kernel[grid](...).
+        if is_kernel or not callable(function):
+            raise TypeError(
+                "autotune decorates a generator that yields (name, launch) for each way to launch "
+                f"a kernel, not {function!r}. To fork inside a kernel, see nv_autotune.forks."
+            )
         functools.update_wrapper(self, function, updated=())
         self.choices: dict[Hashable, Hashable] = {}
         self.timings: dict[Hashable, float] = {}

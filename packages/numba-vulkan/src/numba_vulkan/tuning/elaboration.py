@@ -7,11 +7,10 @@ from an earlier fork's, and a fork in a branch that an earlier one rules out doe
 from __future__ import annotations
 
 import heapq
-import math
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any, TypeAlias
 
 from numba.core import compiler, ir, postproc
@@ -20,16 +19,15 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.ir_utils import build_definitions
 
+from numba_vulkan.autotune import autotune as tune_launches
 from numba_vulkan.errors import UnsupportedError
 from numba_vulkan.target.callees import as_callee, inheriting_jit
+from numba_vulkan.tuning.constants import UNKNOWN, Known, arguments, evaluate, is_call, is_plain
 from numba_vulkan.tuning.references import is_fork, python_function, reaches_fork
 
 #: For each fork in turn the position of its value, and for each forking callee its own path.
 Path: TypeAlias = tuple["int | Path", ...]
-Known: TypeAlias = dict[str, Any]
 
-_UNKNOWN = object()
-_PURE = (abs, bool, divmod, int, len, max, min, range, tuple, math.gcd, math.isqrt, math.prod)
 _variants: weakref.WeakKeyDictionary[Any, dict[Path, Any]] = weakref.WeakKeyDictionary()
 
 
@@ -39,7 +37,7 @@ class Way:
 
     path: list[Any] = field(default_factory=list)
     #: What the function returns, if that is a constant.
-    result: Any = _UNKNOWN
+    result: Any = UNKNOWN
 
 
 @global_compiler_lock
@@ -88,7 +86,8 @@ class ResolveForks(FunctionPass):
         super().__init__()
 
     def run_pass(self, state: Any) -> bool:
-        if not reaches_fork(state.func_id.func):
+        function = state.func_id.func
+        if not reaches_fork(function) and "autotune" not in function.__code__.co_names:
             return False
         folder = _following(state.func_ir, state.targetctx.options.fork_path or ())
         folder.fold()
@@ -108,13 +107,6 @@ def _following(function: ir.FunctionIR, path: Path) -> _Folder:
 
 def _translated(function: FunctionType) -> ir.FunctionIR:
     return compiler.run_frontend(function, inline_closures=True)
-
-
-def _is_plain(value: Any) -> bool:
-    """Whether Python computes with it as a kernel does."""
-    if type(value) is tuple:
-        return all(map(_is_plain, value))
-    return type(value) in (bool, str) or (type(value) is int and abs(value) < 2**63)
 
 
 class _Folder:
@@ -141,7 +133,7 @@ class _Folder:
             if label not in arriving:
                 continue
             first, *others = arriving[label]
-            known = {k: v for k, v in first.items() if all(o.get(k, _UNKNOWN) is v for o in others)}
+            known = {k: v for k, v in first.items() if all(o.get(k, UNKNOWN) is v for o in others)}
             for member in graph.loops()[label].body if label in graph.loops() else ():
                 for assign in blocks[member].find_insts(ir.Assign):
                     known.pop(assign.target.name, None)
@@ -152,7 +144,7 @@ class _Folder:
             if isinstance(end, ir.Branch) and type(known.get(end.cond.name)) is bool:
                 self._taken[label] = [end.truebr if known[end.cond.name] else end.falsebr]
             elif isinstance(end, ir.Return):
-                results.append(known.get(end.value.name, _UNKNOWN))
+                results.append(known.get(end.value.name, UNKNOWN))
             for successor in self._taken[label]:
                 arriving.setdefault(successor, []).append(known)
         if len(results) == 1:
@@ -181,7 +173,7 @@ class _Folder:
         if (way := self._callees.get(python_function(value))) is not None:  # type: ignore[arg-type]
             callee = as_callee(value) or inheriting_jit()(value)
             return ir.Global(name, variant(callee, tuple(way.path)), assign.loc)
-        if _is_plain(value) and type(value) is not tuple:
+        if is_plain(value) and type(value) is not tuple:
             return ir.Const(value, assign.loc)
         return ir.Global(name, value, assign.loc) if id(assign) in self._forks else node
 
@@ -201,22 +193,28 @@ class _Folder:
 
     def _assign(self, assign: ir.Assign, known: Known) -> None:
         node = assign.value
-        if _is_call(node) and is_fork(known.get(node.func.name)):
+        if is_call(node) and known.get(node.func.name) is tune_launches:
+            raise UnsupportedError(
+                "nv.autotune decorates a generator of launches, and cannot be called in a kernel.",
+                "To fork a kernel, use autotune from nv_autotune.forks.",
+                [node.loc],
+            )
+        if is_call(node) and is_fork(known.get(node.func.name)):
             value = self._fork(node, known)
             self._forks.add(id(assign))
-        elif _is_call(node) and (callee := python_function(known.get(node.func.name))):
+        elif is_call(node) and (callee := python_function(known.get(node.func.name))):
             # The call stays, for whatever else the callee does.
             value = self._callees.get(callee, Way()).result
             known.pop(assign.target.name, None)
-            if value is not _UNKNOWN:
+            if value is not UNKNOWN:
                 known[assign.target.name] = value
             return
         else:
             try:
-                value = _evaluate(node, known)
+                value = evaluate(node, known)
             except Exception:  # It is not constant, or the kernel will meet the same error.
-                value = _UNKNOWN
-        if value is _UNKNOWN:
+                value = UNKNOWN
+        if value is UNKNOWN:
             known.pop(assign.target.name, None)
             return
         known[assign.target.name] = value
@@ -230,7 +228,7 @@ class _Folder:
         from nv_autotune.forks import elaborate
 
         try:
-            given = _arguments(call, known)
+            given = arguments(call, known)
         except KeyError:
             raise UnsupportedError(
                 "the values of a fork must be known when the kernel is compiled.",
@@ -243,56 +241,6 @@ class _Folder:
             raise UnsupportedError(f"this fork is not valid: {error}.", "", [call.loc]) from None
         self._way.path.append(position := self._choose(options))
         return options[position]
-
-
-def _is_call(node: Any) -> bool:
-    return isinstance(node, ir.Expr) and node.op == "call"
-
-
-def _arguments(call: ir.Expr, known: Known) -> list[Any]:
-    if call.kws or call.varkwarg:
-        raise KeyError(call)
-    return [known[var.name] for var in call.args] + [
-        *(known[call.vararg.name] if call.vararg else ())
-    ]
-
-
-def _evaluate(node: Any, known: Known) -> Any:
-    """The value of an expression. Raises KeyError if that of an operand is not known."""
-    if isinstance(node, ir.Const | ir.Global | ir.FreeVar):
-        return node.value
-    if isinstance(node, ir.Var):
-        return known[node.name]
-    if not isinstance(node, ir.Expr):
-        return _UNKNOWN
-    operands = [known[var.name] for var in node.list_vars()]
-    match node.op:
-        case "cast":
-            return operands[0]
-        case "build_tuple":
-            return tuple(operands)
-        case "getattr" if isinstance(operands[0], ModuleType | tuple):
-            return getattr(operands[0], node.attr)
-        case "exhaust_iter" if isinstance(operands[0], tuple) and len(operands[0]) == node.count:
-            return operands[0]
-        case "static_getitem" if isinstance(known[node.value.name], tuple):
-            return known[node.value.name][node.index]
-        case "getitem" if isinstance(known[node.value.name], tuple):
-            return known[node.value.name][known[node.index.name]]
-        case "unary" if _is_plain(operands[0]):
-            return _plain(node.fn(operands[0]))
-        case "binop" | "inplace_binop" if all(map(_is_plain, operands)):
-            return _plain(node.fn(known[node.lhs.name], known[node.rhs.name]))
-        case "call" if any(known[node.func.name] is pure for pure in _PURE):
-            given = _arguments(node, known)
-            if all(_is_plain(value) or isinstance(value, range | list) for value in given):
-                result = known[node.func.name](*given)
-                return result if isinstance(result, range | tuple) else _plain(result)
-    return _UNKNOWN
-
-
-def _plain(value: Any) -> Any:
-    return value if _is_plain(value) else _UNKNOWN
 
 
 def _in_order(graph: Any) -> Iterator[int]:

@@ -20,8 +20,10 @@ if TYPE_CHECKING:
 
 def forked(kernel: VulkanDispatcher) -> Forked | None:
     """None for a kernel that does not fork, and for a variant."""
-    is_variant = "fork_path" in kernel.targetoptions
-    return Forked(kernel) if not is_variant and reaches_fork(kernel.py_func) else None
+    if "fork_path" in kernel.targetoptions or not reaches_fork(kernel.py_func):
+        return None
+    # Threads that arrive together must share one, or each would tune.
+    return kernel.__dict__.setdefault("_forked", Forked(kernel))
 
 
 def compiled_for(kernel: VulkanDispatcher, args: tuple[Any, ...]) -> CompiledKernel:

@@ -118,17 +118,12 @@ class NumbaCudaBackend(Backend):
 
     @staticmethod
     def current_device() -> Hashable:
+        # Asking the driver is too slow for every launch, and most machines have one device.
+        if _numba_device_count() == 1:
+            return 0
         from numba import cuda
 
         return cuda.get_current_device().id
-
-    @classmethod
-    def device_of(cls, array: Any) -> Hashable:
-        # Asking for the current device calls the driver, which is too slow for every launch.
-        try:
-            return array.gpu_data.context.device.id
-        except AttributeError:
-            return cls.current_device()
 
     def identity(self) -> Identity:
         name = self._context.name
@@ -201,6 +196,13 @@ class NumbaCudaBackend(Backend):
         span = self._cuda.from_cuda_array_interface(interface, owner=view)
         host = span.copy_to_host()
         return span, host, np.ndarray(view.shape, view.dtype, host, below, view.strides)
+
+
+@functools.cache
+def _numba_device_count() -> int:
+    from numba import cuda
+
+    return len(cuda.gpus)
 
 
 def _dense(array: Any) -> bool:

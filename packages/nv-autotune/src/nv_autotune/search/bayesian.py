@@ -13,9 +13,12 @@ from nv_autotune.search.surrogate import Surrogate
 
 _RANDOM_START = 8
 #: The model rates a sample of the space, and the points one or two changes from the best few.
-_SAMPLE, _LEADERS, _NEAR_EACH = 500, 3, 300
+_SAMPLE, _LEADERS, _NEAR_EACH = 500, 6, 200
 #: A longer history is thinned to this, which bounds the time of a step.
 _MOST_FITTED = 160
+#: An improvement counts from this far above the best score, so that polishing the present
+#: leader does not crowd out the search for a better region.
+_MARGIN = 0.4
 
 
 class Bayesian(Random):
@@ -26,11 +29,13 @@ class Bayesian(Random):
 
     def propose(self) -> Point:
         costs = np.array(list(self.costs.values()))
-        known = costs[~np.isnan(costs)]
-        if len(known) < _RANDOM_START or known.min() == known.max():
+        measured = costs[np.isfinite(costs)]
+        if np.sum(~np.isnan(costs)) < _RANDOM_START or len(set(measured)) < 2:
             return super().propose()
-        # Points under way count as middling, which keeps parallel workers apart.
-        costs[np.isnan(costs)] = np.sort(known)[len(known) // 2]
+        # Points under way count as middling, which keeps parallel workers apart. Failures count
+        # as poor but not as the worst, since the best often lies just short of a limit.
+        middling, poor = np.quantile(measured, [0.5, 0.75])
+        costs = np.nan_to_num(costs, nan=middling, posinf=poor)
         order = np.argsort(costs, kind="stable")
         points, scores = np.array(list(self.costs))[order], _scores(costs[order])
         fitted = self._thinned(len(points))
@@ -38,7 +43,7 @@ class Bayesian(Random):
 
         near = [self._neighbours(leader) for leader in points[:_LEADERS]]
         pool = np.concatenate([self.lattice.sample(self._rng, _SAMPLE), *near])
-        promise = _expected_improvement(*self._model.predict(pool), scores[0])
+        promise = _expected_improvement(*self._model.predict(pool), scores[0] + _MARGIN)
         ranked = (tuple(pool[i].tolist()) for i in np.argsort(-promise, kind="stable"))
         return (
             next((point for point in ranked if point not in self.costs), None) or super().propose()
@@ -71,10 +76,7 @@ class Bayesian(Random):
 
 
 def _scores(costs: np.ndarray) -> np.ndarray:
-    """Sorted costs as normal scores of their ranks, so that neither unit nor outliers matter.
-
-    Failures tie for the last place.
-    """
+    """Sorted costs as normal scores of their ranks, so that neither unit nor outliers matter."""
     ranks = (np.searchsorted(costs, costs, "left") + np.searchsorted(costs, costs, "right")) / 2
     return -np.array([*map(NormalDist().inv_cdf, (ranks / len(costs)).tolist())])
 

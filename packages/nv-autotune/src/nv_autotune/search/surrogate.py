@@ -16,10 +16,11 @@ from typing import Any
 
 import numpy as np
 
-# The weights expected before any measurement: relative ones by kind of distance, and their sum
-# over the parameters. Their logarithms have a normal prior of unit spread.
-_BY_SIZE, _BY_IDENTITY, _BY_ROUNDNESS, _UNORDERED = 1.0, 0.3, 0.3, 0.7
-_TOTAL_WEIGHT = 2.0
+# The weights expected before any measurement, by kind of distance. An ordered parameter's three
+# add up to an unordered one's, and all are divided by the number of parameters. Their logarithms
+# have a normal prior with this spread.
+_BY_SIZE, _BY_ROUNDNESS, _BY_IDENTITY, _UNORDERED = 0.5, 0.6, 0.15, 1.25
+_SPREAD = 0.7
 _NOISE = 0.02
 #: Gradient steps for each fit. Few suffice, since each goes on from the last fit's weights.
 _STEPS, _STEP_SIZE, _LONGEST_STEP = 4, 0.15, 0.3
@@ -72,7 +73,7 @@ class Surrogate:
     def __init__(self, domains: Sequence[Sequence[Any]]) -> None:
         self._traits = [t for axis, values in enumerate(domains) for t in _traits(axis, values)]
         varying = len({trait.axis for trait in self._traits})
-        weights = [trait.prior * _TOTAL_WEIGHT / varying for trait in self._traits]
+        weights = [trait.prior / varying for trait in self._traits]
         #: Logarithms of each trait's weight, and last of the noise.
         self._prior = np.log([*weights, _NOISE])
         self._logs = self._prior.copy()
@@ -94,7 +95,7 @@ class Surrogate:
             if steps_left:
                 slope = (np.outer(pull, pull) / variance - inverse) / 2
                 gradient = np.append(-(distances @ (slope * alike).ravel()), np.trace(slope))
-                gradient = gradient * weights - (self._logs - self._prior)
+                gradient = gradient * weights - (self._logs - self._prior) / _SPREAD**2
                 self._logs += np.clip(gradient * _STEP_SIZE, -_LONGEST_STEP, _LONGEST_STEP)
         self._points, self._mean, self._variance = points, mean, variance
         self._inverse, self._pull = inverse.astype(np.float32), pull.astype(np.float32)

@@ -70,7 +70,7 @@ class Store:
                 path = self._journal(record)
                 _read_or_set_aside(path, lambda: _read_journal(path))
                 head: dict[str, Any] = {"version": VERSION, **record.to_json()}
-                lines = [head | {"trials": []}, *head["trials"]]
+                lines: list[Any] = [head | {"trials": []}, *head["trials"]]
                 _replace(path, "".join(json.dumps(line) + "\n" for line in lines))
             else:
                 stored = _read_or_set_aside(self.file, self._read) or {}

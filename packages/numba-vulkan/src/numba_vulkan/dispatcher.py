@@ -45,6 +45,12 @@ def _launch() -> Any:
     return launch
 
 
+def _argument_types(signature: Any) -> tuple[Any, ...]:
+    """From a signature, its text, or a sequence of types."""
+    given = tuple(signature) if isinstance(signature, list) else signature
+    return tuple(sigutils.normalize_signature(given)[0])
+
+
 class VulkanDispatcher(ReduceMixin, DeviceFunction):
     """A function that runs on a Vulkan device: launched as a kernel, or called from one.
 
@@ -198,11 +204,8 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
         if not 1 <= len(sizes) <= 3 or min(sizes) < 1:
             raise ValueError(f"local_size must be 1 to 3 positive integers, not {local_size!r}")
         x, y, z, *_ = (*map(int, sizes), 1, 1)
-        args, _ = sigutils.normalize_signature(
-            tuple(argtypes) if type(argtypes) is list else argtypes
-        )
         spec = Specialization(
-            argtypes=self._one_for_each_parameter(args),
+            argtypes=self._one_for_each_parameter(_argument_types(argtypes)),
             mode=mode,
             features=portable_features(mode),
             local_size=(x, y, z),
@@ -260,27 +263,26 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
 
     def inspect_llvm(self, signature: Any = None) -> Any:
         """The optimised LLVM IR for a signature, or a dict of it by argument types."""
-        return self._inspect(signature, lambda kernel: kernel.llvm_ir, lambda ir: ir)
+        if signature is None:
+            return {args: self.inspect_llvm(args) for args in self._compiled_types()}
+        callee = self.overloads.get(_argument_types(signature))
+        if callee is not None and callee.signature.return_type != types.none:
+            return callee.library.get_llvm_str()  # It is optimised only as part of a kernel.
+        return self._latest(signature).llvm_ir
 
     def inspect_spirv(self, signature: Any = None) -> Any:
         """The SPIR-V, as bytes, for a signature, or a dict of it by argument types."""
-        return self._inspect(signature, lambda kernel: kernel.spirv, None)
+        if signature is None:
+            return {args: self.inspect_spirv(args) for args in self._compiled_types()}
+        return self._latest(signature).spirv
 
-    def _inspect(self, signature: Any, of_kernel: Any, of_callee: Any) -> Any:
-        found = {spec.argtypes: of_kernel(kernel) for spec, kernel in self.kernels.items()}
-        wanted = None if signature is None else tuple(sigutils.normalize_signature(signature)[0])
-        for args, result in list(self.overloads.items()):
-            if args in found or wanted not in (None, args):
-                continue
-            if result.signature.return_type == types.none:
-                found[args] = of_kernel(self.compile(args, mode=self._mode))
-            elif of_callee is not None:
-                found[args] = result.library.get_llvm_str()
-        if wanted is None:
-            return found
-        return (
-            found[wanted] if wanted in found else of_kernel(self.compile(wanted, mode=self._mode))
-        )
+    def _compiled_types(self) -> list[tuple[Any, ...]]:
+        return [*self.overloads, *(spec.argtypes for spec in self.kernels)]
+
+    def _latest(self, signature: Any) -> CompiledKernel:
+        args = _argument_types(signature)
+        kernels = [kernel for spec, kernel in self.kernels.items() if spec.argtypes == args]
+        return kernels[-1] if kernels else self.compile(args, mode=self._mode)
 
     # Pickling. A process keeps one dispatcher for each original, so that it compiles once.
 

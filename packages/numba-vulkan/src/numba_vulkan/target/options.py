@@ -40,6 +40,13 @@ class Flags(compiler.Flags):
     __slots__ = ()
     function = targetconfig.Option(type=lambda given: given, default=None, doc="FunctionOptions")
 
+    # The other flags follow from `function`, and comparing them all is slow.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Flags) and self.function == other.function
+
+    def __hash__(self) -> int:
+        return hash(self.function)
+
     @classmethod
     def of(cls, options: FunctionOptions) -> Flags:
         flags = cls()

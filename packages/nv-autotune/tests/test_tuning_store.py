@@ -82,7 +82,7 @@ def test_eight_processes_store_eight_choices(tmp_path, store_folder):
         {"clock": Clocked(model="Model B")},
         {"clock": Clocked(driver="2.0")},
     ],
-    ids=str,
+    ids=["size", "version", "rtol", "offered", "model", "driver"],
 )
 def test_what_makes_it_tune_again(change):
     assert [runs_of_a_new_process(), runs_of_a_new_process()] == [8, 1]

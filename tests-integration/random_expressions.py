@@ -120,10 +120,20 @@ class Expressions:
         if form < 0.3 and scope.functions:
             name, parameters, result = self.rng.choice(scope.functions)
             return self.cast(f"{name}({', '.join(map(operand, parameters))})", result, type)
+        if form > 0.94 and not is_float(type) and (summary := self.summary(type, scope)):
+            return summary
         pattern = self.rng.choice(
             self._float_forms(type) if is_float(type) else self._integer_forms(type)
         )
         return pattern.format(operand(), operand(), T=type, n=operand("int32"))
+
+    def summary(self, type, scope):
+        """A reduction over a view of 8- or 16-bit integers, whose sum fits a narrowed kernel."""
+        sequences = [s for s in scope.sequences if s.type in SHORT_INTEGERS[:4]]
+        if not sequences:
+            return None
+        part = self.rng.choice(sequences).element.format(self.rng.choice([":", "1:", "::-2"]))
+        return f"{type}({part}.{self.rng.choice(['sum', 'min', 'max'])}())"
 
     def _integer_forms(self, type):
         count = f"({{n}} & {63 if type in LONG_INTEGERS else 31})"

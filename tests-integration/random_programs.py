@@ -173,6 +173,10 @@ class Generator:
             return simple(f"add(counts, {self.rng.randrange(4)}, {of('int32', scope, 1)})")
         if form < 0.55 and writable:
             return self.store(self.rng.choice(writable), scope, place)
+        if form > 0.9:
+            other, other_type = self.rng.choice(scope.variables)
+            swapped = self.expressions.cast(name, type, other_type)
+            return simple(f"{name}, {other} = {of(type, scope, 1)}, {swapped}")
         return simple(f"{name} = {of(type, scope)}")
 
     def store(self, sequence, scope, place):
@@ -181,6 +185,12 @@ class Generator:
         form = self.rng.random()
         if form < 0.5 and procedures and sequence.length == ROW and place.result is None:
             return simple(f"{self.rng.choice(procedures)}({sequence.view()}, {value})")
+        if 0.8 < form <= 0.9:
+            source = self.rng.choice([s for s in scope.sequences if s.type == sequence.type])
+            parts = self.rng.choices([":2", "1:3", "2:0:-1", "-2:"], k=2)
+            return simple(
+                f"{sequence.element.format(parts[0])} = {source.element.format(parts[1])}"
+            )
         if form > 0.9:
             return simple(
                 f"{sequence.element.format(self.rng.choice(['1:', '::2', ':-1']))} = {value}"
@@ -291,7 +301,7 @@ class Generator:
             sequences=tuple(sequences),
             functions=tuple(functions),
         )
-        start, end = [required("v = x[i]")], [simple("y[i] = v")]
+        start, end = [required("v = x[i]")], [simple(f"{'x' if self.seed % 3 else 'y'}[i] = v")]
         for k, (matrix, type) in enumerate(matrices[:3]):
             start.append(required(f"v{k} = {matrix}[i, {rng.randrange(ROW)}]"))
             end.append(simple(f"{matrix}[i, {rng.randrange(ROW)}] = v{k}"))

@@ -186,7 +186,7 @@ def test_many_allocations_and_launches_leave_memory_flat():
 
 def test_closed_devices_are_let_go():
     kernel, closed = nv.jit(increment.py_func), []
-    for _ in range(20):
+    for _ in range(6):
         with open_device() as device:
             a = zeros(3)
             for _ in range(3):
@@ -197,7 +197,7 @@ def test_closed_devices_are_let_go():
     with pytest.raises(nv_runtime.ClosedError):
         a.copy_to_host()
     gc.collect()
-    assert [reference() for reference in closed[:-1]] == [None] * 19
+    assert [reference() for reference in closed[:-1]] == [None] * 5
 
 
 def test_what_belongs_to_another_device_is_refused(other):

@@ -16,13 +16,18 @@ from numba_vulkan.runtime import open_device
 N = 1 << 14
 
 
-@pytest.fixture(params=[True, False], ids=["native", "staged"])
-def device(request):
+@pytest.fixture(scope="module", params=[True, False], ids=["native", "staged"])
+def opened(request):
     """Lavapipe's memory is the host's, so half the tests hide that."""
     device = open_device(unified_memory=request.param)
-    with device:
-        yield device
+    yield device
     device.close()
+
+
+@pytest.fixture
+def device(opened):
+    with opened:
+        yield opened
 
 
 def zeros(n=N):

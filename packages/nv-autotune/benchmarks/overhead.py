@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import time
 import timeit
 from typing import Any
 
@@ -32,7 +33,7 @@ def key(a: Any, b: Any, c: Any) -> Any:
 
 
 def microseconds(call: Any) -> float:
-    return min(timeit.repeat(call, number=2000, repeat=40)) / 2000 * 1e6
+    return min(timeit.repeat(call, timer=time.thread_time, number=2000, repeat=40)) / 2000 * 1e6
 
 
 def report(library: str, decorate: Any, a: Any, b: Any, c: Any) -> None:

@@ -64,6 +64,7 @@ def run(source, *args, groups=1, local=64, changes=FULL, shared=0, **options):
         struct.pack_into("<" + field.format, block, field.offset, values[field.source])
     pipeline = raw.pipeline(
         shader.spirv,
+        check_loops=False,
         argument_bytes=shader.size,
         subgroup_size=shader.subgroup_size,
         constants={0: shared} if shader.dynamic_shared else None,

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 import nv_runtime as rt
+from nv_runtime.diagnostics import inspect_module
+from nv_runtime.spirv.loop_check import with_loop_check
 from runtime_rig import AFFINE, BY_ADDRESS, SAXPY, Gate, glsl, intercepted
 
 #: Sums the 200 words that follow a pointer, of which only 28 fit in 128 bytes of push constants.
@@ -236,3 +238,41 @@ def test_the_driver_is_fed_only_its_own_cache_data(device, affine):
         for unfit in (foreign, data[:-1], data[:-1] + bytes([data[-1] ^ 1]), bytes(100)):
             assert other.pipeline(glsl(AFFINE), cache=unfit).cache_data != unfit
     assert fed == [True, False, False, False, False]
+
+
+LONG_LOOP = """
+layout(binding = 0) buffer State { uint goal; uint rounds; };
+uint logarithm() {
+    uint n = 0;
+    for (uint power = 1; power != goal; power *= 3) n++;
+    return n;
+}
+void main() {
+    if (goal == 0) return;
+    rounds = logarithm();
+}
+"""
+
+
+@pytest.mark.parametrize("target", ["vulkan1.0", "vulkan1.2"])
+def test_a_long_loop_gives_its_count_or_an_error(device, target):
+    pipeline = device.pipeline(glsl(LONG_LOOP, target))
+    for rounds in (300_000, 60_000):
+        state = np.uint32([pow(3, rounds, 2**32), 0])
+        try:
+            pipeline.run(1, state)
+        except rt.LimitError as error:
+            assert device.features.caps_loops and rounds > 65_535 and "loop cap" in str(error)
+        else:
+            assert state[1] == rounds
+
+
+@pytest.mark.parametrize("target", ["vulkan1.0", "vulkan1.2", "vulkan1.3"])
+def test_a_module_with_the_loop_check_is_valid(target):
+    for source in (LONG_LOOP, AFFINE):
+        checked = with_loop_check(glsl(source, target), "main", 2**40)
+        inspect_module(checked, (1, 3))
+        assert (
+            rt.read_module(checked).entry_points
+            == rt.read_module(glsl(source, target)).entry_points
+        )

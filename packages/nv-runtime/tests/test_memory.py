@@ -144,7 +144,7 @@ def test_a_kernel_works_on_host_memory_which_outlives_everything(census):
     device.allocate(400, host=True).host[:] = 0
     device.close()
     assert words.tolist() == list(range(1, 200, 2))
-    assert census.alive["Memory"] == 1
+    assert census.alive["Memory"] == 1 + device.features.caps_loops
     del words
     assert census.leaks() == {}
 

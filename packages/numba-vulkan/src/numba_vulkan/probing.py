@@ -151,7 +151,9 @@ def _probe(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
     widths = [32, 64] if reported.float64 else [32]
     calls = "\n".join(f"call void @probe{w}(ptr %rows{w}, i32 %i)" for w in widths)
     text = _KERNEL.format(calls=calls) + "".join(map(_arithmetic, widths))
-    trusting = dataclasses.replace(reported, rounds_doubles=True)
+    trusting = dataclasses.replace(
+        reported, rounds_doubles=True, caps_loops=False, fences_wait=False, folds_zeros=False
+    )
     shader = nv_compiler.compile_llvm(text, "probe", trusting)
     rows = [_rows(_FLOATS[w][1]) for w in widths]
     goal = np.array([pow(3, _ROUNDS, 2**32), _FENCES], np.uint32)
@@ -251,6 +253,6 @@ def run_shader(
     block = bytearray(shader.size)
     for field in shader.fields:
         struct.pack_into(f"<{field.format}", block, field.offset, values[field.source])
-    pipeline = device.pipeline(shader.spirv, argument_bytes=shader.size)
+    pipeline = device.pipeline(shader.spirv, argument_bytes=shader.size, check_loops=False)
     device.default_stream.launch(pipeline, (threads // shader.local_size[0], 1, 1), bytes(block))
     return [b.read(a.dtype).reshape(a.shape) for a, b in zip(arrays, buffers, strict=True)]

@@ -226,6 +226,9 @@ class Adapter:
         usual = limits.subgroupSize if limits.subgroupSize in sizes else max(sizes)
         is_cpu = limits.deviceType == VK.PHYSICAL_DEVICE_TYPE_CPU
         shares_memory = is_cpu or limits.deviceType == VK.PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU
+        is_lavapipe = limits.driverID == VK.DRIVER_ID_MESA_LLVMPIPE
+        # 22.3 has the faults and 26.2 has not. Old versions give no driverVersion.
+        is_old_lavapipe = is_lavapipe and limits.driverVersion >> 22 < 26
 
         def has_memory(wanted: int) -> bool:
             return any(flags & wanted == wanted for flags, _ in self.memory_types)
@@ -270,6 +273,9 @@ class Adapter:
             compute_units=getattr(limits, "shaderSMCount", 0)
             or getattr(limits, "activeComputeUnitCount", 0),
             is_cpu=is_cpu,
+            caps_loops=is_old_lavapipe,
+            fences_wait=is_old_lavapipe,
+            folds_zeros=is_lavapipe,
         )
 
     def create_device(self, features: Features) -> Any:

@@ -18,6 +18,7 @@ from .discovery import DeviceInfo, find_device
 from .errors import ArgumentError, ClosedError, FeatureError, ForkError, VulkanError
 from .events import Stamps
 from .features import Features
+from .loop_cap import LoopCap
 from .memory import Memory, round_up
 from .pipeline import Pipeline
 from .profiles import PROFILES
@@ -56,6 +57,7 @@ class Device:
         try:
             self._memory = Memory(context)
             self._transfers = Transfers(self._memory)
+            self._loop_cap = LoopCap(context)
             self._stamps = Stamps(context)
             #: Those of dropped streams, for new streams to take over.
             self._spare_timelines: list[Timeline] = []
@@ -128,6 +130,7 @@ class Device:
         argument_bytes: int | None = None,
         subgroup_size: int | None = None,
         cache: bytes | None = None,
+        check_loops: bool = True,
     ) -> Pipeline:
         """Check a module against the device, and have the driver compile it.
 
@@ -137,8 +140,13 @@ class Device:
         many, and then the address of the rest.
 
         `cache` is an earlier `Pipeline.cache_data`, which spares the driver its work, or ``b""``.
+
+        On a driver that caps loops, the next wait after a launch that hit the cap raises
+        `LimitError`. A module that sees to that itself can turn `check_loops` off.
         """
-        return Pipeline(self, spirv, entry, constants, argument_bytes, subgroup_size, cache)
+        return Pipeline(
+            self, spirv, entry, constants, argument_bytes, subgroup_size, cache, check_loops
+        )
 
     def stream(self, *, blocking: bool = False) -> Stream:
         """A new stream, which overlaps with others as far as ``features.queues`` allows.
@@ -172,6 +180,7 @@ class Device:
     def _settle(self) -> None:
         if self._transfers.pending:
             self._transfers.settle()
+        self._loop_cap.check()
 
     def memory_info(self) -> tuple[int, int]:
         """The bytes that are free for buffers, the pool's idle ones included, and the total."""

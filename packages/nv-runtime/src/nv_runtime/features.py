@@ -81,6 +81,15 @@ class Features:
     compute_units: int = 0
     is_cpu: bool = False
 
+    # Faults of drivers, presumed from their names and versions.
+
+    #: The driver ends loops after 65,535 iterations, counted over a whole shader.
+    caps_loops: bool = False
+    #: It takes any fence for a barrier, and loses the invocations that reach one alone.
+    fences_wait: bool = False
+    #: It drops operations on a constant 0, even where that changes the result.
+    folds_zeros: bool = False
+
     def masked(self, **changes: Any) -> Features:
         """What this device has in common with one whose fields are `changes`.
 

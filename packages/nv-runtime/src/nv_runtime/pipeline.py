@@ -20,6 +20,7 @@ from .loader import NULL, VK, ffi, struct
 from .memory import round_up
 from .pipeline_cache import PipelineCache
 from .spirv import Binding, EntryPoint, Module, read_module
+from .spirv.loop_check import with_loop_check
 from .values import pack_fields, pack_scalar
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Pipeline:
         argument_bytes: int | None,
         subgroup_size: int | None,
         cache: bytes | None,
+        check_loops: bool,
     ) -> None:
         self._handles: list[Any] = []
         self._context = context = device._context
@@ -62,15 +64,18 @@ class Pipeline:
         self.subgroup_size = subgroup_size
         self._check_features()
         self._check_limits()
-        diagnostics.inspect_module(bytes(spirv), context.adapter.version)
+        spirv = code = bytes(spirv)
+        diagnostics.inspect_module(spirv, context.adapter.version)
         #: What to pass as `cache` next time, if `cache` was given.
         self.cache_data: bytes | None = None
         with context.leased():
+            if check_loops and context.features.caps_loops and self.module.has_loops:
+                code = with_loop_check(spirv, self.entry.name, device._loop_cap.address())
             if cache is None:
-                self._build(bytes(spirv), NULL)
+                self._build(code, NULL)
             else:
-                with PipelineCache(context, bytes(spirv), bytes(cache)) as store:
-                    self._build(bytes(spirv), store.handle)
+                with PipelineCache(context, spirv, bytes(cache)) as store:
+                    self._build(code, store.handle)
                     self.cache_data = store.data()
         fits = 0 < self.argument_bytes <= context.features.max_push_constant_bytes
         #: The context on which a launch needs nothing but push constants.

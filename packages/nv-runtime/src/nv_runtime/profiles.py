@@ -13,7 +13,14 @@ from typing import Any
 
 from .features import Features
 
-_NOT_FEATURES = ("subgroup_size", "subgroup_sizes", "is_cpu")
+_NOT_FEATURES = (
+    "subgroup_size",
+    "subgroup_sizes",
+    "is_cpu",
+    "caps_loops",
+    "fences_wait",
+    "folds_zeros",
+)
 _COMMON = {"max_groups": (65535, 65535, 65535), "external_memory": False, "host_import": False}
 
 _PROFILES: dict[str, dict[str, Any]] = {

@@ -58,6 +58,8 @@ class Stream(Commands):
         start, _ = span_of(buffer, self._context, offset, target.size)
         self._context.require_usable()
         self._transfers.download(self._timeline, buffer, start, target, wait, then)
+        if wait:
+            self.device._loop_cap.check()
         self._timeline.throttle()
 
     def replay(self, recording: Recording) -> None:
@@ -119,3 +121,4 @@ class Stream(Commands):
         if context.retired:
             with context.lock:
                 context.collect()
+        self.device._loop_cap.check()

@@ -72,6 +72,7 @@ class Module:
     extensions: frozenset[str]
     #: Pairs such as ``("DenormPreserve", 32)``.
     float_modes: frozenset[tuple[str, int]]
+    has_loops: bool
     entry_points: tuple[EntryPoint, ...]
     constants: tuple[Constant, ...]
 
@@ -92,7 +93,7 @@ def read_module(spirv: bytes, constants: Mapping[Any, Any] | None = None) -> Mod
     """
     if not isinstance(spirv, bytes | bytearray | memoryview | np.ndarray):
         raise ModuleError(f"a module is given as bytes, not as {type(spirv).__name__}.")
-    version, instructions, functions = split(bytes(spirv))
+    version, instructions, functions, has_loops = split(bytes(spirv))
     tables = Declarations(instructions, constants or {})
     if not tables.has_memory_model or not tables.capabilities:
         raise ModuleError("the module is damaged: it declares no capability or no memory model.")
@@ -113,6 +114,7 @@ def read_module(spirv: bytes, constants: Mapping[Any, Any] | None = None) -> Mod
         capabilities=frozenset(map(capability_name, tables.capabilities)),
         extensions=frozenset(tables.extensions),
         float_modes=frozenset(tables.float_modes),
+        has_loops=has_loops,
         entry_points=tuple(entry_points),
         constants=tuple(tables.constants[number] for number in sorted(tables.constants)),
     )

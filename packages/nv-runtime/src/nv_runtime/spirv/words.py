@@ -16,7 +16,7 @@ MAX_BOUND = 4_194_303
 
 
 class Op(enum.IntEnum):
-    """The instructions that reflection reads."""
+    """The instructions that the runtime reads or writes."""
 
     Name = 5
     MemberName = 6
@@ -25,6 +25,7 @@ class Op(enum.IntEnum):
     EntryPoint = 15
     ExecutionMode = 16
     Capability = 17
+    TypeVoid = 19
     TypeBool = 20
     TypeInt = 21
     TypeFloat = 22
@@ -34,6 +35,7 @@ class Op(enum.IntEnum):
     TypeRuntimeArray = 29
     TypeStruct = 30
     TypePointer = 32
+    TypeFunction = 33
     TypeForwardPointer = 39
     ConstantTrue = 41
     ConstantFalse = 42
@@ -48,8 +50,21 @@ class Op(enum.IntEnum):
     FunctionEnd = 56
     FunctionCall = 57
     Variable = 59
+    Load = 61
+    Store = 62
     Decorate = 71
     MemberDecorate = 72
+    Bitcast = 124
+    IAdd = 128
+    IMul = 132
+    ULessThan = 176
+    Phi = 245
+    LoopMerge = 246
+    SelectionMerge = 247
+    Label = 248
+    Branch = 249
+    BranchConditional = 250
+    Return = 253
     ExecutionModeId = 331
 
 
@@ -63,6 +78,7 @@ class Split(NamedTuple):
     #: Everything before the first function.
     declarations: list[Instruction]
     functions: set[int]
+    has_loops: bool
 
 
 def split(spirv: bytes) -> Split:
@@ -83,7 +99,7 @@ def split(spirv: bytes) -> Split:
     declarations = []
     defined, called = set(), set()
     function, function_end, call = int(Op.Function), int(Op.FunctionEnd), int(Op.FunctionCall)
-    inside = False
+    loop, inside, has_loops = int(Op.LoopMerge), False, False
     at, end = HEADER_WORDS, len(words)
     while at < end:
         count, opcode = words[at] >> 16, words[at] & 0xFFFF
@@ -101,10 +117,12 @@ def split(spirv: bytes) -> Split:
             declarations.append(Instruction(opcode, words[at + 1 : at + count]))
         elif opcode == call and count >= 4:
             called.add(words[at + 3])
+        elif opcode == loop:
+            has_loops = True
         at += count
     if inside or not defined or not called <= defined:
         raise ModuleError("the module is truncated: a function is missing or has no end.")
-    return Split((1, words[1] >> 8 & 0xFF), declarations, defined)
+    return Split((1, words[1] >> 8 & 0xFF), declarations, defined, has_loops)
 
 
 def without_mode(spirv: bytes, mode: int) -> bytes:

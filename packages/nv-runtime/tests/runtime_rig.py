@@ -19,7 +19,12 @@ from nv_runtime.loader import VK, Functions, struct
 PATHS = {
     "native": {},
     "staged": {"unified_memory": False},
-    "flushed": {"unified_memory": False, "cached_coherent_memory": False, "timestamps": False},
+    "flushed": {
+        "unified_memory": False,
+        "cached_coherent_memory": False,
+        "timestamps": False,
+        "synchronization2": False,
+    },
 }
 
 BY_ADDRESS = """

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import nv_runtime as rt
-from nv_runtime import discovery, loader
+from nv_runtime import clocks, discovery, loader
 from nv_runtime.adapter import CACHED, COHERENT, DEVICE_LOCAL, VISIBLE, choose_family
 from nv_runtime.allocation import ON_DEVICE, ON_HOST, STAGING
 from runtime_rig import AFFINE, SAXPY, glsl, run_python
@@ -166,3 +166,44 @@ def test_the_queue_family_computes_and_has_the_most_queues():
     assert choose_family([(graphics | compute, 16, 64), (transfer, 2, 64), (compute, 8, 64)]) == 2
     assert choose_family([(compute, 8, 0), (graphics | compute, 1, 36)]) == 1
     assert choose_family([(graphics, 1, 64), (transfer, 2, 64)]) is None
+
+
+class FakeCuda:
+    """Two cards, whose UUIDs are 16 times their ordinal."""
+
+    def __init__(self):
+        self.references = [0, 0]
+
+    def cuInit(self, flags):
+        return 0
+
+    def cuDeviceGetCount(self, count):
+        count[0] = 2
+
+    def cuDeviceGet(self, card, ordinal):
+        card[0] = ordinal
+
+    def cuDeviceGetUuid(self, uuid, card):
+        uuid.raw = bytes([card.value] * 16)
+
+    def cuDevicePrimaryCtxRetain(self, context, card):
+        self.references[card.value] += 1
+
+    def cuDevicePrimaryCtxRelease(self, card):
+        self.references[card.value] -= 1
+
+
+@pytest.mark.parametrize(
+    ("switch", "card", "held"), [("1", 1, [0, 1]), ("1", 7, [0, 0]), ("0", 1, [0, 0])]
+)
+def test_clocks_are_held_on_the_matching_card_until_released(monkeypatch, switch, card, held):
+    cuda = FakeCuda()
+    monkeypatch.setenv("NV_RUNTIME_HOLD_CLOCKS", switch)
+    monkeypatch.setattr(clocks, "_load_cuda", lambda: cuda)
+    hold = clocks.ClockHold(bytes([card] * 16))
+    if hold._thread.is_alive():
+        hold._thread.join()
+    assert cuda.references == held
+    hold.release()
+    hold.release()
+    assert cuda.references == [0, 0]

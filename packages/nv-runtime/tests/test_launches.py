@@ -57,6 +57,26 @@ def test_launches_start_without_a_later_call(device, affine, monkeypatch):
         assert word[0] == 5
 
 
+def test_repeated_arguments_are_right_whatever_came_between(device, affine):
+    x, stream, recording = ones(device), device.default_stream, device.recording()
+    same, different = (affine.pack(x=x, a=a, b=1, n=64) for a in (3, 5))
+    twin = device.pipeline(glsl(AFFINE), argument_bytes=24)
+    recording.launch(affine, (1, 1, 1), different)
+    with stream.timer():
+        for between in (
+            lambda: stream.launch(affine, (1, 1, 1), different),
+            lambda: stream.launch(affine, 1, different),
+            lambda: stream.launch(twin, (1, 1, 1), different + bytes(4)),
+            lambda: stream.replay(recording),
+        ):
+            stream.launch(affine, (1, 1, 1), same)
+            between()
+            stream.launch(affine, (1, 1, 1), same)
+            stream.launch(affine, (1, 1, 1), same)
+            stream.flush()
+    assert set(x.read(np.uint32)) == {after([(3, 1), (5, 1), (3, 1), (3, 1)] * 4)}
+
+
 def test_every_form_of_groups_and_arguments(device, affine):
     x, stream = ones(device), device.default_stream
     block = affine.pack(x=x, a=1, b=1, n=64)

@@ -29,7 +29,7 @@ def test_a_device_opened_and_closed_many_times_leaves_nothing(census):
 
     def usage(rounds):
         for _ in range(rounds):
-            with rt.open_device() as device:
+            with rt.open_device(mask={"queues": 1}) as device:
                 for _ in range(3):
                     device.default_stream.fill(device.allocate(1 << 20))
         gc.collect()

@@ -28,6 +28,7 @@ EXTENSIONS: dict[str, tuple[str | None, str | None, bool]] = {
         None,
         True,
     ),
+    "VK_KHR_synchronization2": ("Synchronization2Features", None, True),
     "VK_KHR_shader_non_semantic_info": (None, None, True),
     "VK_EXT_shader_atomic_float": ("ShaderAtomicFloatFeaturesEXT", None, False),
     "VK_EXT_shader_atomic_float2": ("ShaderAtomicFloat2FeaturesEXT", None, False),

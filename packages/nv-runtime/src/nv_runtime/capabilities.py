@@ -42,6 +42,7 @@ FLAG_BITS = {
     "shared_int64_atomics": ("shaderSharedInt64Atomics",),
     "memory_model": ("vulkanMemoryModel", "vulkanMemoryModelDeviceScope"),
     "subgroup_extended_types": ("shaderSubgroupExtendedTypes",),
+    "synchronization2": ("synchronization2",),
     "maximal_reconvergence": ("shaderMaximalReconvergence",),
 }
 

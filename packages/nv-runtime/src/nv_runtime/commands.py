@@ -72,7 +72,10 @@ class Commands:
                 context.hot = encoder
             if encoder.bound is not pipeline._handle:
                 encoder.bind(pipeline)
-            encoder.push(commands, pipeline._layout, _COMPUTE, 0, len(arguments), arguments)
+            if arguments != encoder.pushed:
+                encoder.pushed = None
+                encoder.push(commands, pipeline._layout, _COMPUTE, 0, len(arguments), arguments)
+                encoder.pushed = arguments
             encoder.dispatch(commands, x, y, z)
             if context.flusher.armed and perf_counter() < encoder.deadline:
                 return

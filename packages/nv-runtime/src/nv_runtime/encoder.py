@@ -28,13 +28,22 @@ def _barrier(stages: int, written: int, later_stages: int, accessed: int) -> tup
     return (stages, later_stages, 0, 1, memory, 0, NULL, 0, NULL)
 
 
-#: Arguments of ``vkCmdPipelineBarrier``.
-BETWEEN_DISPATCHES = _barrier(
-    COMPUTE_STAGE,
-    VK.ACCESS_SHADER_WRITE_BIT,
-    COMPUTE_STAGE,
-    VK.ACCESS_SHADER_READ_BIT | VK.ACCESS_SHADER_WRITE_BIT,
+_SHADER_WRITE = VK.ACCESS_SHADER_WRITE_BIT
+_SHADER_ACCESS = VK.ACCESS_SHADER_READ_BIT | _SHADER_WRITE
+_DISPATCH_DEPENDENCY = struct(
+    "DependencyInfo",
+    memoryBarrierCount=1,
+    pMemoryBarriers=struct(
+        "MemoryBarrier2",
+        srcStageMask=COMPUTE_STAGE,
+        srcAccessMask=_SHADER_WRITE,
+        dstStageMask=COMPUTE_STAGE,
+        dstAccessMask=_SHADER_ACCESS,
+    ),
 )
+
+#: Arguments of ``vkCmdPipelineBarrier``.
+BETWEEN_DISPATCHES = _barrier(COMPUTE_STAGE, _SHADER_WRITE, COMPUTE_STAGE, _SHADER_ACCESS)
 BETWEEN_ANY = _barrier(ALL_STAGES, VK.ACCESS_MEMORY_WRITE_BIT, ALL_STAGES, _ANY_ACCESS)
 #: A semaphore alone does not show the device's writes to the host.
 AFTER_BATCH = _barrier(
@@ -61,14 +70,21 @@ class Encoder:
         )
         self.commands: Any = None
         self.empty = True
-        #: The handle of the pipeline that is bound.
+        #: The handle of the pipeline that is bound, and the push constants it has, where known.
         self.bound: Any = None
+        self.pushed: bytes | None = None
         #: When, by `time.perf_counter`, the commands should go to the device.
         self.deadline = math.inf
         self.push = context.vk.vkCmdPushConstants
         self.dispatch = context.vk.vkCmdDispatch
         self.barrier = context.vk.vkCmdPipelineBarrier
+        #: Records the barrier between two dispatches.
         self.order_dispatches: Any = None
+        self._ordering = (self.barrier, BETWEEN_DISPATCHES)
+        if context.features.synchronization2:
+            suffix = "" if context.adapter.version >= (1, 3) else "KHR"
+            barrier = getattr(context.vk, "vkCmdPipelineBarrier2" + suffix)
+            self._ordering = (barrier, (_DISPATCH_DEPENDENCY,))
 
     def new_command_buffer(self, level: int) -> Any:
         info = struct(
@@ -85,7 +101,8 @@ class Encoder:
         result = self.context.vk.vkBeginCommandBuffer(commands, info)
         if result < 0:
             raise self.context.error(result, "vkBeginCommandBuffer")
-        self.order_dispatches = functools.partial(self.barrier, commands, *BETWEEN_DISPATCHES)
+        barrier, arguments = self._ordering
+        self.order_dispatches = functools.partial(barrier, commands, *arguments)
         self.bound = None
         self.empty = True
         self.commands = commands
@@ -123,7 +140,7 @@ class Encoder:
     def bind(self, pipeline: Pipeline) -> None:
         # In this order, Ctrl-C after any step leaves `bound` truthful.
         self.keep(pipeline)
-        self.bound = None
+        self.bound = self.pushed = None
         self.context.vk.vkCmdBindPipeline(self.commands, BIND_POINT, pipeline._handle)
         self.bound = pipeline._handle
 

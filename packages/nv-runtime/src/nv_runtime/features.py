@@ -69,6 +69,8 @@ class Features:
     #: How many streams can run side by side.
     queues: int = 1
     timestamps: bool = False
+    #: Vulkan 1.3's barriers, which take fewer arguments and so make a launch cheaper.
+    synchronization2: bool = False
     #: The host reads the device's memory as fast as its own, so that copies need no staging.
     unified_memory: bool = False
     #: Some host memory is both cached and coherent, so that staging needs no flushes.

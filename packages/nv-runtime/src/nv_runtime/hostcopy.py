@@ -11,7 +11,7 @@ import numpy as np
 #: What a thread copies at a time. Much less, and waking it costs more than it saves.
 SHARE = 4 << 20
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-THREADS = min(_CORES, 8)
+THREADS = min(_CORES, 12)
 
 
 @functools.cache
@@ -24,7 +24,7 @@ class HostCopy:
 
     def __init__(self, target: np.ndarray, source: np.ndarray) -> None:
         self._shares: list[Future[None]] = []
-        if source.size < SHARE or np.may_share_memory(target, source):
+        if source.size <= SHARE or np.may_share_memory(target, source):
             target[:] = source
             return
         for start in range(0, source.size, SHARE):

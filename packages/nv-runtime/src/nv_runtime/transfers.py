@@ -17,12 +17,12 @@ from .memory import Memory, Pool, Region
 from .timeline import Timeline
 
 #: While the host fills or empties one chunk, the device works on the others.
-SMALLEST_CHUNK = 4 << 20
+SMALLEST_CHUNK = 8 << 20
 LARGEST_CHUNK = 16 << 20
 #: The staging memory that one stream's copies hold at a time.
 WINDOW = 128 << 20
 #: How much of an upload the host's threads are given ahead, so that they never run dry.
-AHEAD = 48 << 20
+AHEAD = 64 << 20
 #: An upload of no more than this travels inside the command buffer.
 INLINE_BYTES = 4096
 

@@ -30,7 +30,7 @@ def main():
 
     arrays = [nv.to_device(matrix) for matrix in host]
     launches = {
-        f"fork {fork.values}": fork[matmul.grid(c.shape, *fork.values[:2])]
+        f"fork {fork.values}": fork[matmul.grid(c.shape, *fork.values)]
         for fork in matmul.product.forks(*arrays)
     }
     times = {"cuBLAS": cublas}

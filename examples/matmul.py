@@ -3,8 +3,8 @@
     python examples/matmul.py [SIZE]
 
 A workgroup of 16 x 16 threads walks along the inner dimension, a slab at a time through shared
-memory. Each thread sums a block of the result in registers. The best block and the best depth of
-slab depend on the device and the shapes, so the kernel forks on them and its first launch tunes.
+memory. Each thread sums a block of the result in registers. The best block depends on the device
+and the shapes, so the kernel forks on its sides, and its first launch tunes.
 """
 
 import sys
@@ -17,6 +17,8 @@ from nv_autotune.forks import autotune
 
 SIDE = 16
 THREADS = SIDE * SIDE
+#: How much of the inner dimension a slab holds.
+DEPTH = 8
 #: A thread's rows and columns come in runs of this many, which a GPU reads in one access.
 RUN = 4
 
@@ -30,24 +32,23 @@ def place(thread, index):
 @nv.jit
 def fetch(matrix, top, left, width, thread, share):
     """Read a thread's share of a slab, with zeros beyond the matrix."""
+    step = THREADS // width
+    row, column = top + thread // width, left + thread % width
     for i in range(len(share)):
-        row = top + i * (THREADS // width) + thread // width
-        column = left + thread % width
-        inside = row < matrix.shape[0] and column < matrix.shape[1]
-        share[i] = matrix[row, column] if inside else np.float32(0)
+        inside = row + i * step < matrix.shape[0] and column < matrix.shape[1]
+        share[i] = matrix[row + i * step, column] if inside else np.float32(0)
 
 
 @nv.jit(fastmath={"contract"})
 def product(a, b, c):
-    rows = autotune(8, 4)
+    rows = autotune(16, 8, 4)
     columns = autotune(8, 4)
-    depth = autotune(8, 16)
 
     # Transposed, so that a run of rows is contiguous, and padded against bank conflicts.
-    a_slab = nv.shared.array((depth, SIDE * rows + RUN), np.float32)
-    b_slab = nv.shared.array((depth, SIDE * columns), np.float32)
-    a_share = nv.local.array(rows * depth // SIDE, np.float32)
-    b_share = nv.local.array(columns * depth // SIDE, np.float32)
+    a_slab = nv.shared.array((DEPTH, SIDE * rows + RUN), np.float32)
+    b_slab = nv.shared.array((DEPTH, SIDE * columns), np.float32)
+    a_share = nv.local.array(rows * DEPTH // SIDE, np.float32)
+    b_share = nv.local.array(columns * DEPTH // SIDE, np.float32)
     totals = nv.local.array((rows, columns), np.float32)
 
     x, y = nv.local_id(0), nv.local_id(1)
@@ -58,19 +59,19 @@ def product(a, b, c):
     for i in range(rows):
         for j in range(columns):
             totals[i, j] = 0
-    fetch(a, top, 0, depth, thread, a_share)
+    fetch(a, top, 0, DEPTH, thread, a_share)
     fetch(b, 0, left, width, thread, b_share)
 
-    for start in range(0, a.shape[1], depth):
+    for start in range(0, a.shape[1], DEPTH):
         for i in range(len(a_share)):
-            a_slab[thread % depth, i * (THREADS // depth) + thread // depth] = a_share[i]
+            a_slab[thread % DEPTH, i * (THREADS // DEPTH) + thread // DEPTH] = a_share[i]
         for i in range(len(b_share)):
             b_slab[i * (THREADS // width) + thread // width, thread % width] = b_share[i]
         nv.barrier()
         # The next slabs travel while these are multiplied.
-        fetch(a, top, start + depth, depth, thread, a_share)
-        fetch(b, start + depth, left, width, thread, b_share)
-        for k in range(depth):
+        fetch(a, top, start + DEPTH, DEPTH, thread, a_share)
+        fetch(b, start + DEPTH, left, width, thread, b_share)
+        for k in range(DEPTH):
             for i in range(rows):
                 for j in range(columns):
                     totals[i, j] += a_slab[k, place(y, i)] * b_slab[k, place(x, j)]
@@ -92,7 +93,7 @@ def matmul(a, b, c):
     """c = a @ b, for NumPy or device arrays."""
     if (a.shape[0], a.shape[1], b.shape[1]) != (c.shape[0], b.shape[0], c.shape[1]):
         raise ValueError(f"{a.shape} times {b.shape} does not give {c.shape}")
-    product[lambda rows, columns, depth: grid(c.shape, rows, columns)](a, b, c)
+    product[lambda rows, columns: grid(c.shape, rows, columns)](a, b, c)
 
 
 def main(size=None):
@@ -108,7 +109,7 @@ def main(size=None):
     nv.synchronize()
     seconds = time.perf_counter() - start
     (choice,) = product.choices.values()
-    print(f"{device.name}: rows, columns, depth = {choice}")
+    print(f"{device.name}: rows, columns = {choice}")
     print(f"{n} x {n} in {seconds * 1e3:.2f} ms, {2 * n**3 / seconds / 1e9:,.1f} GFLOP/s")
 
 

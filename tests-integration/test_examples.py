@@ -29,14 +29,14 @@ def test_the_demo_times_both_kernels_once_and_then_nothing(tmp_path):
 def test_every_fork_of_the_matrix_product_is_right_for_any_shape(monkeypatch):
     monkeypatch.setenv("NUMBA_VULKAN_CACHE", "0")
     matmul, random = example("matmul"), np.random.default_rng(0)
-    for m, k, n in (2, 2, 2), (129, 17, 65), (3, 40, 130), (64, 16, 128), (5, 0, 3), (1, 9, 1):
+    for m, k, n in (2, 2, 2), (257, 17, 65), (3, 40, 130), (64, 16, 128), (5, 0, 3), (1, 9, 1):
         # Small whole numbers make the product exact.
         a, b = (random.integers(-9, 9, shape).astype(np.float32) for shape in ((m, k), (k, n)))
         forks = matmul.product.forks(a, b, np.empty((m, n), np.float32))
         assert len(forks) > 1
         for fork in forks:
             c = np.full((m, n), np.nan, np.float32)
-            fork[matmul.grid(c.shape, *fork.values[:2])](a, b, c)
+            fork[matmul.grid(c.shape, *fork.values)](a, b, c)
             np.testing.assert_array_equal(c, a @ b, err_msg=f"{fork.values} on {m, k, n}")
     c[:] = 0
     matmul.matmul(a, b, c)

@@ -7,6 +7,7 @@ import pytest
 from numba import float32, int32, njit
 from numba.extending import overload
 
+import numba_vulkan as nv
 from numba_vulkan import cuda
 from numba_vulkan.cuda import libdevice
 
@@ -280,3 +281,24 @@ def test_a_thread_that_fences_alone_goes_on():
     out = np.zeros(40, int)
     publish[1, 64](out)
     np.testing.assert_array_equal(out, np.arange(40))
+
+
+def test_python_functions_have_their_meaning_under_numba_cuda():
+    @nv.jit
+    def as_on_the_cpu(x):
+        return math.floor(x) >> 1
+
+    @cuda.jit
+    def apply(x, out):
+        v = x[cuda.grid(1)]
+        row = out[cuda.grid(1)]
+        row[:3] = math.floor(v), math.ceil(v), math.trunc(v)
+        row[3], row[4], row[5] = max(v, 0.0), min(v, float32(1), 2.0), max(3, len(x))
+        row[6] = math.pow(v, int32(2))
+        row[7] = as_on_the_cpu(x[0])
+        row[8] = round(x[1], 3)
+
+    x, out = np.array([-2.1, 0.3425, 1e15, np.inf, np.nan], np.float32), np.zeros((5, 9))
+    apply[1, 5](x, out)
+    expected = [np.floor(x), np.ceil(x), np.trunc(x), np.fmax(x, 0), np.fmin(x, 1), 5, x * x]
+    np.testing.assert_array_equal(out.T, np.broadcast_arrays(*expected, -2, np.float32(0.343)))

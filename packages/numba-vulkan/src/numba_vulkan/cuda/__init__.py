@@ -11,7 +11,7 @@ from typing import Any
 
 from numba.core import config
 
-from numba_vulkan.cuda import cg, const, host, vector_types
+from numba_vulkan.cuda import cg, const, dialect, host, vector_types  # noqa: F401
 from numba_vulkan.cuda.arithmetic import brev, cbrt, clz, ffs, fma, popc, selp
 from numba_vulkan.cuda.dispatcher import jit
 from numba_vulkan.cuda.host import *  # noqa: F403

@@ -6,11 +6,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.cpython.builtins import round_impl_binary
 
 from numba_vulkan.cuda.declaring import accepting
 from numba_vulkan.intrinsics.declaring import call, intrinsic
-from numba_vulkan.target.descriptor import cuda_target, lowering_registry
 
 INTEGERS = sorted(types.integer_domain, key=str)
 FLOATS = (types.float32, types.float64)
@@ -86,13 +84,3 @@ def selp(typing_context: Any, test: Any, a: Any, b: Any) -> Any:
         return builder.select(*args)
 
     return common(types.boolean, common, common), lower
-
-
-@lowering_registry.lower(round, types.float32, types.Integer)
-def _round_to_digits(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """numba.cuda decides ties in float64, where CPU Numba scales and rounds in float32."""
-    if context.options.target != cuda_target.name:
-        return round_impl_binary(context, builder, signature, args)
-    wide = types.float64(types.float64, signature.args[1])
-    x = builder.fpext(args[0], ir.DoubleType())
-    return builder.fptrunc(round_impl_binary(context, builder, wide, [x, args[1]]), ir.FloatType())

@@ -29,6 +29,8 @@ class VulkanDescriptor(TargetDescriptor):
     def __init__(self, name: str, target: type[Vulkan]) -> None:
         super().__init__(name)
         self.name, self.target = name, target
+        #: For a function, the template that is tried first in the user's code, and only there.
+        self.dialect: dict[Any, Any] = {}
         target_registry[name] = target
 
     @property

@@ -10,7 +10,7 @@ from numba.core.typing import cmathdecl, context, enumdecl, listdecl, mathdecl, 
 
 from numba_vulkan.target.callees import as_callee
 from numba_vulkan.target.descriptor import cuda_target, typing_registry
-from numba_vulkan.target.options import active_options
+from numba_vulkan.target.options import active_options, is_user_source
 
 _REGISTRIES = (
     cmathdecl.registry,
@@ -61,7 +61,17 @@ class TypingContext(context.BaseContext):
             )
         # Numba would first ask cffi about it, which costs the import of a C parser.
         declared = callable(val) and not isinstance(val, type) and self._lookup_global(val)
-        return declared or super().resolve_value_type(val)
+        return self._in_dialect(declared) if declared else super().resolve_value_type(val)
+
+    def _in_dialect(self, function: Any) -> types.Type:
+        # The result is a type of its own, since a function's type remembers how its calls resolved.
+        template = cuda_target.dialect.get(getattr(function, "typing_key", None))
+        if template is None or not self.callstack:
+            return function
+        caller = self.callstack[0]
+        if caller.target is not cuda_target.target or not is_user_source(caller.func_id.filename):
+            return function
+        return types.Function((template, *function.templates))
 
     def resolve_module_constants(self, typ: types.Module, attr: str) -> types.Type | None:
         if not hasattr(typ.pymod, attr):

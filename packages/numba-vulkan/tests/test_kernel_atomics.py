@@ -83,6 +83,16 @@ def test_bits_and_counters(dtype):
     assert cells.tolist() == [folds, [THREADS % 10, -THREADS % 10, 5]]
 
 
+def test_a_narrowed_kernel_counts_past_32_bits_even_without_int64(small_device):
+    @nv.jit
+    def kernel(total):
+        nv.atomic.add(total, 0, 2**30 + nv.global_id(0))
+
+    total = np.zeros(1, np.int64)
+    kernel.forall(THREADS)(total)
+    assert total[0] == THREADS * 2**30 + sum(range(THREADS))
+
+
 def test_extremes_and_nan():
     @nv.jit
     def kernel(cells, x):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import cached_property
 from typing import Any
 
 from llvmlite import ir as llvm
@@ -14,6 +15,13 @@ from numba_vulkan.target.callees import as_callee
 from numba_vulkan.target.integer_narrowing import narrow
 from numba_vulkan.target.lines import LineTable
 from numba_vulkan.target.options import is_user_source
+
+
+def _operands(statement: ir.Stmt) -> list[ir.Var]:
+    if not isinstance(statement, ir.Assign):
+        return statement.list_vars()
+    value = statement.value
+    return [value] if isinstance(value, ir.Var) else getattr(value, "list_vars", list)()
 
 
 class KernelLower(lowering.Lower):
@@ -34,14 +42,11 @@ class KernelLower(lowering.Lower):
         homes: dict[str, int] = {}
         for label, block in sorted(blocks.items()):  # The order in which they are lowered.
             for statement in block.body:
-                target = statement.target if isinstance(statement, ir.Assign) else None
-                for used in statement.list_vars():
-                    if used is not target and homes.get(used.name) not in dominators.get(label, ()):
+                for used in _operands(statement):
+                    if homes.get(used.name) not in dominators.get(label, ()):
                         direct.discard(used.name)
-                if target is not None:
-                    homes[target.name] = label
-                    if statement.value is target:
-                        direct.discard(target.name)
+                if isinstance(statement, ir.Assign):
+                    homes[statement.target.name] = label
         self._singly_assigned_vars = direct
 
     def emit_environment_object(self) -> None:
@@ -74,9 +79,16 @@ class KernelLower(lowering.Lower):
 
     def lower_assign(self, ty: types.Type, inst: ir.Assign) -> llvm.Value:
         value = super().lower_assign(ty, inst)
-        if self.context.options.mode.ints and is_user_source(inst.loc.filename):
+        narrowed = self.context.options.mode.ints and is_user_source(inst.loc.filename)
+        # Checking a value that nothing reads would make every atomic wait for its old value.
+        if narrowed and inst.target.name in self._read:
             return narrow(self, inst.value, ty, value)
         return value
+
+    @cached_property
+    def _read(self) -> set[str]:
+        statements = (step for block in self.func_ir.blocks.values() for step in block.body)
+        return {variable.name for step in statements for variable in _operands(step)}
 
     def _lower_call_normal(self, fnty: types.Type, expr: ir.Expr, signature: Any) -> llvm.Value:
         if isinstance(fnty, types.Dispatcher) and (callee := as_callee(fnty.dispatcher)):

@@ -13,7 +13,7 @@ import os
 import sys
 import time
 import traceback
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -105,8 +105,8 @@ def main():
     )
     seeds, differing = range(options.first, options.first + options.count), 0
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
-        for done, text in enumerate(pool.map(check, seeds), 1):
-            if text:
+        for done, future in enumerate(as_completed(pool.submit(check, seed) for seed in seeds), 1):
+            if text := future.result():
                 differing += 1
                 print(text)
             if text or done % 20 == 0 or done == options.count:

@@ -93,6 +93,11 @@ def _lgamma(x):
     return mp.inf if _pole(x) else mpmath.loggamma(x).real
 
 
+def _clear_of_zeros(x):
+    """Elsewhere lgamma has zeros between its poles, and only its absolute error is small."""
+    return (x < (-10.001 if x.dtype == np.float32 else -23.0001)) | (x > -2.2637)
+
+
 @dataclass(frozen=True)
 class Case:
     exact: Callable
@@ -102,6 +107,8 @@ class Case:
     bounds: tuple[float, float]
     #: The same function in NumPy, which in a wider type picks the samples worth an exact look.
     screen: Callable | None = None
+    #: Where the bounds hold, by the first operand.
+    bounded: Callable = lambda x: True
 
 
 _unit = mixture((-1, 1), (0.4, 0.6), around=[1, -1])
@@ -139,7 +146,7 @@ CASES = {
     "erf": Case(lambda x: mpmath.erf(max(-40, min(x, 40))), mixture((-2, 2), (-6, 6)), (2, 2)),
     "erfc": Case(_erfc, mixture((-1, 1), (0, 3), (-6, 11), (0, 28)), (4, 5)),
     "tgamma": Case(lambda x: mp.nan if _pole(x) else mpmath.gamma(min(x, 999)), _gamma, (5, 10)),
-    "lgamma": Case(_lgamma, _gamma, (6, 4)),
+    "lgamma": Case(_lgamma, _gamma, (6, 4), bounded=_clear_of_zeros),
 }
 
 
@@ -148,8 +155,5 @@ def operands(name, n, dtype, seed=0):
     with np.errstate(all="ignore"):
         arrays = CASES[name].sample(np.random.default_rng(seed), n, dtype)
     keep = np.logical_and.reduce([np.isfinite(x) & (x != 0) for x in arrays])
-    if name == "lgamma":
-        # Here lgamma has zeros between its poles, and only its absolute error is small.
-        start = -10.001 if dtype is np.float32 else -23.0001
-        keep &= ~((arrays[0] > start) & (arrays[0] < -2.2637))
+    keep &= CASES[name].bounded(arrays[0])
     return [x[keep] for x in arrays]

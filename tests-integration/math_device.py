@@ -25,6 +25,7 @@ VARIANTS = {
     "inexact": _INEXACT,
     "plain": {
         **_INEXACT,
+        "accurate_exp2": False,
         "fused_multiply_add": _NONE,
         "rounds_doubles": False,
         "int64": False,
@@ -99,12 +100,12 @@ def convert(instruction, x, result, narrow=False):
 
 
 @functools.cache
-def flushes(dtype):
-    """Whether the device's own sums, or its multiply-adds, take subnormal numbers for zero."""
-    tiny = np.full(1, np.finfo(dtype).tiny, dtype)
+def flushes(dtype, fma=False):
+    """Whether the device's own sums, or its `fma`, take subnormal numbers for zero."""
+    tiny, one = np.full(1, np.finfo(dtype).tiny, dtype), np.ones(1, dtype)
     larger = tiny * dtype(1.5)
-    found = evaluate("fdim", larger, tiny), evaluate("fma", np.ones(1, dtype), larger, -tiny)
-    return not np.all(found)
+    found = evaluate("fma", one, larger, -tiny) if fma else evaluate("fdim", larger, tiny)
+    return bool(found[0] == 0)
 
 
 def differences(found, expected):

@@ -65,7 +65,8 @@ def describe_device(variant):
     print("fused multiply-add:", sorted(found.fused_multiply_add))
     print("exact division:", sorted(found.exact_division))
     print("exact square root:", sorted(found.exact_sqrt))
-    print("flushes subnormals:", [dtype.__name__ for dtype in DTYPES if flushes(dtype)], "\n")
+    print("flushes subnormals:", [dtype.__name__ for dtype in DTYPES if flushes(dtype)])
+    print("so does its fma:", [dtype.__name__ for dtype in DTYPES if flushes(dtype, True)], "\n")
 
 
 def main():

@@ -186,8 +186,10 @@ class Generator:
         if form < 0.5 and procedures and sequence.length == ROW and place.result is None:
             return simple(f"{self.rng.choice(procedures)}({sequence.view()}, {value})")
         if 0.8 < form <= 0.9:
-            source = self.rng.choice([s for s in scope.sequences if s.type == sequence.type])
-            parts = self.rng.choices([":2", "1:3", "2:0:-1", "-2:"], k=2)
+            # Sides that overlap with different steps would need a temporary, which is an error.
+            apart = [s for s in scope.sequences if s.type == sequence.type and not s.writable]
+            source = self.rng.choice([sequence, *apart])
+            parts = self.rng.choices([":2", "1:3", "-2:"], k=2)
             return simple(
                 f"{sequence.element.format(parts[0])} = {source.element.format(parts[1])}"
             )

@@ -37,7 +37,7 @@ def operands(dtype, arity, n=20_000):
 def check(name, arrays, expected, exact_subnormals=True, **options):
     found = evaluate(name, *arrays, result=expected.dtype, **options)
     keep = np.ones(len(found), bool)
-    if not exact_subnormals and flushes(arrays[0].dtype.type):
+    if not exact_subnormals and flushes(arrays[0].dtype.type, name == "fma"):
         for x in (x for x in (*arrays, expected) if x.dtype.kind == "f"):
             keep &= (x == 0) | ~(abs(x) <= np.finfo(x.dtype).tiny)
     assert_identical(found[keep], expected[keep], *(x[keep] for x in arrays))

@@ -31,8 +31,10 @@ from nv_compiler import Features
 __all__ = ["features_of"]
 
 #: Raise this when the probes change, so that stored findings are passed over.
-_REVISION = 6
+_REVISION = 7
 _THREADS = 512
+#: No sample can vouch for every result of Exp2. NVIDIA's has been measured on all of them.
+_NVIDIA = 0x10DE
 #: Mesa's llvmpipe has left loops after 65,535 rounds. This many exceed that even if unrolled by 4.
 _ROUNDS = 300_000
 _FENCES = 200
@@ -159,12 +161,13 @@ def _probe(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
     goal = np.array([pow(3, _ROUNDS, 2**32), _FENCES], np.uint32)
     rounds, *results = run_shader(device, shader, _THREADS, [goal, *rows])
     right = dict(zip(widths, map(_right_results, rows, results), strict=True))
-    divisions = {"quotient", "seventh", "inverse"}
+    divisions = {"quotient", "seventh"}
     zeros = {"by_zero", "of_zero", "plus_zero", "times_zero"}
     return {
         "fused_multiply_add": [w for w in widths if "fma" in right[w]],
         "exact_division": [w for w in widths if divisions <= right[w]],
-        "exact_sqrt": [w for w in widths if "root" in right[w]],
+        "exact_sqrt": [w for w in widths if {"root", "inverse"} <= right[w]],
+        "accurate_exp2": device.info.vendor_id == _NVIDIA,
         # llvmpipe rounds 1.5 to 1, and leaves doubles above 2**24 as they are.
         "rounds_doubles": {"floor", "ceil", "trunc", "rint"} <= right.get(64, set()),
         "folds_zeros": any(not zeros <= right[w] for w in widths),
@@ -177,7 +180,7 @@ def _right_results(rows: np.ndarray, results: np.ndarray) -> set[str]:
     x, y, z, a, b, c = rows.T[: len(_OPERANDS)]
     fma = [float(int(p) * int(q) + int(r)) for p, q, r in zip(a, b, c, strict=True)]
     with np.errstate(all="ignore"):
-        divisions = x / y, np.sqrt(z), x / 7, 1 / results[:, 1]
+        divisions = x / y, np.sqrt(z), x / 7, 1 / np.sqrt(z)
         zeros = x / 0, 0 / x, x + 0, x * 0
     roundings = np.floor(y), np.ceil(y), np.trunc(y), np.rint(y)
     expected = *divisions, np.array(fma), *roundings, *zeros

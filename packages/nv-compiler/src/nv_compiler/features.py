@@ -54,6 +54,8 @@ class Features:
     #: Division, and the square root, are correctly rounded even among subnormals.
     exact_division: frozenset[int] = frozenset()
     exact_sqrt: frozenset[int] = frozenset()
+    #: float32 ``Exp2`` is close enough on [-1/2, 1/2] to give exp within 2 ulp.
+    accurate_exp2: bool = False
     #: ``Floor``, ``Ceil``, ``Trunc`` and ``RoundEven`` are right for large doubles.
     rounds_doubles: bool = False
     #: The driver drops operations on a constant 0, even where that changes the result.

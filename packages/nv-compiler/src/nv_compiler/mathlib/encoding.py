@@ -104,6 +104,13 @@ def pack(m: Term, e: Term, sign: Term) -> Term:
     return copysign(where(m == 0, 0, bits).view(sign.type), sign)
 
 
+def scale_far(x: Term, n: Term) -> Term:
+    """x * 2**n for a positive, normal x. The result may be subnormal, zero or infinite."""
+    format = x.format
+    m = x.bits << (format.word.bits - format.precision) | format.sign
+    return rounded_bits(m, exponent_field(x) - format.bias + n, format).view(x.type)
+
+
 def frexp(x: Term) -> tuple[Term, Term]:
     """A float m in [0.5, 1) and an integer e with |x| = m * 2**e. Not for specials."""
     format = x.format

@@ -13,17 +13,18 @@ from nv_compiler.mathlib.coefficients import LN2, LN10
 from nv_compiler.mathlib.encoding import (
     capped_magnitude,
     copysign,
-    full_ldexp,
     is_nan,
     ldexp,
     power_of_two,
     scale,
+    scale_far,
 )
 from nv_compiler.mathlib.formula import Term, give, guarded, subroutine, when, where
 from nv_compiler.mathlib.precision import (
     Pair,
     exact_product,
     fused,
+    fuses,
     mad,
     nearest_integer,
     ordered_sum,
@@ -58,7 +59,11 @@ def exp_factors(x: Term, low: Term | None = None) -> tuple[Term, Term, Term]:
 
 
 def exp_parts(x: Term) -> tuple[Term, Term]:
-    """m near 1 and n, as from `nearest_integer`, with exp(x) = m * 2**n within an ulp."""
+    """m near 1 and n, as from `nearest_integer`, with exp(x) = m * 2**n."""
+    if x.type is F32 and x.traits.accurate_exp2 and fuses(x):
+        first, second = x.format.pieces(1 / LN2, 2)
+        n, word = nearest_integer(x, first)
+        return mad(x, second, mad(x, first, -n)).native("exp2"), word
     r, slope, word = exp_factors(x)
     return fused(slope, r, 1.0), word
 
@@ -96,14 +101,14 @@ def full_exp(high: Term, low: Term) -> Term:
     """exp(high + low), over the whole range."""
     _leave_if_out_of_reach(high, full_reach(high))
     m, word = sharp_exp_parts(Pair(high, low))
-    return full_ldexp(m, whole(word))
+    return scale_far(m, whole(word))
 
 
 @subroutine
 def _extreme_exp(x: Term) -> Term:
     _leave_if_out_of_reach(x, full_reach(x))
     m, word = exp_parts(x)
-    return full_ldexp(m, whole(word))
+    return scale_far(m, whole(word))
 
 
 @guarded(_extreme_exp)
@@ -122,7 +127,7 @@ def _exp2_parts(x: Term) -> tuple[Term, Term]:
 def _extreme_exp2(x: Term) -> Term:
     _leave_if_out_of_reach(x, 2 * x.format.bias)
     m, word = _exp2_parts(x)
-    return full_ldexp(m, whole(word))
+    return scale_far(m, whole(word))
 
 
 @guarded(_extreme_exp2)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from math import frexp
@@ -55,18 +54,12 @@ class Format:
         """Above this, no part of the rounding error of a product is subnormal."""
         return 2.0 ** (2 * self.precision + 5 - self.bias)
 
-    def pieces(
-        self,
-        value: Fraction,
-        count: int,
-        spare: int = 0,
-        rounding: Callable[[Fraction], int] = round,
-    ) -> list[float]:
+    def pieces(self, value: Fraction, count: int, spare: int = 0) -> list[float]:
         """Floats that add up to `value`. The first has `spare` bits free, for an exact product."""
         pieces = []
         for bits in [self.precision - spare] + [self.precision] * (count - 1):
             unit = Fraction(2) ** (frexp(value)[1] - bits)
-            piece = rounding(value / unit) * unit
+            piece = round(value / unit) * unit
             pieces.append(float(piece))
             value -= piece
         return pieces

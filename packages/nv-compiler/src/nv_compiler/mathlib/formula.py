@@ -20,11 +20,12 @@ from nv_compiler.mathlib.formats import FORMATS, Format
 
 @dataclass(frozen=True)
 class Traits:
-    """The features on which the library's code depends, as sets of float widths."""
+    """The features on which the library's code depends."""
 
     fused_multiply_add: frozenset[int]
     exact_division: frozenset[int]
     exact_sqrt: frozenset[int]
+    accurate_exp2: bool
 
 
 def _operator(on_ints: str, on_floats: str = "", swap: bool = False) -> Callable[..., Term]:

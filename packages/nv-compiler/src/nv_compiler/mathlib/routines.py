@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 from functools import partial
 
 from nv_compiler.features import Features
@@ -55,7 +56,7 @@ def routine(name: str, result: Type, features: Features, fast: bool) -> Callable
 
 
 def terms(b: Builder, values: Sequence[Value], features: Features) -> list[Term]:
-    traits = Traits(features.fused_multiply_add, features.exact_division, features.exact_sqrt)
+    traits = Traits(*(getattr(features, field.name) for field in fields(Traits)))
     return [Term(b, traits, value) for value in values]
 
 

@@ -11,10 +11,10 @@ from nv_compiler.mathlib.division import divide
 from nv_compiler.mathlib.encoding import (
     capped_magnitude,
     copysign,
-    full_ldexp,
     is_nan,
     is_negative,
     scale,
+    scale_far,
 )
 from nv_compiler.mathlib.exponential import exp_factors, full_exp
 from nv_compiler.mathlib.formula import Cell, Term, give, guarded, subroutine, when, where
@@ -53,7 +53,7 @@ def _vanishing_erfc(x: Term) -> Term:
     with when(~(x < x.by_width(10.1, 27.3))):
         give(where(is_nan(x), x, 0.0))
     m, word = _erfc_parts(x)
-    return full_ldexp(m, whole(word))
+    return scale_far(m, whole(word))
 
 
 @guarded(_vanishing_erfc)
@@ -67,6 +67,8 @@ def erfc(x: Term) -> tuple[Term, Term]:
 def erf(x: Term) -> Term:
     a = capped_magnitude(x, 6.0)
     near = fused(polynomial(a * a, coefficients.ERF), a, a)
+    # A plain product keeps subnormals on more devices.
+    near = where(a < x.format.least_exact, a * float(2 / SQRT_PI), near)
     return where(is_nan(x), x, copysign(where(a < 1.0, near, 1.0 - scale(*_erfc_parts(a))), x))
 
 

@@ -3,32 +3,31 @@
 A branch after each division or sine keeps the device from overlapping them. This pass runs only
 the common parts of the routines in a stretch of one block, and lets what depends on them go ahead.
 If any of them was wrong, one cold block works out those values again. A stretch ends before such a
-value can have an effect.
+value can have an effect. The float64 routines are so long that they gain nothing by it.
 """
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import reduce
 
 from nv_compiler.features import Features
 from nv_compiler.ir.builder import Builder
-from nv_compiler.ir.nodes import NO_FLAGS, Block, Function, Instr, Value
+from nv_compiler.ir.nodes import NO_FLAGS, TRUE, Block, Function, Instr, Value
 from nv_compiler.ir.operations import is_pure
-from nv_compiler.ir.types import F32, F64
+from nv_compiler.ir.types import F32
 from nv_compiler.mathlib.formula import Guarded, Term, subroutine
 from nv_compiler.mathlib.routines import routine, terms
 
 #: The operands of a stretch stay in registers until it ends, so its length is limited.
-_MOST_ROUTINES = 16
+_MOST_ROUTINES = 8
 
 
 def speculate(function: Function, features: Features, is_fast: Callable[[Instr], bool]) -> None:
     """Expand those ``math`` operations that can share a branch, and leave the others."""
     routines: dict[Instr, Guarded] = {}
     for instr in function:
-        if instr.op == "math" and instr.type in (F32, F64):
+        if instr.op == "math" and instr.type is F32:
             found = routine(instr.attr, instr.type, features, is_fast(instr))
             if isinstance(found, Guarded):
                 routines[instr] = found
@@ -80,11 +79,11 @@ def _emit(
     uses: Counter[Value],
     features: Features,
 ) -> None:
-    verdicts: list[Value] = []
+    verdicts: list[Value] = [TRUE]
 
     def hopefully(guarded: Guarded, args: list[Term]) -> Term:
         result, right = guarded.common(*args)
-        verdicts.append(right.value)
+        verdicts.append(b.and_(verdicts[-1], right.value))
         return result
 
     def copy(some: list[Instr], run: Callable[[Guarded, list[Term]], Term]) -> dict[Value, Value]:
@@ -102,7 +101,7 @@ def _emit(
 
     hoped = copy(instrs, hopefully)
     hot, cold, after = b.block, b.new_block(), b.new_block()
-    b.branch_if(reduce(b.and_, verdicts), after, cold)
+    b.branch_if(verdicts[-1], after, cold)
     b.block = cold
     sure = copy(list(doubtful), lambda guarded, args: _whole(*args, guarded=guarded))
     b.branch(after)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import floor, inf, nan
+from math import inf, nan
 
 from nv_compiler.ir.types import BOOL, I32
 from nv_compiler.mathlib import coefficients
@@ -11,11 +11,11 @@ from nv_compiler.mathlib.division import divide
 from nv_compiler.mathlib.encoding import (
     capped_magnitude,
     copysign,
+    exponent_field,
     flip_sign,
     is_nan,
     is_negative,
     is_zero,
-    unpack,
 )
 from nv_compiler.mathlib.exponential import or_itself_if_negligible
 from nv_compiler.mathlib.formula import Term, give, guarded, lookup, subroutine, when, where
@@ -24,7 +24,6 @@ from nv_compiler.mathlib.precision import (
     Pair,
     exact_product,
     fused,
-    fuses,
     mad,
     nearest_integer,
     ordered_sum,
@@ -41,8 +40,7 @@ def _is_near(x: Term) -> Term:
 def _reduce(x: Term) -> tuple[Term, Term]:
     """r and n with x = r + n * pi / 2. Only the lowest bits of n are right."""
     n, word = nearest_integer(x, float(2 / PI))
-    # Subtracting positive pieces leaves -0 as it is.
-    for piece in x.format.pieces(PI / 2, 3, rounding=floor):
+    for piece in x.format.pieces(PI / 2, 3):
         x = fused(n, -piece, x)
     return x, word
 
@@ -59,10 +57,13 @@ def _reduce_far(x: Term) -> tuple[Pair, Term]:
 
     The bits before the window give whole turns, and those after it are too small to count.
     """
-    m, e = unpack(x)
+    format = x.format
+    implicit = 1 << format.fraction_bits
+    m = x.bits & (implicit - 1) | implicit
+    e = exponent_field(x) - (format.bias + format.fraction_bits)
     word, width = m.type, m.type.bits
     # With a word of zeros in front, the table serves negative exponents too.
-    count = (x.format.bias + 1) // width + 5
+    count = (format.bias + 1) // width + 5
     digits = int(2 / PI * 2 ** (width * (count - 1)))
     table = [digits >> (width * i) & word.mask for i in reversed(range(count))]
     start = e + (width - 2)
@@ -91,8 +92,7 @@ def _sine_in_quadrant(r: Term, n: Term) -> Term:
     # in the odd ones is taken off beforehand.
     lead = where(even, r, r.like(0.0).with_top(n.like(r.top_of(1.0) - (1 << 30))))
     lead = lead.with_top(lead.top + (n << 30))
-    # The series is negative, so with this 0 the sum keeps the sign of a zero.
-    return mad(mad(lead, square, 0.0), series, lead)
+    return mad(lead * square, series, lead)
 
 
 def _tangent_in_quadrant(r: Pair, n: Term) -> Term:
@@ -121,10 +121,17 @@ def _far_sine(x: Term, quarter_turns: Term) -> Term:
     return _sine_in_quadrant(r.rounded(), n + quarter_turns)
 
 
-@guarded(lambda x: _far_sine(x, x.top >> 30 & 2))
+@subroutine
+def _unusual_sin(x: Term) -> Term:
+    with when(abs(x) < 1.0):
+        give(x)
+    return _far_sine(x, x.top >> 30 & 2)
+
+
+@guarded(_unusual_sin)
 def sin(x: Term) -> tuple[Term, Term]:
-    result = _sine_in_quadrant(*_reduce(x))
-    return result if fuses(x) else where(x == 0, x, result), _is_near(x)
+    # The multiply-adds would lose the sign of -0, and on some devices a subnormal.
+    return _sine_in_quadrant(*_reduce(x)), _is_near(x) & (abs(x) > x.format.least_exact)
 
 
 @guarded(lambda x: _far_sine(x, x.like(1, I32)))

@@ -74,10 +74,13 @@ def acceptor(kernel: CompiledKernel, args: Sequence[Any]) -> Callable[[Sequence[
     tests += [f"{source.name(a._storage)}.shared is None" for a in kernel.captured.values()]
     pairs = overlapping(*arrays.values())
     same = f"{source.name(overlapping)}({', '.join(map(_spelt, arrays))}) == {pairs}"
-    if pairs:
-        tests.append(same)
-    elif len(arrays) > 1:
-        tests.append(f"({_all_differ([f'{_spelt(p)}._storage' for p in arrays])} or {same})")
+    if len(arrays) > 1:
+        # The usual overlap is one array passed twice, which is much quicker to see.
+        names, repeats = list(map(_spelt, arrays)), dict(pairs)
+        quick = [f"{names[index]} is {names[earlier]}" for index, earlier in pairs]
+        others = [f"{name}._storage" for i, name in enumerate(names) if i not in repeats]
+        quick += [_all_differ(others)] if len(others) > 1 else []
+        tests.append(f"({' and '.join(quick)} or {same})")
     return source.define(
         "def accepts(args):\n"
         "    try:\n"

@@ -15,7 +15,9 @@ def hypotenuses() -> ir.Module:
     """out[i] = hypot(x[i], side), for each i below count."""
     word, real, pointer = ir.IntType(32), ir.FloatType(), ir.PointerType()
     module = ir.Module()
-    kernel = ir.Function(module, ir.FunctionType(ir.VoidType(), [pointer, pointer, real, word]), "kernel")
+    kernel = ir.Function(
+        module, ir.FunctionType(ir.VoidType(), [pointer, pointer, real, word]), "kernel"
+    )
     x, out, side, count = kernel.args
     b = ir.IRBuilder(kernel.append_basic_block())
 

@@ -4,8 +4,8 @@ import random
 
 import numpy as np
 import pytest
-from llvm_kernels import FAST, FULL, KernelFault, run
 
+from llvm_kernels import FAST, FULL, KernelFault, run
 from numba_vulkan import runtime
 
 THREADS, FUEL = 64, 40
@@ -94,12 +94,17 @@ def check(graph, **how):
 
 @pytest.mark.parametrize("seed", range(24))
 def test_any_graph(seed):
-    check(random_graph(random.Random(seed), 3 + seed % 12, barriers=False), changes=FAST if seed % 2 else FULL)
+    check(
+        random_graph(random.Random(seed), 3 + seed % 12, barriers=False),
+        changes=FAST if seed % 2 else FULL,
+    )
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_merged_threads_may_part_anywhere(seed):
-    shader = check(random_graph(random.Random(seed), 3 + seed % 4, barriers=False), merge=2 + seed % 2 * 2)
+    shader = check(
+        random_graph(random.Random(seed), 3 + seed % 4, barriers=False), merge=2 + seed % 2 * 2
+    )
     assert shader.merged > 1
 
 
@@ -107,7 +112,7 @@ def test_merged_threads_may_part_anywhere(seed):
 def test_threads_may_wait_at_different_barriers_or_end(seed):
     graph = random_graph(random.Random(seed), 4 + seed % 6, barriers=True)
     graph[1] = (*graph[1][:-1], True)
-    check(graph)
+    check(graph, changes=FAST if seed % 2 else FULL)
 
 
 def test_branches_nested_deeper_than_statements_may_be():
@@ -179,3 +184,29 @@ def test_a_thread_that_raises_reports_and_strands_no_barrier():
     assert (error.fault.key, error.group, error.thread) == ("odd", [1, 0, 0], [6, 0, 0])
     assert error.values[:2] == [-5, 2**40]
     assert out.tolist() == [64] * 64 + [63] * 6 + [0] + [63] * 57
+
+
+@pytest.mark.parametrize("n", [0, 64, 100, 192])
+def test_only_the_group_at_the_edge_loses_threads_before_its_barriers(n):
+    source = """
+    define void @kernel(ptr %out, i32 %n) {
+    entry:
+      %i = call i32 @thread()
+      %inside = icmp ult i32 %i, %n
+      br i1 %inside, label %loop, label %done
+    loop:
+      %k = phi i64 [0, %entry], [%next, %loop]
+      %p = getelementptr i32, ptr %out, i32 %i
+      %count = call i32 @nv.barrier.count(i1 true)
+      %old = load i32, ptr %p
+      %new = add i32 %old, %count
+      store i32 %new, ptr %p
+      %next = add i64 %k, 3
+      %again = icmp ne i64 %next, 150
+      br i1 %again, label %loop, label %done
+    done:
+      ret void
+    }"""
+    out, i = np.zeros(192, np.int32), np.arange(192)
+    run(source, out, n, groups=3, changes=FAST)
+    np.testing.assert_array_equal(out, np.where(i < n, 50 * np.minimum(n - i // 64 * 64, 64), 0))

@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pytest
+
 from llvm_kernels import FULL, SMALL, run
 
 
@@ -107,10 +108,16 @@ def test_operations(bits, changes):
         lines.append(f"%o{k} = getelementptr [{len(table)} x [2 x i64]], ptr %out, i32 %i, i32 {k}")
         lines.append(f"store i128 %w{k}, ptr %o{k}, align 8")
     out = np.zeros((len(rows), len(table), 2), np.uint64)
-    shader = run("\n".join([*lines, "ret void", "}"]), as_words(rows), out, groups=4, changes=changes)
+    shader = run(
+        "\n".join([*lines, "ret void", "}"]), as_words(rows), out, groups=4, changes=changes
+    )
 
     expected = as_words([[meaning(*row) & top for meaning in table.values()] for row in rows])
-    wrong = {text: rows[i] for k, text in enumerate(table) for i in np.flatnonzero((out != expected)[:, k].any(1))}
+    wrong = {
+        text: rows[i]
+        for k, text in enumerate(table)
+        for i in np.flatnonzero((out != expected)[:, k].any(1))
+    }
     assert not wrong
     if changes is SMALL:
         assert shader.capabilities.isdisjoint({"Int64", "Int16", "Int8", "StorageBuffer8BitAccess"})

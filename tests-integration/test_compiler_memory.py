@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from llvm_kernels import FAST, FULL, SMALL, run
 
 devices = pytest.mark.parametrize("changes", [FULL, SMALL], ids=["full", "small"])
@@ -98,7 +99,9 @@ ATOMICS = [
 
 
 @devices
-@pytest.mark.parametrize(("op", "type", "dtype", "ufunc"), ATOMICS, ids=[f"{a[0]}-{a[1]}" for a in ATOMICS])
+@pytest.mark.parametrize(
+    ("op", "type", "dtype", "ufunc"), ATOMICS, ids=[f"{a[0]}-{a[1]}" for a in ATOMICS]
+)
 def test_atomics_in_global_and_shared_memory(changes, op, type, dtype, ufunc):
     source = f"""
     @cells = internal addrspace(3) global [4 x {type}] undef

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from llvm_kernels import FAST, FULL, SMALL, KernelFault, run
 
 IDS = """
@@ -27,7 +28,9 @@ define void @kernel(ptr %out, i32 %width) {{
 @pytest.mark.parametrize("wait", ["", "call void @nv.barrier()"], ids=["free", "barrier"])
 def test_each_thread_runs_once_with_its_own_ids(merge, wait):
     out = np.zeros((13, 6 * 23), np.int32)
-    shader = run(IDS.format(wait=wait), out, 6 * 23, groups=(23, 3), local=(6, 4), changes=FAST, merge=merge)
+    shader = run(
+        IDS.format(wait=wait), out, 6 * 23, groups=(23, 3), local=(6, 4), changes=FAST, merge=merge
+    )
     assert merge is None or shader.merged == merge
     assert (out[:12] == 23).all() and not out[12].any()
 
@@ -115,7 +118,12 @@ def test_lanes_that_wait_for_each_other_in_vain_are_reported():
       %wide = or i32 %mask, 3
       %result = call i32 @nv.warp.ballot(i32 %wide, i1 true)"""
     with pytest.raises(KernelFault) as caught:
-        run(warp_kernel(body), np.zeros(32, np.int32), local=32, changes={"subgroup_operations": frozenset()})
+        run(
+            warp_kernel(body),
+            np.zeros(32, np.int32),
+            local=32,
+            changes={"subgroup_operations": frozenset()},
+        )
     assert caught.value.fault.kind == "deadlock"
 
 

@@ -2,8 +2,8 @@
 
 import llvmlite.binding as llvm
 import pytest
-from llvm_samples import GPU, compiled, instructions, kernel
 
+from llvm_samples import GPU, compiled, instructions, kernel
 from nv_compiler import Features, Field
 from nv_compiler.back.opcodes import OPCODES, Semantics, Storage
 
@@ -50,7 +50,9 @@ def test_a_product_fuses_only_if_flagged(flag, products):
 
 
 @pytest.mark.parametrize(("distinct", "orders_global"), [(BOTH, False), (frozenset(), True)])
-def test_a_barrier_orders_global_memory_only_if_threads_can_talk_through_it(distinct, orders_global):
+def test_a_barrier_orders_global_memory_only_if_threads_can_talk_through_it(
+    distinct, orders_global
+):
     body = "%v = load float, ptr %p\ncall void @nv.barrier()\nstore float %v, ptr %q"
     found = instructions(compiled(kernel(body), distinct=distinct))
     constants = {args[1]: args[2] for opcode, args in found if opcode == OPCODES["Constant"]}
@@ -67,7 +69,9 @@ def test_only_a_barrier_that_threads_can_miss_costs_rounds(condition, loops):
       br label %end
     end:"""
     shader = compiled(kernel(body))
-    assert (count(shader, "LoopMerge"), count(shader, "ControlBarrier")) == (loops, 1)
+    assert count(shader, "LoopMerge") == loops
+    # The kernel's own barrier, the vote's and that of the rounds.
+    assert count(shader, "ControlBarrier") == 1 + 2 * loops
 
 
 def test_a_streaming_kernel_gets_large_workgroups_of_merged_threads():
@@ -104,7 +108,11 @@ def test_threads_that_load_the_same_values_merge_within_their_group():
       %more = fadd float %sum, %w
       call void @nv.barrier()"""
     summed = loop(body, 0, 1, "%n", "%sum = phi float [0.0, %entry], [%more, %loop]")
-    shader = compiled(kernel(summed + "store float %more, ptr %q", before=TILE), local_size=(16, 16, 1), merge=None)
+    shader = compiled(
+        kernel(summed + "store float %more, ptr %q", before=TILE),
+        local_size=(16, 16, 1),
+        merge=None,
+    )
     assert shader.local_size[0] == 16 and shader.local_size[1] * shader.merged == 16
     assert shader.merged > 1 and shader.groups_per_workgroup == (1, 1, 1)
 

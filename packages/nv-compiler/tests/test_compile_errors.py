@@ -1,6 +1,6 @@
 import pytest
-from llvm_samples import GPU, compiled, kernel
 
+from llvm_samples import GPU, compiled, kernel
 from nv_compiler import CompileError, Features, Location, compile_llvm
 
 LINES = """

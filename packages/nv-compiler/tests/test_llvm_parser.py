@@ -1,6 +1,6 @@
 import pytest
-from fuzz_llvm_parser import SAMPLE, fuzz
 
+from fuzz_llvm_parser import SAMPLE, fuzz
 from nv_compiler import Location
 from nv_compiler.front.layout import TypeReader, align_of, size_of
 from nv_compiler.front.parser import parse
@@ -20,7 +20,13 @@ def test_an_inlined_instruction_knows_its_callers():
 
 @pytest.mark.parametrize(
     ("text", "size", "align"),
-    [("i1", 1, 1), ("i33", 8, 8), ("{ i8, double }", 16, 8), ("<{ i8, i32 }>", 5, 1), ("[3 x { i16, i8 }]", 12, 2)],
+    [
+        ("i1", 1, 1),
+        ("i33", 8, 8),
+        ("{ i8, double }", 16, 8),
+        ("<{ i8, i32 }>", 5, 1),
+        ("[3 x { i16, i8 }]", 12, 2),
+    ],
 )
 def test_sizes(text, size, align):
     layout = TypeReader({}).read(Tokens(text))

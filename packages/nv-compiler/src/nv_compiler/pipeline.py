@@ -12,35 +12,36 @@ from nv_compiler.front.optimiser import optimise
 from nv_compiler.front.parser import parse
 from nv_compiler.front.prelude import ENTRY
 from nv_compiler.ir.kernel import Kernel
-from nv_compiler.ir.rewriting import contains
+from nv_compiler.ir.nodes import Function
 from nv_compiler.options import Options
 from nv_compiler.passes.accesses import lower_accesses
 from nv_compiler.passes.atomics import lower_atomics
 from nv_compiler.passes.barrier_counts import lower_barrier_counts
 from nv_compiler.passes.cleanup import clean_up, remove_unused
 from nv_compiler.passes.contraction import fuse
+from nv_compiler.passes.counters import shorten_counters
 from nv_compiler.passes.doubles import lower_doubles
 from nv_compiler.passes.faults import lower_faults
 from nv_compiler.passes.grid import Shape, guard_extra_groups, lower_ids
 from nv_compiler.passes.halves import lower_halves
+from nv_compiler.passes.hoisting import hoist_loads
 from nv_compiler.passes.irreducible import make_reducible
 from nv_compiler.passes.library import legalise
 from nv_compiler.passes.locks import spin_in_rounds, spin_in_turns
 from nv_compiler.passes.loop_cap import check_loop_cap
+from nv_compiler.passes.merging import merge_threads
 from nv_compiler.passes.ordering import mark_coherence
 from nv_compiler.passes.phis import demote_phis
 from nv_compiler.passes.pointers import lower_pointers
+from nv_compiler.passes.registers import scalarise_local_arrays, unroll_over_local_arrays
 from nv_compiler.passes.rounds import needs_rounds, run_in_rounds
+from nv_compiler.passes.shaping import X, choose_shape
 from nv_compiler.passes.subgroups import lower_subgroups
+from nv_compiler.passes.unrolling import unroll_loops
+from nv_compiler.passes.votes import mark_votes
 from nv_compiler.passes.warps import lower_warps
 from nv_compiler.passes.wide_integers import split_integers
 from nv_compiler.passes.zeros import hide_zeros
-from nv_compiler.passes.shaping import X, choose_shape
-from nv_compiler.passes.unrolling import unroll_loops
-from nv_compiler.passes.merging import merge_threads
-from nv_compiler.passes.hoisting import hoist_loads
-from nv_compiler.passes.registers import scalarise_local_arrays, unroll_over_local_arrays
-from nv_compiler.ir.nodes import Function
 from nv_compiler.shader import Shader
 
 #: Of the optimised IR. Drivers take minutes over a tenth of this.
@@ -119,6 +120,8 @@ def _lower_threads(kernel: Kernel, features: Features, options: Options) -> None
         lower_warps(function, features)
     lower_barrier_counts(function)
     in_rounds = needs_rounds(function)
+    if in_rounds and not features.is_cpu:
+        mark_votes(function)
 
     shape = choose_shape(function, features, options, in_rounds)
     kernel.local_size, kernel.merged = shape.dispatched, shape.merged
@@ -145,6 +148,8 @@ def _lower_threads(kernel: Kernel, features: Features, options: Options) -> None
 
 def _speed_up(function: Function, shape: Shape, features: Features, options: Options) -> None:
     unroll_over_local_arrays(function)
+    if X.get("short", 1):
+        shorten_counters(function)
     unroll_loops(function, options.sparse_grid)
     clean_up(function)
     scalarise_local_arrays(function)
@@ -152,10 +157,3 @@ def _speed_up(function: Function, shape: Shape, features: Features, options: Opt
         merge_threads(function, shape.merged)
     if X.get("hoist", 1):
         hoist_loads(function, options.distinct)
-    if X.get("ro"):
-        from dataclasses import replace
-        from nv_compiler.analysis.aliasing import may_alias
-        writes = [i.attr for i in function if i.op in ("store", "atomic", "cmpxchg")]
-        for i in function:
-            if i.op == "load" and not i.attr.object and not any(may_alias(i.attr, w, options.distinct) for w in writes):
-                i.attr = replace(i.attr, read_only=True)

@@ -34,6 +34,19 @@ class Counting:
     def stays_if_true(self) -> bool:
         return self.exit.successors[0] in self.loop.blocks
 
+    @property
+    def ends_at_bound(self) -> bool:
+        """Whether there is one counter, and the loop ends when it equals a fixed value."""
+        (phi, *others), test = self.phis, self.test
+        if others or not isinstance(test, Instr) or test.op != "icmp":
+            return False
+        counter, bound = test.args
+        return (
+            test.attr == ("ne" if self.stays_if_true else "eq")
+            and counter in (phi, self.carried(phi))
+            and bound not in (phi, *self.instrs)
+        )
+
     def initial(self) -> State:
         return {phi: phi.args[phi.targets.index(self.before)] for phi in self.loop.header.phis}
 

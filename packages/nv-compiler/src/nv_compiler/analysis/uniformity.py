@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from nv_compiler.analysis.flow import Flow
 from nv_compiler.ir.nodes import Block, Instr, Value
 
@@ -19,11 +21,14 @@ def _is_source(instr: Instr) -> bool:
     return instr.op in _PER_THREAD or (instr.op == "id" and instr.attr[0] in _PER_THREAD_IDS)
 
 
-def divergent_regions(flow: Flow) -> dict[Block, list[Block]]:
-    """For each outermost branch that threads may take differently, the blocks until they meet."""
+def divergent_regions(flow: Flow, agreed: Collection[Block] = ()) -> dict[Block, list[Block]]:
+    """For each outermost branch that threads may take differently, the blocks until they meet.
+
+    The branches that end the `agreed` blocks are known to be taken alike.
+    """
     varying: set[Value] = set()
     regions: dict[Block, list[Block]] = {}
-    inside: set[Block] = set()
+    inside = set(agreed)
     size = -1
     while size != len(varying):
         size = len(varying)

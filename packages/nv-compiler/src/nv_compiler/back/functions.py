@@ -10,6 +10,7 @@ from nv_compiler.back.opcodes import Storage
 from nv_compiler.back.structure import If, Repeat, Statement, structure
 from nv_compiler.ir.nodes import Const, Function, Instr, Param, Value, Variable
 
+_DONT_UNROLL = 0x2
 _WRITERS = {**arithmetic.WRITERS, **memory.WRITERS, **threads.WRITERS}
 
 
@@ -140,7 +141,9 @@ class FunctionWriter:
         if labels == [end, end]:
             return
         condition = self._id(statement.condition)
-        e.do("SelectionMerge", end, 0)
+        from nv_compiler.passes.shaping import X
+
+        e.do("SelectionMerge", end, X.get("flat", 0))
         e.do("BranchConditional", condition, *labels)
         for label, arm in zip(labels, arms, strict=True):
             if label != end:
@@ -154,7 +157,7 @@ class FunctionWriter:
         header, body, again, end = (self.module.new_id() for _ in range(4))
         e.do("Branch", header)
         e.do("Label", header)
-        e.do("LoopMerge", end, again, 0)
+        e.do("LoopMerge", end, again, _DONT_UNROLL if statement.stays_rolled else 0)
         e.do("Branch", body)
         e.do("Label", body)
         self.loop_ends.append(end)

@@ -39,9 +39,6 @@ def _pointer(e: Emitter, instr: Instr, place: int) -> tuple[int, int]:
     type = module.type(integer(bits) if bits else accessed_type(instr))
     if bits:
         module.capabilities.add(f"Int{bits}" if array else f"StorageBuffer{bits}BitAccess")
-    if array is None and access.read_only:
-        block = e.pointer_to(module.block([(type, 0)], read_only=True), place)
-        return e.element(Storage.PHYSICAL, type, block, module.word(0)), type
     if array is None:
         return e.pointer_to(type, place), type
     if array.size is None:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from nv_compiler.analysis.flow import Flow, Loop
 from nv_compiler.errors import CompileError
 from nv_compiler.ir.nodes import FALSE, TRUE, Block, Const, Function, Instr, Value, Variable
+from nv_compiler.ir.operations import ROLLED
 from nv_compiler.ir.types import BOOL, VOID
 
 MAX_LOOP_DEPTH = 64
@@ -30,6 +31,7 @@ class If:
 @dataclass
 class Repeat:
     body: list[Statement]
+    stays_rolled: bool
 
 
 class Break:
@@ -200,7 +202,7 @@ class _Structurer:
     def _loop(self, loop: Loop, out: list[Statement], depth: int) -> set[Block]:
         body: list[Statement] = [self._write(loop.header, FALSE)]
         self.sequence(loop.header, loop, body, depth + 1)
-        out.append(Repeat(body))
+        out.append(Repeat(body, any(ROLLED in latch.terminator.flags for latch in loop.latches)))
         pending = set(self.exits[loop])
         for target in self.flow.sorted(pending):
             if loop.parent is not None and self._leaves(target, loop.parent):

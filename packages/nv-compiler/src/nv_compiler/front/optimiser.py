@@ -66,7 +66,10 @@ def _link(destination: llvm.ModuleRef, source: llvm.ModuleRef) -> None:
 
 
 def _run_passes(module: llvm.ModuleRef) -> None:
-    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    # Level 3 unrolls larger loops in full. That costs compile time, and pays for the short loops
+    # around barriers, as in scans and tree reductions, which are mostly index arithmetic.
+    has_barriers = any(function.name == "nv.barrier" for function in module.functions)
+    tuning = llvm.create_pipeline_tuning_options(speed_level=3 if has_barriers else 2)
     tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
 
     # Inlining first spares the optimiser from working on each callee alone.

@@ -48,6 +48,9 @@ NATIVE = {
     "sqrt": 31, "rsqrt": 32, "fma": 50, "ldexp": 53, "nmin": 79, "nmax": 80,
 }  # fmt: skip
 
+#: The flag of the branch back to the start of a loop that seldom runs, and is not worth unrolling.
+ROLLED = "rolled"
+
 ACCESSES = frozenset({"load", "store", "atomic", "cmpxchg"})
 #: Operations that several threads perform together.
 COLLECTIVE = frozenset({"barrier", "subgroup", "warp"})
@@ -69,8 +72,6 @@ class Access:
     narrow: int = 0
     #: The scope, if any, within which other threads must see this access.
     coherent: str = ""
-    #: Nothing in the kernel writes this memory.
-    read_only: bool = False
 
 
 def has_effect(instr: Instr) -> bool:

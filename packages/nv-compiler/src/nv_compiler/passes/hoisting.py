@@ -34,7 +34,9 @@ def _reordered(instrs: list[Instr], distinct: frozenset[int]) -> list[Instr]:
 
     def can_move(instr: Instr) -> bool:
         if is_global_load(instr):
-            return not instr.attr.coherent and not any(may_alias(instr.attr, w, distinct) for w in writes)
+            return not instr.attr.coherent and not any(
+                may_alias(instr.attr, w, distinct) for w in writes
+            )
         return is_pure(instr) or (instr.op == "get" and instr.attr not in changed)
 
     for position, instr in enumerate(instrs):

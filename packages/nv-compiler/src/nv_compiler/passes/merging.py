@@ -15,6 +15,7 @@ from nv_compiler.analysis.flow import Flow
 from nv_compiler.analysis.variation import Holder, dependents, live_variables
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value, Variable
+from nv_compiler.ir.operations import ROLLED
 from nv_compiler.ir.rewriting import clone_blocks, prune, retarget
 from nv_compiler.ir.types import I32
 from nv_compiler.passes.phis import demote_phis, demote_values
@@ -157,9 +158,12 @@ class _Merger:
         b.block = tail
         for variable in self._results(branch):
             for number, copy in enumerate(self._copies(variable)):
-                b.set(copy, b.select(b.icmp("eq", index, number), b.get(own[variable]), b.get(copy)))
+                b.set(
+                    copy, b.select(b.icmp("eq", index, number), b.get(own[variable]), b.get(copy))
+                )
         b.set(turn, b.add(index, 1))
         b.branch_if(b.icmp("ult", index, self.count - 1), head, end)
+        tail.terminator.flags |= {ROLLED}
         b.block = end
         if meeting:
             b.branch(self._in_step(meeting))

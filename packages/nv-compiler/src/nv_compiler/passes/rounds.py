@@ -14,16 +14,18 @@ from __future__ import annotations
 from math import prod
 
 from nv_compiler.analysis.flow import Flow
-from nv_compiler.analysis.uniformity import divergent_regions
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import FALSE, TRUE, Block, Const, Function, Instr, Value, Variable
-from nv_compiler.ir.rewriting import contains, prune
+from nv_compiler.ir.rewriting import clone_blocks, contains, prune
 from nv_compiler.ir.types import BOOL, I32, VOID
 from nv_compiler.passes.barrier_counts import shared_words
+from nv_compiler.passes.phis import demote_values
+from nv_compiler.passes.votes import VOTE, first_number, parting_branches, poll
 from nv_compiler.passes.warps import WARP
 
-_ENDED, _START = 0, 1
+#: Other values of `resume` count the starts, from 1.
+_ENDED = 0
 _ZERO = Const(I32, 0)
 #: What a stopped thread waits for.
 _KINDS = {"barrier": 0, "active": 1, "shuffle": 2, "ballot": 3, "sync": 4}
@@ -32,10 +34,7 @@ _KINDS = {"barrier": 0, "active": 1, "shuffle": 2, "ballot": 3, "sync": 4}
 def needs_rounds(function: Function) -> bool:
     if contains(function, {"warp"}):
         return True
-    if not contains(function, {"barrier"}):
-        return False
-    regions = divergent_regions(Flow(function)).values()
-    return any(instr.op == "barrier" for region in regions for block in region for instr in block)
+    return contains(function, {"barrier"}) and bool(parting_branches(Flow(function), set()))
 
 
 def run_in_rounds(kernel: Kernel) -> None:
@@ -55,27 +54,34 @@ class _Rounds:
         )
         self.may_run = Variable(BOOL)
         self.meeting = self.b.new_block()
-        self.starts = [self.function.blocks[0]]
+        self.starts: list[Block] = []
         self.stops: list[Instr] = []
 
     def build(self) -> None:
         b = self.b
-        for block in [block for block in self.function.blocks if block.instrs]:
-            self._cut(block)
+        blocks = [block for block in self.function.blocks if block.instrs]
         entry, head = b.new_block(), b.new_block()
+        if any(VOTE in block.terminator.flags for block in blocks):
+            first = self._copy_with_votes(blocks, head)
+        else:
+            first = head
+            self.starts.append(blocks[0])
+        for block in blocks:
+            self._cut(block)
         self.function.blocks.insert(0, entry)
         b.block, b.stack = entry, self.stops[0].stack
-        for variable in (self.round, self.kind, self.mask, self.offer, self.source, self.answer):
+        for variable in (self.kind, self.mask, self.offer, self.source, self.answer):
             b.set(variable, 0)
-        b.set(self.resume, _START)
+        b.set(self.round, first_number(b))
+        b.set(self.resume, 1)
         b.set(self.may_run, TRUE)
-        b.branch(head)
+        b.branch(first)
 
         b.block = head
         at = b.get(self.resume)
         if self.has_warps:
             at = b.select(b.get(self.may_run), at, _ENDED)
-        for number, start in enumerate(self.starts, _START):
+        for number, start in enumerate(self.starts, 1):
             other = b.new_block()
             b.branch_if(b.icmp("eq", at, number), start, other)
             b.block = other
@@ -87,6 +93,30 @@ class _Rounds:
         b.block = end
         b.ret()
         prune(self.function)
+
+    def _copy_with_votes(self, blocks: list[Block], rounds: Block) -> Block:
+        b, cells = self.b, shared_words(4, "nv.votes")
+        demote_values(self.function)
+        copies = clone_blocks(blocks, {})
+        for block, b.block in copies.items():
+            if VOTE not in block.terminator.flags or len(block.successors) < 2:
+                continue
+            branch = b.block.instrs.pop()
+            (condition,) = branch.args
+            b.set(self.round, b.add(b.get(self.round), 1))
+            sides = [condition, b.not_(condition)]
+            yes, no = poll(b, cells, b.get(self.round), sides, Instr("barrier", VOID, []))
+            parted, agreed = b.new_block(), b.new_block()
+            b.branch_if(b.and_(yes, no), parted, agreed)
+            b.block = agreed
+            b.branch_if(yes, *branch.targets)
+            b.block = parted
+            self.starts += block.successors
+            b.set(
+                self.resume, b.select(condition, Const(I32, len(self.starts) - 1), len(self.starts))
+            )
+            b.branch(rounds)
+        return copies[blocks[0]]
 
     def _cut(self, block: Block) -> None:
         b = self.b
@@ -121,24 +151,13 @@ class _Rounds:
                 )
         b.branch(self.meeting)
 
-    def _barrier(self) -> None:
-        self.b.emit("barrier", VOID, flags=frozenset().union(*(stop.flags for stop in self.stops)))
+    def _barrier(self) -> Instr:
+        return Instr("barrier", VOID, [], flags=frozenset().union(*(s.flags for s in self.stops)))
 
-    def _any(self, name: str, *conditions: Value) -> list[Value]:
-        """Meet at a barrier, and tell for each condition whether it held for any thread.
-
-        The cells need no clearing, because what is written is the round's number. Should one hold
-        that by chance, all threads agree on an idle round. Two sets alternate, so that no thread
-        overwrites what another has yet to read.
-        """
-        b, cells = self.b, shared_words(2 * len(conditions), name)
-        number = b.get(self.round)
-        places = [b.add(b.and_(number, 1), 2 * index) for index in range(len(conditions))]
-        for condition, place in zip(conditions, places, strict=True):
-            with b.when(condition):
-                b.emit("store", VOID, place, number, attr=cells)
-        self._barrier()
-        return [b.icmp("eq", b.emit("load", I32, place, attr=cells), number) for place in places]
+    def _any(self, *conditions: Value) -> list[Value]:
+        """A needless yes only adds an idle round."""
+        cells = shared_words(2 * len(conditions), "nv.rounds")
+        return poll(self.b, cells, self.b.get(self.round), list(conditions), self._barrier())
 
     def _meet(self) -> Value:
         """End the round, and tell whether another is needed."""
@@ -146,10 +165,10 @@ class _Rounds:
         b.set(self.round, b.add(b.get(self.round), 1))
         alive = b.icmp("ne", b.get(self.resume), _ENDED)
         if not self.has_warps:
-            return self._any("nv.rounds", alive)[0]
+            return self._any(alive)[0]
         in_warp = b.icmp("ne", b.get(self.kind), _KINDS["barrier"])
         ready = b.and_(in_warp, self._trade())
-        anyone, progress = self._any("nv.rounds", alive, ready)
+        anyone, progress = self._any(alive, ready)
         # Once no lane can move, the threads at barriers are all that are left.
         b.set(self.may_run, b.select(in_warp, ready, b.not_(progress)))
         with b.when(b.and_(in_warp, b.not_(progress))):
@@ -172,7 +191,7 @@ class _Rounds:
 
         for row, value in enumerate(posted):
             b.emit("store", VOID, b.add(thread, row * self.threads), value, attr=board)
-        self._barrier()
+        b.block.instrs.append(self._barrier())
 
         is_active, is_shuffle = (b.icmp("eq", kind, _KINDS[name]) for name in ("active", "shuffle"))
         missing: Value = FALSE

@@ -6,6 +6,7 @@ from dataclasses import replace
 from math import prod
 
 from nv_compiler.analysis.flow import Flow
+from nv_compiler.analysis.linear import LinearForms
 from nv_compiler.analysis.variation import Holder, dependents, is_global_load
 from nv_compiler.features import Features
 from nv_compiler.ir.nodes import Block, Function, Instr
@@ -22,14 +23,22 @@ _GOOD_WORKGROUP = 256
 _COALESCED = 32
 _LIGHT_KERNEL = 160
 _MATH_WEIGHT = 20
-_FEW_BYTES = 32
+_ENOUGH_BYTES = 8
+_WIDEST_ELEMENT = 16
 _MOST_CARRIED = 32
 
 
-def choose_shape(function: Function, features: Features, options: Options, in_rounds: bool) -> Shape:
+def choose_shape(
+    function: Function, features: Features, options: Options, in_rounds: bool
+) -> Shape:
     shape = Shape(options.local_size, options.split_grid, flat=contains(function, {"subgroup"}))
     automatic = options.merge is None
-    if options.merge == 1 or (automatic and features.is_cpu) or in_rounds or _sees_hardware(function):
+    if (
+        options.merge == 1
+        or (automatic and features.is_cpu)
+        or in_rounds
+        or _sees_hardware(function)
+    ):
         return shape
     survey = _Survey(function, features, options.span)
     if not survey.has_group:
@@ -39,7 +48,9 @@ def choose_shape(function: Function, features: Features, options: Options, in_ro
     if not _can_merge(function):
         return shape
     if "k" in X:
-        return replace(shape, merged=X["k"], axis=X.get("axis", 0), within_group=X.get("within", False))
+        return replace(
+            shape, merged=X["k"], axis=X.get("axis", 0), within_group=X.get("within", False)
+        )
     if options.merge is None:
         return survey.for_reuse(shape) or survey.for_streaming(shape) or shape
     if not survey.has_group:
@@ -76,7 +87,9 @@ class _Survey:
 
     def varying(self, shape: Shape) -> set[Holder]:
         source = ("local_id" if shape.within_group else "group_id", shape.axis)
-        seeds = (i for i in self.function if i.op == "atomic" or (i.op == "id" and i.attr == source))
+        seeds = (
+            i for i in self.function if i.op == "atomic" or (i.op == "id" and i.attr == source)
+        )
         return dependents(self.function, seeds)
 
     def _choices(self, shape: Shape, count: int) -> list[Shape]:
@@ -104,7 +117,11 @@ class _Survey:
         by_data = dependents(self.function, loaded)
         return not any(
             block.terminator in by_data
-            or (block in self.flow.loop_of and block.terminator in varying and self._ends_loop(block))
+            or (
+                block in self.flow.loop_of
+                and block.terminator in varying
+                and self._ends_loop(block)
+            )
             for block in self.flow.order
         )
 
@@ -127,8 +144,21 @@ class _Survey:
         if self.has_group or self.flow.loops:
             return None
         weight = sum(_MATH_WEIGHT if instr.op == "math" else 1 for instr in self.function)
-        loaded = sum(instr.type.bytes for instr in self.function if is_global_load(instr))
-        if weight > _LIGHT_KERNEL or contains(self.function, {"atomic"}):
+        if weight > _LIGHT_KERNEL or contains(self.function, {"atomic"}) or self._is_scattered():
             return None
-        counts = (4, 2) if loaded <= _FEW_BYTES else (2,)
-        return next((choice for count in counts for choice in self._choices(shape, count)), None)
+        # Further loads from one array are mostly of neighbours, which the cache holds.
+        loaded = {i.attr.roots: i.type.bytes for i in self.function if is_global_load(i)}
+        counts = (4, 2) if sum(loaded.values()) < _ENOUGH_BYTES else (2,)
+        choices = (choice for count in counts for choice in self._choices(shape, count))
+        # Merging within a group would leave as many workgroups to start.
+        return next((choice for choice in choices if not choice.within_group), None)
+
+    def _is_scattered(self) -> bool:
+        """Whether neighbouring threads touch memory far apart, so that each fills cache lines."""
+        forms = LinearForms()
+        return any(
+            isinstance(term, Instr) and term.attr == ("local_id", 0) and abs(step) > _WIDEST_ELEMENT
+            for instr in self.function
+            if instr.op in ACCESSES
+            for term, step in forms.of(instr.args[0]).items()
+        )

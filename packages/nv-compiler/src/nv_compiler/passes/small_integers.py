@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import Const, Function, Instr, Param, Value, constant
-from nv_compiler.ir.rewriting import rewrite
+from nv_compiler.ir.rewriting import rewrite, types_in
 from nv_compiler.ir.types import BOOL, I32, Type, integer
 
 _ON_SIGNED = frozenset({"ashr", "sdiv", "srem", "smin", "smax", "smulh", "sitofp", "sext"})
@@ -19,7 +19,15 @@ _ON_BOOLEANS = frozenset(
 
 
 def promote_integers(function: Function) -> None:
-    rewrite(function, _rule, _container, _leaf)
+    if any(map(_needs_work, function)) or any(_container(t) is not t for t in types_in(function)):
+        rewrite(function, _rule, _container, _leaf)
+
+
+def _needs_work(instr: Instr) -> bool:
+    op, source = instr.op, instr.args[0].type if instr.args else instr.type
+    if op in _ON_BOOLEANS or op in ("load", "fcmp", "phi", "cbr"):
+        return False
+    return _is_odd(source) or (_is_odd(instr.type) and op != "icmp")
 
 
 def _container(type: Type) -> Type:
@@ -48,7 +56,7 @@ def _signed(b: Builder, x: Value, bits: int) -> Value:
 def _rule(b: Builder, instr: Instr, args: list[Value]) -> Value | None:
     op, type = instr.op, instr.type
     source = instr.args[0].type if args else type
-    if not (_is_odd(type) or _is_odd(source)) or op in _ON_BOOLEANS or op in ("load", "fcmp"):
+    if not _needs_work(instr):
         return None
     result = I32 if type is BOOL else _container(type)
     signed = op in _ON_SIGNED or (op == "icmp" and instr.attr[0] == "s")

@@ -14,7 +14,7 @@ from nv_compiler.analysis.flow import Flow
 from nv_compiler.analysis.variation import is_global_load
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value
-from nv_compiler.ir.operations import COLLECTIVE
+from nv_compiler.ir.operations import COLLECTIVE, ROLLED
 from nv_compiler.ir.rewriting import clone_blocks, prune, retarget
 from nv_compiler.passes.shaping import X
 
@@ -30,7 +30,12 @@ def unroll_loops(function: Function, sparse_grid: bool) -> None:
     most = _MOST_INSTRUCTIONS_IF_SPARSE if sparse_grid else _MOST_INSTRUCTIONS
     for loop in flow.loops:
         counting = find_counting(flow, loop)
-        if counting and _pays(counting, X.get("most", most)) and is_closed(function, loop) and X.get("unroll", 4) > 1:
+        if (
+            counting
+            and _pays(counting, X.get("most", most))
+            and is_closed(function, loop)
+            and X.get("unroll", 4) > 1
+        ):
             _unroll(function, counting, X.get("unroll", _FACTOR))
     prune(function)
 
@@ -45,6 +50,8 @@ def _pays(counting: Counting, most: int) -> bool:
     if any(x.op == "and" and isinstance(x.args[1], Const) and x.args[1].bits < 16 for x in bounds):
         return False  # What is left over from LLVM's own unrolling.
     exits = sum(not counting.loop.blocks.issuperset(b.successors) for b in counting.blocks)
+    if X.get("tiny") and len(body) <= 24:
+        return True
     return exits > 1 or any(instr.op == "math" for instr in body)
 
 
@@ -95,6 +102,7 @@ def _unroll(function: Function, counting: Counting, factor: int) -> None:
         retarget(end, header, first)
         end = latch
     retarget(end, header, top)
+    counting.loop.latches[0].terminator.flags |= {ROLLED}
     for phi, carried in zip(top.phis, state.values(), strict=True):
         phi.args.append(carried)
         phi.targets.append(end)
@@ -113,14 +121,11 @@ def _stays(b: Builder, counting: Counting, state: State, passes: int) -> Value:
 
 def _far_from_bound(b: Builder, counting: Counting, state: State, passes: int) -> Value | None:
     """The same in one comparison, for a loop that counts up until it meets a bound."""
-    (phi, *others), test = counting.phis, counting.test
+    phi, test = counting.phis[0], counting.test
     step = counting.step(phi) or 0
-    if others or not 0 < step * passes <= phi.type.mask or not isinstance(test, Instr):
+    if not counting.ends_at_bound or not 0 < step * passes <= phi.type.mask:
         return None
-    if test.op != "icmp" or test.attr != ("ne" if counting.stays_if_true else "eq"):
-        return None
+    assert isinstance(test, Instr)
     counter, bound = test.args
-    if counter not in (phi, counting.carried(phi)) or bound is phi or bound in counting.instrs:
-        return None
     now = b.add(state[phi], 0 if counter is phi else step)
     return b.icmp("ugt", b.sub(bound, now), step * (passes - 1))

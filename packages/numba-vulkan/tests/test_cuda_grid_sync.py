@@ -51,6 +51,7 @@ def test_the_largest_grid_synchronizes_on_each_of_two_streams(most_blocks):
         mirror[most_blocks, THREADS, stream](rows)
     for rows in arrays:
         np.testing.assert_array_equal(rows.copy_to_host(), mirrored(shape))
+    assert len(mirror.kernels) == 1
 
 
 def test_a_grid_that_is_not_resident_never_starts():

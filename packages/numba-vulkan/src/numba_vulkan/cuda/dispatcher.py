@@ -11,6 +11,7 @@ from typing import Any
 from numba.core import config, errors, sigutils, types
 
 from numba_vulkan import launch
+from numba_vulkan.compiler import CompiledKernel, Specialization
 from numba_vulkan.cuda import cg
 from numba_vulkan.cuda.cudadrv.driver import CudaAPIError
 from numba_vulkan.cuda.nvidia_only import REWRITE, SPIRV, refusal, refused
@@ -102,6 +103,13 @@ class CUDADispatcher(VulkanDispatcher):
 
     def kernel_mode(self, features: Any) -> Mode:
         return _mode_of_process()
+
+    def kernel_for(self, spec: Specialization) -> CompiledKernel:
+        # Another variant than the one that gave max_cooperative_grid_blocks might fit fewer times.
+        if any(cg.SYMBOL in kernel.symbols for kernel in list(self.kernels.values())):
+            kept = ("argtypes", "mode", "features", "local_size", "aliases", "small", "split_grid")
+            spec = Specialization(**{name: getattr(spec, name) for name in kept})
+        return super().kernel_for(spec)
 
     def remedy_for(self, error: Any) -> str:
         if error.needs not in NARROWING:

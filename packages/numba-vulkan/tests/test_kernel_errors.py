@@ -276,6 +276,24 @@ def speaks_cuda(x):
     x[nv.grid(1)] = 0  # here
 
 
+def divides_an_index(x):
+    x[len(x) / 2] = 0  # here
+
+
+def has_too_many_indices(x):
+    x[0] = x[0, len(x)]  # here
+
+
+def leaves_out_an_index(x):
+    nv.atomic.add(x[0], 1)  # here
+
+
+def imports(x):
+    import cmath  # here
+
+    x[0] = cmath.pi
+
+
 def returns(x):
     return x[0]  # here
 
@@ -307,6 +325,10 @@ FROZEN = np.zeros(3)
         (asks_for_a_fourth_axis, nv.UnsupportedError, "has no axis 3", "0, 1 or 2"),
         (misspells, TypingError, "Unknown attribute 'lenght'", "manual"),
         (speaks_cuda, TypingError, "Unknown attribute 'grid'", "global_id"),
+        (divides_an_index, TypingError, "a float64 cannot be an index", "Use //"),
+        (has_too_many_indices, TypingError, "2 indices are given", "for each axis"),
+        (leaves_out_an_index, TypingError, "atomic.add(ary, idx, val): missing", "manual"),
+        (imports, nv.UnsupportedError, "cannot import", "top of the module"),
         (returns, TypingError, "must return None, not float32", "into an array"),
         (writes_a_constant, TypingError, "readonly", "manual"),
     ],

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import extending
+from numba.core import errors, extending
 
 from numba_vulkan.target.builder import call
 from numba_vulkan.target.descriptor import vulkan_target
@@ -28,11 +30,27 @@ def _find(module: str, name: str) -> Any:
     return getattr(__import__(module, fromlist=[name]), name)
 
 
+def _check_arguments(name: str, signature: inspect.Signature, args: Any, kwargs: Any) -> None:
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        _, *parameters = signature.parameters  # The first is the typing context.
+        raise errors.TypingError(f"{name}({', '.join(parameters)}): {error}.") from None
+
+
 def named_intrinsic(name: str) -> Callable[[Callable[..., Any]], Any]:
     """Like `intrinsic`, under the name by which users know the function."""
 
     def declare(definition: Callable[..., Any]) -> Any:
-        function = _KernelFunction(name, definition, prefer_literal=True, target=vulkan_target.name)
+        @functools.wraps(definition)
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return definition(*args, **kwargs)
+            except TypeError:
+                _check_arguments(name, inspect.signature(definition), args, kwargs)
+                raise
+
+        function = _KernelFunction(name, checked, prefer_literal=True, target=vulkan_target.name)
         function._register()
         return function
 

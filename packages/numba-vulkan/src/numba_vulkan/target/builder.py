@@ -49,6 +49,8 @@ class KernelBuilder(ir.IRBuilder):
         self.float_flags = sorted(options.float_flags)
         #: The function and the line within it that are being lowered.
         self.place: tuple[str, int] = ("", 0)
+        #: The names of the functions that the statement being lowered has called.
+        self.called: set[str] = set()
 
     fadd = _flagged(ir.IRBuilder.fadd)
     fsub = _flagged(ir.IRBuilder.fsub)
@@ -86,6 +88,7 @@ class KernelBuilder(ir.IRBuilder):
         return call(self, name, integer, [value])
 
     def call(self, fn: Any, args: Sequence[ir.Value], *more: Any, **named: Any) -> ir.Value:
+        self.called.add(getattr(fn, "name", ""))
         function = _MATH_NAMES.get(fn.name) if isinstance(fn, ir.Function) else None
         if function is None or not fn.is_declaration or not isinstance(args[0].type, _FLOATS):
             return super().call(fn, args, *more, **named)

@@ -21,7 +21,12 @@ _HINTS = {
     r"'autotune' of module 'numba_vulkan'": "To fork a kernel, use nv_autotune.forks.autotune.",
     r"'(u?int|float|complex)\d+' of module 'numba_vulkan": "Take types from NumPy, as np.float32.",
     r"of module 'numba_vulkan'": "Use global_id, local_id and barrier, or numba_vulkan.cuda.",
-    r"of module '(numpy\.)?random'|_random_state": "Use numba_vulkan.cuda.random.",
+    r"of module '(numpy\.)?random'": "Use numba_vulkan.cuda.random.",
+    r"_random_state": "Kernels have neither hash nor random, but there is numba_vulkan.cuda.random.",
+    r"cannot be an index": "Use // in place of /, or convert it with int.",
+    r"\d+ indices are given": "Give at most one index for each axis.",
+    r"cannot import": "Import at the top of the module.",
+    r"cannot assign to a global": "Write the value into an array.",
     r"numba_(xx|ez_)": "Write the linear algebra as loops.",
 }
 
@@ -63,16 +68,37 @@ def _user_stack(error: BaseException) -> list[ir.Loc]:
             names = frame.f_locals
             found.append(getattr(names.get("inst") or names.get("self"), "loc", None))
     found.append(getattr(error, "loc", None))
+    if origin := re.search(r"Raised from (.+) \((\d+)\)", str(error)):  # Of unknown bytecode.
+        found.append(ir.Loc(origin[1], int(origin[2])))
     return [at for at in found[::-1] if isinstance(at, ir.Loc) and is_user_source(at.filename)]
+
+
+def _bad_index(axes: int, index: str) -> str | None:
+    """`index` is the name of a type."""
+    if real := re.search(r"(float|complex)\d+", index):
+        return f"a {real[0]} cannot be an index."
+    repeated = re.search(r" x (\d+)", index)
+    count = len(re.findall(r"int\d+|slice", index)) * (int(repeated[1]) if repeated else 1)
+    if count > axes:
+        return f"{count} indices are given for an array with ndim {axes}."
+    return None
 
 
 def _reason(error: BaseException) -> str:
     """The sentence of Numba's message that says most."""
     text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
     text = re.sub(r"type Module\(<module ('[\w.]+').*", r"module \1", text)
+    text = re.sub(r"Literal\[int\]\(-?\d+\)", "int64", text)
     specific = re.findall(r"raised a specific error:\s+\w+: (.+)", text)
     if ours := [reason for reason in specific if reason.endswith(".")]:
         return ours[-1]
+    indexing = r">>> (?:get|set)item\([a-z ]*array\(\w+, (\d+)d, \w\), (\w+(?:\([^)]*\))?)"
+    if (found := re.search(indexing, text)) and (fault := _bad_index(int(found[1]), found[2])):
+        return fault
+    if opcode := re.search(r"unsupported opcode \((IMPORT_NAME|STORE_GLOBAL)\)", text):
+        return (
+            f"a kernel cannot {'import' if opcode[1] == 'IMPORT_NAME' else 'assign to a global'}."
+        )
     if call := re.search(r">>> (.+)", text):
         return f"there is no implementation of {call[1]}."
     if plain := re.search(r"Untyped global name ('\w+'):.*<class 'function'>", text):
@@ -100,6 +126,6 @@ def from_numba(name: str, error: Exception, definition: Any) -> Exception:
         error.patch_message(f"{summary}\n\nNumba's account:\n{error}")
         return error
     if isinstance(error, errors.NumbaError | NotImplementedError | errors.UnsupportedBytecodeError):
-        return UnsupportedError(cause, _SEE_LANGUAGE, stack or [definition])
+        return UnsupportedError(cause, _way_out(cause), stack or [definition])
     error.add_note(describe(f"While compiling '{name}'", places(stack or [definition])))
     return error

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from numba.core.analysis import compute_cfg_from_blocks
 
 from numba_vulkan.target.builder import KernelBuilder
 from numba_vulkan.target.callees import as_callee
+from numba_vulkan.target.convergence import Convergence
 from numba_vulkan.target.integer_narrowing import narrow
 from numba_vulkan.target.lines import LineTable
 from numba_vulkan.target.options import is_user_source
@@ -58,6 +60,7 @@ class KernelLower(lowering.Lower):
         self.builder = KernelBuilder(self.entry_block, self.context.options)
         self.call_helper = None
         self._lines = None
+        self._convergence = Convergence(self)
         start = self.func_ir.loc
         if is_user_source(start.filename):
             name = self.func_ir.func_id.func_name
@@ -76,6 +79,7 @@ class KernelLower(lowering.Lower):
             if is_user_source(self.loc.filename):
                 self.library.user_files.add(self.loc.filename)
             self.lower_inst(statement)
+            self._convergence.after(block, self.loc.line)
 
     def lower_assign(self, ty: types.Type, inst: ir.Assign) -> llvm.Value:
         value = super().lower_assign(ty, inst)
@@ -89,6 +93,27 @@ class KernelLower(lowering.Lower):
     def _read(self) -> set[str]:
         statements = (step for block in self.func_ir.blocks.values() for step in block.body)
         return {variable.name for step in statements for variable in _operands(step)}
+
+    def lower_binop(self, resty: types.Type, expr: ir.Expr, op: Any) -> llvm.Value:
+        # Numba types each operator up to four more times here, to find forms for constants.
+        signature = self.fndesc.calltypes[expr]
+        plain = all(isinstance(arg, types.Number | types.Boolean) for arg in signature.args)
+        if not plain or op in (operator.pow, operator.ipow):
+            return super().lower_binop(resty, expr, op)
+        return self._operate(resty, op, signature, expr.lhs, expr.rhs)
+
+    def lower_getitem(
+        self, resty: types.Type, expr: ir.Expr, value: ir.Var, index: ir.Var, signature: Any
+    ) -> llvm.Value:
+        return self._operate(resty, operator.getitem, signature, value, index)
+
+    def _operate(self, resty: types.Type, op: Any, signature: Any, *operands: ir.Var) -> llvm.Value:
+        typing = self.context.typing_context
+        function = typing.resolve_value_type(op)
+        resolved = typing.resolve_function_type(function, signature.args, {})
+        args = [self._cast_var(*pair) for pair in zip(operands, signature.args, strict=True)]
+        result = self.context.get_function(function, resolved)(self.builder, args)
+        return self.context.cast(self.builder, result, signature.return_type, resty)
 
     def _lower_call_normal(self, fnty: types.Type, expr: ir.Expr, signature: Any) -> llvm.Value:
         if isinstance(fnty, types.Dispatcher) and (callee := as_callee(fnty.dispatcher)):

@@ -1,0 +1,102 @@
+"""Keeps each subgroup or warp call in the loops that the source has it in.
+
+The loops around such a call decide which lanes take part, and a control-flow graph loses that in
+two ways. A call just before a ``break`` is on no cycle, like one after the loop. And LLVM makes one
+loop of two that start at the same point, so that lanes leave the inner one without waiting.
+"""
+
+from __future__ import annotations
+
+import dis
+from functools import cached_property
+from types import CodeType
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+from numba.core.analysis import compute_cfg_from_blocks
+
+from numba_vulkan.target.builder import call
+
+_SUBGROUP, _WARP = "nv.subgroup.", "nv.warp."
+_ALONE = {"nv.subgroup.size", "nv.subgroup.lane"}
+
+
+def _loop_lines(code: CodeType) -> list[range]:
+    """The lines of each loop: those of the bytecode that its jumps back pass over."""
+    steps = list(dis.get_instructions(code))
+    ends = {step.argval: step.offset for step in steps if "JUMP_BACKWARD" in step.opname}
+    spans = []
+    for start, end in ends.items():
+        inside = (step.positions for step in steps if start <= step.offset <= end)
+        if lines := [at.lineno for at in inside if at and at.lineno]:
+            spans.append(range(min(lines), max(lines) + 1))
+    return sorted(spans, key=len)
+
+
+class Convergence:
+    """Told of each statement of a function, once `lower` has lowered it."""
+
+    def __init__(self, lower: Any) -> None:
+        self._lower = lower
+        self._anchored: set[int] = set()
+
+    def after(self, block: Any, line: int) -> None:
+        builder = self._lower.builder
+        called, builder.called = builder.called, set()
+        symbols = self._reached(called) - _ALONE if called else ()
+        if not any(name.startswith((_SUBGROUP, _WARP)) for name in symbols):
+            return
+        # A warp's lanes are named by a mask, so it does no harm if more of them arrive.
+        unmasked = any(name.startswith(_SUBGROUP) for name in symbols)
+        label = next(label for label, each in self._lower.blocks.items() if each is block)
+        for loop, lines in self._loops:
+            if label not in loop.body:
+                if not (unmasked and line in lines and loop.header in self._dominators[label]):
+                    continue
+                self._lead_back(loop.header)
+            self._anchor(loop.header)
+
+    def _reached(self, called: set[str]) -> set[str]:
+        callees = (c for c in self._lower.library.callees if not called.isdisjoint(c.inlined_sizes))
+        return called.union(*(each.symbols for callee in callees for each in callee.closure()))
+
+    @cached_property
+    def _graph(self) -> Any:
+        return compute_cfg_from_blocks(self._lower.blocks)
+
+    @cached_property
+    def _dominators(self) -> dict[int, set[int]]:
+        return self._graph.dominators()
+
+    @cached_property
+    def _loops(self) -> list[tuple[Any, range]]:
+        code = self._lower.func_ir.func_id.code
+        spans, found = _loop_lines(code), []
+        for loop in self._graph.loops().values():
+            jumps = (self._lower.blocks[label].terminator.loc for label in loop.body)
+            lines = {at.line for at in jumps if any(at.line in span for span in spans)}
+            fitting = (span for span in spans if lines and lines.issubset(span))
+            found.append((loop, next(fitting, range(0))))
+        return found
+
+    def _lead_back(self, header: int) -> None:
+        """Add a way back to the loop's start. No lane takes it, which LLVM cannot know."""
+        builder = self._lower.builder
+        first, second = (call(builder, "nv.subgroup.elect", ir.IntType(1)) for _ in range(2))
+        builder.called.clear()
+        onward = builder.append_basic_block()
+        builder.cbranch(builder.xor(first, second), self._lower.blkmap[header], onward)
+        builder.position_at_end(onward)
+
+    def _anchor(self, header: int) -> None:
+        """Start the loop with a call that does nothing, and that LLVM may neither drop nor copy."""
+        if header not in self._anchored:
+            self._anchored.add(header)
+            builder = ir.IRBuilder()
+            builder.position_at_start(self._lower.blkmap[header])
+            signature = ir.FunctionType(ir.VoidType(), [])
+            nothing = cgutils.get_or_insert_function(builder.module, signature, "llvm.sideeffect")
+            builder.call(nothing, [], attrs=("convergent",))
+            # The other builder counts its place from the start of its block.
+            self._lower.builder.position_at_end(self._lower.builder.block)

@@ -23,6 +23,7 @@ _INEXACT = {"exact_division": _NONE, "exact_sqrt": _NONE}
 VARIANTS = {
     "as-probed": {},
     "inexact": _INEXACT,
+    "device-exp2": {"accurate_exp2": True},
     "plain": {
         **_INEXACT,
         "accurate_exp2": False,

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from math_cases import CASES, edge_values, operands
-from math_device import assert_identical, evaluate, flushes
+from math_device import assert_identical, evaluate, features, flushes
 from nv_compiler.mathlib.approximate import APPROXIMATE
 from ulp_errors import worst_error
 
@@ -69,6 +69,15 @@ def test_special_values_are_as_in_c(name, dtype):
 def test_arguments_that_break_built_in_functions(name, x):
     arrays = [np.array([x])]
     assert worst_error(name, arrays, evaluate(name, *arrays), 1)[0] <= 2
+
+
+def test_exp_by_the_device_covers_the_whole_range():
+    """Whether this device's Exp2 is accurate enough is another matter."""
+    if 32 not in features().fused_multiply_add:
+        pytest.skip("the routine needs a fused multiply-add")
+    x = np.concatenate([np.linspace(-110, 95, 999, dtype=np.float32), edge_values(np.float32)])
+    found, tiny = evaluate("exp", x, variant="device-exp2"), np.finfo(np.float32).tiny
+    np.testing.assert_allclose(found, np.exp(x), rtol=1e-6, atol=tiny)
 
 
 @both_widths

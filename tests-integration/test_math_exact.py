@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from math_cases import any_bits, edge_values, signed, spread
-from math_device import VARIANTS, apply, assert_identical, convert, evaluate, flushes
+from math_device import apply, assert_identical, convert, evaluate, flushes
 from numba_vulkan.probing import hard_quotients, hard_roots
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -44,7 +44,7 @@ def check(name, arrays, expected, exact_subnormals=True, **options):
 
 
 @both_widths
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", ["as-probed", "inexact", "plain"])
 def test_division_is_correctly_rounded(dtype, variant):
     hard = hard_quotients(np.finfo(dtype).nmant + 1, random.Random(1))
     hard = np.array(list(itertools.islice(hard, 3000)), dtype).T
@@ -53,7 +53,7 @@ def test_division_is_correctly_rounded(dtype, variant):
 
 
 @both_widths
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", ["as-probed", "inexact", "plain"])
 def test_square_root_is_correctly_rounded(dtype, variant):
     hard = np.array(list(itertools.islice(hard_roots(np.finfo(dtype).nmant + 1), 2000)), dtype)
     (x,) = operands(dtype, 1, 500_000)

@@ -40,7 +40,8 @@ loop:
   %sine = call float @sinf(float %ratio)
   %power = call float @expf(float %sine)
   %logarithm = call float @logf(float %x)
-  %next = fadd float %power, %logarithm
+  %again = call float @sinf(float %power)
+  %next = fadd float %again, %logarithm
   %fewer = sub i32 %left, 1
   %more = icmp ne i32 %fewer, 0
   br i1 %more, label %loop, label %end

@@ -167,7 +167,7 @@ def _probe(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
         "fused_multiply_add": [w for w in widths if "fma" in right[w]],
         "exact_division": [w for w in widths if divisions <= right[w]],
         "exact_sqrt": [w for w in widths if {"root", "inverse"} <= right[w]],
-        "accurate_exp2": device.info.vendor_id == _NVIDIA,
+        "accurate_exp2": device.info.vendor_id == _NVIDIA and "fma" in right[32],
         # llvmpipe rounds 1.5 to 1, and leaves doubles above 2**24 as they are.
         "rounds_doubles": {"floor", "ceil", "trunc", "rint"} <= right.get(64, set()),
         "folds_zeros": any(not zeros <= right[w] for w in widths),

@@ -24,7 +24,6 @@ from nv_compiler.mathlib.precision import (
     Pair,
     exact_product,
     fused,
-    fuses,
     mad,
     nearest_integer,
     ordered_sum,
@@ -60,10 +59,6 @@ def exp_factors(x: Term, low: Term | None = None) -> tuple[Term, Term, Term]:
 
 def exp_parts(x: Term) -> tuple[Term, Term]:
     """m near 1 and n, as from `nearest_integer`, with exp(x) = m * 2**n."""
-    if x.type is F32 and x.traits.accurate_exp2 and fuses(x):
-        first, second = x.format.pieces(1 / LN2, 2)
-        n, word = nearest_integer(x, first)
-        return mad(x, second, mad(x, first, -n)).native("exp2"), word
     r, slope, word = exp_factors(x)
     return fused(slope, r, 1.0), word
 
@@ -114,6 +109,21 @@ def _extreme_exp(x: Term) -> Term:
 @guarded(_extreme_exp)
 def exp(x: Term) -> tuple[Term, Term]:
     return scale(*exp_parts(x)), abs(x) < normal_reach(x)
+
+
+def exp_by_device(x: Term) -> Term:
+    """float32 exp without a branch, for a device with `Features.accurate_exp2`.
+
+    The power of two is held to the normal range. What that leaves over goes to the device's exp2,
+    so the last product underflows or overflows as it should.
+    """
+    first, second = x.format.pieces(1 / LN2, 2)
+    # Clamping to [0, 1] is free on GPUs.
+    share = mad(x, first / 253, 126 / 253).native("nmax", 0.0).native("nmin", 1.0)
+    biased = mad(share, 253.0, x.format.rounder + 1)
+    n = biased - (x.format.rounder + x.format.bias)
+    power = (biased.bits << x.format.fraction_bits).view(F32)
+    return mad(x, second, mad(x, first, -n)).native("exp2") * power
 
 
 def _exp2_parts(x: Term) -> tuple[Term, Term]:
@@ -185,7 +195,8 @@ def tanh(x: Term) -> Term:
     if x.type is F32:
         square = a * a
         near = mad(polynomial(square, coefficients.TANH) * square, a, a)
-        far = 1.0 - quotient(x.like(2.0), scale(*exp_parts(a + a)) + 1.0)
+        growth = exp_by_device(a + a) if x.traits.accurate_exp2 else scale(*exp_parts(a + a))
+        far = 1.0 - quotient(x.like(2.0), growth + 1.0)
         size = where(a < 1.0, near, far)
     else:
         m, word = _expm1_parts(a + a)

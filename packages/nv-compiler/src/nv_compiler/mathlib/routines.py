@@ -48,6 +48,8 @@ NAMES = frozenset(_ROUTINES)
 def routine(name: str, result: Type, features: Features, fast: bool) -> Callable[..., Term]:
     if fast and result is F32 and name in APPROXIMATE:
         return APPROXIMATE[name]
+    if name == "exp" and result is F32 and features.accurate_exp2:
+        return exponential.exp_by_device
     if name == "div" and result.bits not in features.exact_division:
         return division.corrected_divide
     if name == "sqrt" and result.bits not in features.exact_sqrt:

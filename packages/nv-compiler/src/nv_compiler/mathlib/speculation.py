@@ -2,7 +2,7 @@
 
 A branch after each division or sine keeps the device from overlapping them. This pass runs only
 the common parts of the routines in a stretch of one block, and lets what depends on them go ahead.
-If any of them was wrong, one cold block works out those values again. A stretch ends before such a
+If any of them was wrong, one cold loop works out those values again. A stretch ends before such a
 value can have an effect. The float64 routines are so long that they gain nothing by it.
 """
 
@@ -10,13 +10,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial, reduce
 
 from nv_compiler.features import Features
 from nv_compiler.ir.builder import Builder
-from nv_compiler.ir.nodes import NO_FLAGS, TRUE, Block, Function, Instr, Value
+from nv_compiler.ir.nodes import NO_FLAGS, TRUE, Block, Function, Instr, Value, Variable, constant
 from nv_compiler.ir.operations import is_pure
-from nv_compiler.ir.types import F32
-from nv_compiler.mathlib.formula import Guarded, Term, subroutine
+from nv_compiler.ir.types import F32, I32
+from nv_compiler.mathlib.formula import Guarded
 from nv_compiler.mathlib.routines import routine, terms
 
 #: The operands of a stretch stay in registers until it ends, so its length is limited.
@@ -79,45 +80,76 @@ def _emit(
     uses: Counter[Value],
     features: Features,
 ) -> None:
-    verdicts: list[Value] = [TRUE]
-
-    def hopefully(guarded: Guarded, args: list[Term]) -> Term:
-        result, right = guarded.common(*args)
-        verdicts.append(b.and_(verdicts[-1], right.value))
-        return result
-
-    def copy(some: list[Instr], run: Callable[[Guarded, list[Term]], Term]) -> dict[Value, Value]:
-        copies: dict[Value, Value] = {}
-        for instr in some:
-            b.stack, args = instr.stack, [copies.get(arg, arg) for arg in instr.args]
-            if instr in routines:
-                copies[instr] = run(routines[instr], terms(b, args, features)).value
-            elif instr in doubtful:
-                copies[instr] = clone = instr.clone(args)
-                b.block.instrs.append(clone)
-            else:
-                b.block.instrs.append(instr)
-        return copies
-
-    hoped = copy(instrs, hopefully)
-    hot, cold, after = b.block, b.new_block(), b.new_block()
-    b.branch_if(verdicts[-1], after, cold)
-    b.block = cold
-    sure = copy(list(doubtful), lambda guarded, args: _whole(*args, guarded=guarded))
-    b.branch(after)
-    b.block = after
-    # An instruction that is used later becomes the phi, so that its users need no change.
+    hoped: dict[Value, Value] = {}
+    verdict: Value = TRUE
+    for instr in instrs:
+        if instr in routines:
+            b.stack = instr.stack
+            result, right = routines[instr].common(*terms(b, _operands(instr, hoped), features))
+            hoped[instr], verdict = result.value, b.and_(verdict, right.value)
+        elif instr in doubtful:
+            _copy(b, instr, hoped)
+        else:
+            b.block.instrs.append(instr)
     inside = Counter(arg for instr in doubtful for arg in instr.args)
-    for instr in doubtful:
-        if uses[instr] > inside[instr]:
-            instr.op, instr.attr, instr.flags = "phi", None, NO_FLAGS
-            instr.args, instr.targets = [hoped[instr], sure[instr]], [hot, cold]
-            after.phis.append(instr)
+    needed = [instr for instr in doubtful if uses[instr] > inside[instr]]
+    hot, cold, after = b.block, b.new_block(), b.new_block()
+    b.branch_if(verdict, after, cold)
+    b.block = cold
+    sure = _redo(b, list(doubtful), needed, routines, features)
+    b.branch(after)
+    # An instruction that is used later becomes the phi, so that its users need no change.
+    for instr, value in zip(needed, sure, strict=True):
+        instr.op, instr.attr, instr.flags = "phi", None, NO_FLAGS
+        instr.args, instr.targets = [hoped[instr], value], [hot, b.block]
+    after.phis, b.block = needed, after
 
 
-@subroutine
-def _whole(*args: Term, guarded: Guarded) -> Term:
-    return guarded(*args)
+def _operands(instr: Instr, copies: dict[Value, Value]) -> list[Value]:
+    return [copies.get(arg, arg) for arg in instr.args]
+
+
+def _copy(b: Builder, instr: Instr, copies: dict[Value, Value]) -> None:
+    copies[instr] = clone = instr.clone(_operands(instr, copies))
+    b.block.instrs.append(clone)
+
+
+def _redo(
+    b: Builder,
+    instrs: list[Instr],
+    needed: list[Instr],
+    routines: dict[Instr, Guarded],
+    features: Features,
+) -> list[Value]:
+    """Work out `instrs` in a loop that settles one more routine in each round.
+
+    Drivers inline every call and are slow over long code, so each kind of routine is called from
+    one place only.
+    """
+    calls = [instr for instr in instrs if instr in routines]
+    settled = {instr: b.variable(constant(F32, 0)) for instr in calls}
+    results = [Variable(instr.type) for instr in needed]
+    rounds = b.variable(constant(I32, 0))
+    with b.loop() as leave_if:
+        copies: dict[Value, Value] = {instr: b.get(settled[instr]) for instr in calls}
+        for instr in instrs:
+            if instr not in routines:
+                _copy(b, instr, copies)
+        for instr, variable in zip(needed, results, strict=True):
+            b.set(variable, copies[instr])
+        step = b.get(rounds)
+        leave_if(b.icmp("eq", step, len(calls)))
+        for kind in dict.fromkeys(routines[instr] for instr in calls):
+            turns = {c: b.icmp("eq", step, i) for i, c in enumerate(calls) if routines[c] is kind}
+            with b.when(reduce(b.or_, turns.values())):
+                args = _operands(next(iter(turns)), copies)
+                for instr, turn in turns.items():
+                    args = list(map(partial(b.select, turn), _operands(instr, copies), args))
+                result = kind(*terms(b, args, features)).value
+                for instr, turn in turns.items():
+                    b.set(settled[instr], b.select(turn, result, copies[instr]))
+        b.set(rounds, b.add(step, 1))
+    return [b.get(variable) for variable in results]
 
 
 def _move_edges(old: Block, new: Block) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import nv_runtime as rt
+from nv_runtime.spirv.loop_check import with_loop_check
 from runtime_rig import AFFINE, SAXPY, assemble, glsl
 
 RICH = """
@@ -250,7 +251,9 @@ def test_mutated_modules_give_only_module_errors():
     rng, runs, refused = random.Random(0), int(os.environ.get("NV_FUZZ_RUNS", 4000)), 0
     for _ in range(runs):
         try:
-            rt.read_module(mutate(rng, rng.choice(seeds)))
+            spirv = mutate(rng, rng.choice(seeds))
+            name = rt.read_module(spirv).entry_points[0].name
+            with_loop_check(spirv, name, 0)
         except rt.ModuleError:
             refused += 1
     assert 0.1 < refused / runs < 0.9

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import struct
 
-from .words import HEADER_WORDS, Instruction, Op, split, string
+from .words import GL_COMPUTE, HEADER_WORDS, Instruction, Op, split, string
 
 _ADDRESSES_CAPABILITY, _ADDRESSING_MODEL, _BY_ADDRESS = 5347, 5348, 5349
 _EXTENSION = struct.unpack("<8I", b"SPV_KHR_physical_storage_buffer\0")
@@ -24,7 +24,7 @@ class _Writer:
     def type(self, opcode: Op, *operands: int) -> int:
         """The id of a type. SPIR-V forbids declaring a plain one twice."""
         for item in self.declarations:
-            if item.opcode == opcode and tuple(item.operands[1:]) == operands:
+            if item.opcode == opcode and item.operands and tuple(item.operands[1:]) == operands:
                 return item.operands[0]
         self.declarations.append(Instruction(opcode, (id := next(self.ids), *operands)))
         return id
@@ -43,7 +43,9 @@ def with_loop_check(spirv: bytes, entry: str, address: int) -> bytes:
     old = next(
         operands[1]
         for opcode, operands in declarations
-        if opcode == Op.EntryPoint and string(operands[2:])[0] == entry
+        if opcode == Op.EntryPoint
+        and operands[0] == GL_COMPUTE
+        and string(operands[2:])[0] == entry
     )
     new = next(writer.ids)
     wrapper = _wrapper(writer, new, old, address)

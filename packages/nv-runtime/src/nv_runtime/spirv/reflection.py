@@ -14,9 +14,8 @@ from ..errors import ArgumentError, ModuleError
 from ..values import Field
 from .declarations import Constant, Declarations, Decoration
 from .layout import Array, Struct, Type, fields
-from .words import split
+from .words import GL_COMPUTE, split
 
-_GL_COMPUTE = 5
 _LOCAL_SIZE, _LOCAL_SIZE_ID = 17, 38
 _WORKGROUP_SIZE = 25
 #: Far above any device's limit, and low enough to list.
@@ -101,7 +100,7 @@ def read_module(spirv: bytes, constants: Mapping[Any, Any] | None = None) -> Mod
     for model, function, name, interface in tables.entry_points:
         if function not in functions:
             raise ModuleError(f"the module is truncated: entry point {name!r} has no function.")
-        if model == _GL_COMPUTE:
+        if model == GL_COMPUTE:
             # Before SPIR-V 1.4 the interface lists only inputs and outputs.
             used = interface if version >= (1, 4) else list(tables.variables)
             entry_points.append(_entry_point(tables, function, name, used))

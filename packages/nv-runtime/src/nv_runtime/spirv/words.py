@@ -11,6 +11,8 @@ from ..errors import ModuleError
 
 MAGIC = 0x07230203
 HEADER_WORDS = 5
+#: The execution model of compute shaders.
+GL_COMPUTE = 5
 #: The specification's universal limit on the id bound.
 MAX_BOUND = 4_194_303
 

@@ -144,7 +144,9 @@ def test_a_local_array_under_constant_loops_lives_in_registers():
       %v = load float, ptr %from
       {work}
       store float %b11, ptr %e"""
-    last = "%l = getelementptr float, ptr %own, i32 17\n%r = load float, ptr %l\nstore float %r, ptr %q"
+    last = """%l = getelementptr float, ptr %own, i32 17
+      %r = load float, ptr %l
+      store float %r, ptr %q"""
     source = kernel("%own = alloca [32 x float]\n" + loop(body, 0, 1, 32) + last)
 
     def arrays(features):

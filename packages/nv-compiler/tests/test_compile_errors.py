@@ -9,7 +9,8 @@ LINES = """
 !0 = distinct !DICompileUnit(language: DW_LANG_C, file: !1, emissionKind: LineTablesOnly)
 !1 = !DIFile(filename: "blur.py", directory: "")
 !2 = distinct !DISubprogram(name: "blur", file: !1, unit: !0, type: !4, spFlags: DISPFlagDefinition)
-!3 = distinct !DISubprogram(name: "helper", file: !1, unit: !0, type: !4, spFlags: DISPFlagDefinition)
+!3 = distinct !DISubprogram(name: "helper", file: !1, unit: !0, type: !4,
+  spFlags: DISPFlagDefinition)
 !4 = !DISubroutineType(types: !{})
 !5 = !{i32 2, !"Debug Info Version", i32 3}
 """

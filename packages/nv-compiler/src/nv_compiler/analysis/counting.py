@@ -60,8 +60,11 @@ class Counting:
     def step(self, phi: Instr) -> int | None:
         """What each pass adds to `phi`, if that is a constant."""
         value, step = self.carried(phi), 0
-        while isinstance(value, Instr) and value.op == "add" and isinstance(value.args[1], Const):
-            value, step = value.args[0], step + value.args[1].signed
+        while isinstance(value, Instr) and value.op == "add":
+            value, addend = value.args
+            if not isinstance(addend, Const):
+                return None
+            step += addend.signed
         return step if value is phi else None
 
     def predict(self, b: Builder, state: State) -> tuple[Value, State]:

@@ -13,10 +13,7 @@ _MOST_UNROLLED = 32
 def fill_or_copy(b: Builder, name: str, args: list[Value], aligns: list[int]) -> None:
     destination, source, size = args[0], args[1], b.resize(args[2], I64)
     step = min(4, aligns[0], 4 if name == "memset" else aligns[-3])
-    if isinstance(size, Const):
-        step = min(step, size.bits & -size.bits or 1)
-    else:
-        step = 1
+    step = min(step, size.bits & -size.bits or 1) if isinstance(size, Const) else 1
     step &= -step
     type, access = integer(8 * step), Access(step)
     if name == "memset":

@@ -151,7 +151,7 @@ class _Atomics:
             )
         if instr in self.used or operation not in ("add", "sub", "and", "or", "xor"):
             raise CompileError(
-                "this atomic operation on 64 bits needs 64-bit integer atomics, which the device lacks.",
+                "this operation needs 64-bit integer atomics, which the device lacks.",
                 "Use an array of 32-bit elements.",
                 instr.stack,
                 needs="shared_int64_atomics" if access.object else "int64_atomics",

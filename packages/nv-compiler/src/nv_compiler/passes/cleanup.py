@@ -64,8 +64,8 @@ def join_blocks(function: Function) -> None:
 
 
 def remove_unused(function: Function) -> None:
-    def operands(value: Value) -> list[Value]:
-        return value.args if isinstance(value, Instr) else []
+    def operands(instr: Instr) -> list[Instr]:
+        return [arg for arg in instr.args if isinstance(arg, Instr)]
 
     live = set(reachable(filter(has_effect, function), operands))
     for block in function.blocks:

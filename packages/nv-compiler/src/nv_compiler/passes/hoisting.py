@@ -8,7 +8,7 @@ from __future__ import annotations
 from nv_compiler.analysis.aliasing import may_alias
 from nv_compiler.analysis.graph import reachable
 from nv_compiler.analysis.variation import is_global_load
-from nv_compiler.ir.nodes import Function, Instr, Value, Variable
+from nv_compiler.ir.nodes import Function, Instr, Variable
 from nv_compiler.ir.operations import COLLECTIVE, Access, is_pure
 
 # Each load in flight holds a register.
@@ -24,13 +24,13 @@ def hoist_loads(function: Function, distinct: frozenset[int]) -> None:
 def _reordered(instrs: list[Instr], distinct: frozenset[int]) -> list[Instr]:
     done: list[Instr] = []
     #: What the loads have passed so far, in order.
-    passed: dict[Value, int] = {}
+    passed: dict[Instr, int] = {}
     writes: set[Access] = set()
     changed: set[Variable] = set()
     loads = 0
 
-    def operands(value: Value) -> list[Value]:
-        return [arg for arg in value.args if arg in passed] if isinstance(value, Instr) else []
+    def operands(instr: Instr) -> list[Instr]:
+        return [arg for arg in instr.args if isinstance(arg, Instr) and arg in passed]
 
     def can_move(instr: Instr) -> bool:
         if is_global_load(instr):
@@ -42,7 +42,7 @@ def _reordered(instrs: list[Instr], distinct: frozenset[int]) -> list[Instr]:
     for position, instr in enumerate(instrs):
         passed[instr] = position
         if is_global_load(instr):
-            needed = [instrs[at] for at in sorted(passed[v] for v in reachable([instr], operands))]
+            needed = sorted(reachable([instr], operands), key=passed.__getitem__)
             if all(map(can_move, needed)):
                 done += needed
                 loads += 1
@@ -54,6 +54,6 @@ def _reordered(instrs: list[Instr], distinct: frozenset[int]) -> list[Instr]:
             changed.add(instr.attr)
         orders = instr.op in COLLECTIVE or instr.op in ("fence", "cmpxchg", "fault")
         if orders or loads == _MOST_LOADS or instr is instrs[-1]:
-            done += (instrs[at] for at in passed.values())
+            done += passed
             passed, writes, changed, loads = {}, set(), set(), 0
     return done

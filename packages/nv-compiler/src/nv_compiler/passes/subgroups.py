@@ -5,7 +5,7 @@ from __future__ import annotations
 from nv_compiler.errors import CompileError
 from nv_compiler.features import Features
 from nv_compiler.ir.builder import Builder
-from nv_compiler.ir.nodes import NO_FLAGS, TRUE, Const, Function, Instr, Value, constant
+from nv_compiler.ir.nodes import TRUE, Const, Function, Instr, Value, constant
 from nv_compiler.ir.rewriting import contains, rewrite
 from nv_compiler.ir.types import I32, I64, Type
 
@@ -30,7 +30,7 @@ def lower_subgroups(function: Function, features: Features) -> None:
         if kind in _NEEDS:
             require(_NEEDS[kind], instr)
         if kind == "shuffle":
-            return shuffle(b, *args)
+            return shuffle(b, args[0], args[1])
         has_type = instr.type is not I64 or (features.int64 and features.subgroup_extended_types)
         if kind in _SCANS and not (has_type and "arithmetic" in features.subgroup_operations):
             require("ballot", instr)
@@ -42,15 +42,15 @@ def lower_subgroups(function: Function, features: Features) -> None:
         rewrite(function, rule)
 
 
-def shuffle(b: Builder, x: Value, lane: Value, flags: frozenset[str] = NO_FLAGS) -> Value:
+def shuffle(b: Builder, x: Value, lane: Value) -> Value:
     if x.type.bits == 64:
         halves = (shuffle(b, b.emit(half, I32, x), lane) for half in ("low", "high"))
         return b.emit("join", x.type, *halves)
-    return b.emit("subgroup", x.type, x, lane, attr=("shuffle",), flags=flags)
+    return b.emit("subgroup", x.type, x, lane, attr=("shuffle",))
 
 
-def ballot(b: Builder, condition: Value, word: Value, flags: frozenset[str] = NO_FLAGS) -> Value:
-    return b.emit("subgroup", I32, condition, word, attr=("ballot",), flags=flags)
+def ballot(b: Builder, condition: Value, word: Value) -> Value:
+    return b.emit("subgroup", I32, condition, word, attr=("ballot",))
 
 
 def _identity(op: str, type: Type) -> Const:

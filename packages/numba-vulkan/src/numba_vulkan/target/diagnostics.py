@@ -22,7 +22,7 @@ _HINTS = {
     r"'(u?int|float|complex)\d+' of module 'numba_vulkan": "Take types from NumPy, as np.float32.",
     r"of module 'numba_vulkan'": "Use global_id, local_id and barrier, or numba_vulkan.cuda.",
     r"of module '(numpy\.)?random'": "Use numba_vulkan.cuda.random.",
-    r"_random_state": "Kernels have neither hash nor random, but there is numba_vulkan.cuda.random.",
+    r"_random_state": "Kernels have neither hash nor random. See numba_vulkan.cuda.random.",
     r"cannot be an index": "Use // in place of /, or convert it with int.",
     r"\d+ indices are given": "Give at most one index for each axis.",
     r"cannot import": "Import at the top of the module.",

@@ -65,7 +65,6 @@ class _Structurer:
                 )
         self.headed = {loop.header: loop for loop in flow.loops}
         self.home: dict[Block, Loop | None] = defaultdict(lambda: None, flow.loop_of)
-        self._keep_subgroup_calls_inside()
         self.flags: dict[Block, Variable] = defaultdict(lambda: Variable(BOOL))
         self.exits: dict[Loop, set[Block]] = defaultdict(set)
         self.inline: set[Block] = set()
@@ -76,20 +75,6 @@ class _Structurer:
         self.weight = {block: len(block.instrs) for block in flow.order}
         for block in reversed(flow.order[1:]):
             self.weight[flow.dominator[block]] += self.weight[block]
-
-    def _keep_subgroup_calls_inside(self) -> None:
-        """A call just before a ``break`` involves only the threads that leave in that pass."""
-        for loop in self.flow.loops:
-            edges = [(b, t) for b in loop.blocks for t in b.successors if t not in loop.blocks]
-            for source, target in edges if len(edges) > 1 else ():
-                if (
-                    source not in loop.latches
-                    and self.home[source] is loop
-                    and len(self.flow.predecessors[target]) == 1
-                    and any(i.op == "subgroup" and "warp" not in i.flags for i in target.instrs)
-                    and not any(i.op == "barrier" for i in target.instrs)
-                ):
-                    self.home[target] = loop
 
     def _level(self, block: Block) -> Loop | None:
         """The loop among whose statements `block` stands, with its own loop if it heads one."""

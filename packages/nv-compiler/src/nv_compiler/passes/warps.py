@@ -16,8 +16,6 @@ from nv_compiler.ir.types import I32, VOID
 from nv_compiler.passes.subgroups import ballot, shuffle
 
 WARP = 32
-# Marks an operation that waits for its lanes, so that they must have met again by then.
-_WAITS = frozenset({"warp"})
 
 
 def lower_warps(function: Function, features: Features) -> None:
@@ -34,14 +32,14 @@ def lower_warps(function: Function, features: Features) -> None:
             return None
         kind = instr.attr[0]
         if kind == "sync":
-            return b.emit("subgroup", VOID, attr=("barrier",), flags=instr.flags | _WAITS)
+            return b.emit("subgroup", VOID, attr=("barrier",), flags=instr.flags)
         warp: Value = Const(I32, 0)
         if features.subgroup_size > WARP:
             warp = b.lshr(b.emit("id", I32, attr=("subgroup_lane", 0)), 5)
         if kind == "shuffle":
-            return shuffle(b, args[1], b.or_(b.shl(warp, 5), b.and_(args[2], WARP - 1)), _WAITS)
+            return shuffle(b, args[1], b.or_(b.shl(warp, 5), b.and_(args[2], WARP - 1)))
         if kind == "ballot":
-            return b.and_(ballot(b, args[1], warp, _WAITS), args[0])
+            return b.and_(ballot(b, args[1], warp), args[0])
         return ballot(b, TRUE, warp)
 
     rewrite(function, rule)

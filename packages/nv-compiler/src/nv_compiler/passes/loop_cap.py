@@ -14,6 +14,9 @@ from nv_compiler.ir.rewriting import prune, retarget
 from nv_compiler.ir.types import I32, VOID
 from nv_compiler.shader import Fault
 
+#: The most lanes that such a driver runs together.
+_WIDEST_VECTOR = 16
+
 
 def _has_loops(function: Function) -> bool:
     callees = {instr.attr for instr in function if instr.op == "call"}
@@ -33,9 +36,12 @@ def check_loop_cap(kernel: Kernel) -> None:
     loops = [loop for loop in flow.loops if loop.parent is None]
     b, culprit = Builder(function), Variable(I32)
 
+    def unknown(number: int) -> Value:
+        return b.add(b.lshr(kernel.hidden("nv.fault_base", I32), 31), number)
+
     def is_spent() -> Value:
         # The driver must not know that this is 2, nor that the loop leaves 9.
-        passes = b.add(b.lshr(kernel.hidden("nv.fault_base", I32), 31), 2)
+        passes = unknown(2)
         done, power = b.variable(Const(I32, 0)), b.variable(Const(I32, 1))
         with b.loop() as leave_if:
             leave_if(b.icmp("uge", b.get(done), passes))
@@ -67,5 +73,12 @@ def check_loop_cap(kernel: Kernel) -> None:
     function.blocks.insert(0, Block())
     b.block = function.blocks[0]
     b.set(culprit, index(_place(loops[0], flow) if loops else next(calls)))
-    b.branch(flow.order[0])
+    if (width := kernel.local_size[0]) % _WIDEST_VECTOR:
+        # Lanes past the end of a row run too, and load zeros. A search would spend the budget.
+        # In a row of one, the driver takes the local id for a constant.
+        name = "LocalInvocationId" if width > 1 else "SubgroupLocalInvocationId"
+        lane = b.emit("builtin", I32, attr=(name, 0))
+        b.branch_if(b.icmp("ult", lane, unknown(width)), flow.order[0], end)
+    else:
+        b.branch(flow.order[0])
     prune(function)

@@ -195,7 +195,10 @@ def tanh(x: Term) -> Term:
     if x.type is F32:
         square = a * a
         near = mad(polynomial(square, coefficients.TANH) * square, a, a)
-        growth = exp_by_device(a + a) if x.traits.accurate_exp2 else scale(*exp_parts(a + a))
+        if x.traits.accurate_exp2:
+            growth = (a * float(2 / LN2)).native("exp2")
+        else:
+            growth = scale(*exp_parts(a + a))
         far = 1.0 - quotient(x.like(2.0), growth + 1.0)
         size = where(a < 1.0, near, far)
     else:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from llvm_kernels import run
+from llvm_kernels import FAST, run
 
 SEARCH = """
 define void @kernel(ptr %keys, ptr %found) {
@@ -29,3 +29,42 @@ def test_a_search_ends_in_a_workgroup_that_does_not_fill_its_subgroups(local):
     found = np.zeros(1, np.int32)
     run(SEARCH, np.arange(9, dtype=np.int32), found, local=local)
     assert found[0] == 7 * np.prod(local)
+
+
+@pytest.mark.parametrize("count", [3 * 64 + 20, 4 * 64 + 20])
+def test_threads_that_may_return_from_a_loop_of_uneven_length_meet_at_a_barrier(count):
+    source = """
+    @sums = internal addrspace(3) global [64 x i32] undef
+    define void @kernel(ptr %data, i32 %count, ptr %out) {
+    start:
+      %thread = call i32 @thread()
+      br label %loop
+    loop:
+      %at = phi i32 [%thread, %start], [%next, %add]
+      %sum = phi i32 [0, %start], [%more, %add]
+      %cell = getelementptr i32, ptr %data, i32 %at
+      %x = load i32, ptr %cell
+      %bad = icmp slt i32 %x, 0
+      br i1 %bad, label %end, label %add
+    add:
+      %more = add i32 %sum, %x
+      %next = add i32 %at, 64
+      %again = icmp slt i32 %next, %count
+      br i1 %again, label %loop, label %share
+    share:
+      %own = getelementptr i32, ptr addrspace(3) @sums, i32 %thread
+      store i32 %more, ptr addrspace(3) %own
+      call void @nv.barrier()
+      %mirror = sub i32 63, %thread
+      %other = getelementptr i32, ptr addrspace(3) @sums, i32 %mirror
+      %its = load i32, ptr addrspace(3) %other
+      %result = getelementptr i32, ptr %out, i32 %thread
+      store i32 %its, ptr %result
+      br label %end
+    end:
+      ret void
+    }
+    """
+    data, out = np.arange(count, dtype=np.int32), np.zeros(64, np.int32)
+    run(source, data, count, out, changes=FAST)
+    np.testing.assert_array_equal(out, np.bincount(data % 64, data)[::-1])

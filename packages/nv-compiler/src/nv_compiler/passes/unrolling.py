@@ -17,6 +17,7 @@ from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value
 from nv_compiler.ir.operations import COLLECTIVE, ROLLED
 from nv_compiler.ir.rewriting import clone_blocks, prune, retarget
 from nv_compiler.passes.shaping import X
+from nv_compiler.passes.votes import VOTE
 
 _FACTOR = 4
 _MOST_INSTRUCTIONS = 48
@@ -44,6 +45,8 @@ def _pays(counting: Counting, most: int) -> bool:
     body = [instr for block in counting.blocks for instr in block.instrs]
     if len(body) > most or any(instr.op in COLLECTIVE or instr.op == "fence" for instr in body):
         return False
+    if any(VOTE in block.terminator.flags for block in counting.blocks):
+        return False  # A vote is a barrier, and threads would part between the copies.
     if any(counting.step(phi) is None for phi in counting.phis):
         return any(map(is_global_load, body))
     bounds = [arg for instr in counting.instrs for arg in instr.args if isinstance(arg, Instr)]

@@ -1,6 +1,7 @@
 """Runs a random program with CPU Numba, and on the device."""
 
 import functools
+import itertools
 import linecache
 import math
 from dataclasses import replace
@@ -62,10 +63,12 @@ ON_DEVICE = {
 }
 #: On the CPU a thread is told its place, and is a generator that yields at each barrier.
 _AS_THREAD = {
-    f"({PARAMETERS})": f"(thread, threads, lane, memory, {PARAMETERS})",
-    "global_id(0)": "thread",
-    "global_size(0)": "threads",
-    "lane = local_id(0)": "pass",
+    f"({PARAMETERS})": f"(global_id, local_id, global_size, memory, {PARAMETERS})",
+    **{
+        f"{name}({axis})": f"{name}[{axis}]"
+        for name in ("global_id", "local_id", "global_size")
+        for axis in (0, 1)
+    },
     "shared = shared_array": "shared = memory  # ",
     "barrier()": "yield 0",
 }
@@ -85,10 +88,13 @@ def on_cpu(program):
         lambda text, pair: text.replace(*pair), _AS_THREAD.items(), program.source
     )
     thread, arguments = callee(_kernel(source, _ON_CPU)), program.arguments()
-    size, threads = program.group_size, program.groups * program.group_size
-    for first in range(0, threads, size):
-        memory = np.zeros(size, program.types[0])
-        waiting = [thread(first + lane, threads, lane, memory, *arguments) for lane in range(size)]
+    (width, height), extent = program.group_size, np.multiply(program.groups, program.group_size)
+    for left, top in itertools.product(range(0, extent[0], width), range(0, extent[1], height)):
+        memory = np.zeros(width * height, program.types[0])
+        waiting = [
+            thread((left + x, top + y), (x, y), tuple(extent), memory, *arguments)
+            for x, y in itertools.product(range(width), range(height))
+        ]
         while waiting := [t for t in waiting if t is not None and next(t, None) is not None]:
             pass
     return arguments

@@ -73,8 +73,9 @@ class Program:
     types: tuple[str, ...]
     #: It has no 64-bit integer, so that narrowing must not change its results.
     narrowable: bool
-    groups: int
-    group_size: int
+    #: Each on two axes.
+    groups: tuple[int, int]
+    group_size: tuple[int, int]
     rows: int
     #: How far `y` lies beyond `x` in the same memory, or None if they are apart.
     shift: int | None
@@ -331,21 +332,25 @@ class Generator:
             rng.random() < 0.4,
             rng.choice([1, 3, 5, 8]),
         )
-        threads, kernel = groups * self.group_size, []
+        grid, group = (groups, 1), (self.group_size, 1)
+        lane, first, step = "local_id(0)", "global_id(0)", "global_size(0)"
+        if rng.random() < 0.3:
+            height = rng.choice([2, 4, 8])
+            grid, group = (groups // 2 + 1, rng.choice([1, 3])), (self.group_size // height, height)
+            lane += f" + {group[0]} * local_id(1)"
+            first += " + global_size(0) * global_id(1)"
+            step += " * global_size(1)"
+        threads, kernel = grid[0] * grid[1] * self.group_size, []
         if barriers:
             declaration = f"shared = shared_array({self.group_size}, {self.types[0]})"
-            kernel.append(
-                required(declaration, "lane = local_id(0)", "shared[lane] = 1", "barrier()")
-            )
+            kernel.append(required(declaration, f"lane = {lane}", "shared[lane] = 1", "barrier()"))
         body = self.body(functions, barriers)
         if strided:
             rows = rng.randint(threads // 2, threads * (3 if barriers else 10))
-            kernel.append(
-                required("for i in range(global_id(0), len(x), global_size(0)):", body=body)
-            )
+            kernel.append(required(f"for i in range({first}, len(x), {step}):", body=body))
         else:
             rows = threads - rng.choice([0, 1, 5])
-            kernel.append(required("i = global_id(0)", "if i < len(x):", body=body))
+            kernel.append(required(f"i = {first}", "if i < len(x):", body=body))
         # Shifted by the grid's size, each iteration writes what its thread's next one reads.
         shift = rng.choice([None, None, 0, threads if strided else 0])
         definition = required(f"def kernel({PARAMETERS}):", body=tuple(kernel))
@@ -354,8 +359,8 @@ class Generator:
             (*callees, definition),
             tuple(self.types),
             self.narrowable,
-            groups,
-            self.group_size,
+            grid,
+            group,
             rows,
             shift,
         )

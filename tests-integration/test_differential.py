@@ -17,7 +17,7 @@ def test_kernel_agrees_with_the_cpu(seed):
 
 def test_the_seeds_reach_each_kind_of_statement():
     sources = "".join(generate(seed).source for seed in SEEDS)
-    marks = "break continue return while else: enumerate @callee barrier local_array global_size"
+    marks = "break continue return while else: enumerate @callee barrier local_array global_id(1)"
     assert [mark for mark in marks.split() if mark not in sources] == []
 
 

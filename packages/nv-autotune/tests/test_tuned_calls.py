@@ -4,6 +4,7 @@ import array
 import io
 import sys
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -196,6 +197,36 @@ def test_restore(form):
     assert counter[0] == 3
 
 
+def test_an_array_that_restore_should_name():
+    counter, scratch = np.zeros(1), np.zeros(2)
+
+    @autotune
+    def f():
+        yield "a", lambda: (scratch.fill(1), counter.__iadd__(1))[0]
+
+    with pytest.warns(TuningWarning, match=r"float64\[1\].*Name it in restore=") as caught:
+        f()
+    assert len(caught) == 1
+
+
+def test_arrays_in_the_attributes_of_arguments():
+    class Slotted:
+        __slots__ = ("unset", "values")
+
+    inner = Slotted()
+    inner.values = np.zeros(1)
+    state = types.SimpleNamespace(parts=[inner], work=np.zeros(1))
+    state.itself = state
+
+    @autotune(ignore="state.work")
+    def f(state):
+        for fill in (1, 2):
+            yield fill, lambda: (state.parts[0].values.__iadd__(1), state.work.fill(fill))[1]  # noqa: B023
+
+    f(state)
+    assert (inner.values[0], f.rejected) == (1, {})
+
+
 def test_every_kind_of_host_array_is_restored():
     base = np.zeros(6)
     constant = np.broadcast_to(1.0, 3)
@@ -298,7 +329,7 @@ def test_a_method(clock):
         def __init__(self):
             self.values = np.zeros(2)
 
-        @autotune(restore=lambda self: self.values, backend=clock)
+        @autotune(backend=clock)
         def step(self, by):
             yield "only", lambda: self.values.__iadd__(by)
 

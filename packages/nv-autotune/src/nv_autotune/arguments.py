@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
+import types
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
@@ -115,18 +116,22 @@ class Parameters:
     def check(self, ignore: Iterable[Any]) -> None:
         count = len(self._positional)
         for item in () if self._open else ignore:
-            if (isinstance(item, str) and item not in self._signature.parameters) or (
-                isinstance(item, int) and not -count <= item < count
-            ):
+            if (
+                isinstance(item, str) and item.partition(".")[0] not in self._signature.parameters
+            ) or (isinstance(item, int) and not -count <= item < count):
                 raise ValueError(f"ignore= has {item!r}, but the parameters are {self._signature}")
 
     def arrays(self, items: Iterable[Any], args: tuple, kwargs: dict[str, Any]) -> list[Any]:
-        """The arrays that `items` stand for, each a parameter's name, a position or an array."""
+        """The arrays that `items` stand for, each a name, a position or an array."""
         named = self.named(args, kwargs) | self._signature.bind(*args, **kwargs).arguments
-        values = [
-            named.get(i) if isinstance(i, str) else args[i:][:1] if isinstance(i, int) else i
-            for i in items
-        ]
+        scope = types.SimpleNamespace(**named)
+
+        def value(item: Any) -> Any:
+            if isinstance(item, str):
+                return operator.attrgetter(item)(scope) if item.partition(".")[0] in named else None
+            return args[item:][:1] if isinstance(item, int) else item
+
+        values = list(map(value, items))
         return list(arrays_in({"ignore": values}).values())
 
     def _name(self, position: int) -> str:

@@ -15,11 +15,17 @@ from nv_autotune.backends.protocol import Backend
 from nv_autotune.backends.registry import OWNERS, BackendOption, likely_backend, resolve
 from nv_autotune.backends.tolerance import Tolerance
 from nv_autotune.errors import nothing_ran, warn
-from nv_autotune.measuring.arrays import Snapshot, arrays_in
+from nv_autotune.measuring.arrays import Snapshot, Watch, arrays_in
 from nv_autotune.measuring.bench import Bench, Stage, failed_trial
 from nv_autotune.measuring.statistics import sample
 from nv_autotune.progress import Progress
-from nv_autotune.store.fingerprint import Fingerprint, closure_text, fingerprint, lasting_name
+from nv_autotune.store.fingerprint import (
+    Fingerprint,
+    closure_text,
+    fingerprint,
+    lasting_name,
+    reached_arrays,
+)
 from nv_autotune.store.folder import open_store
 from nv_autotune.store.records import Record
 from nv_autotune.store.spelling import Unspellable, digest, jsonable, spell
@@ -57,7 +63,8 @@ def autotune(
         key: Takes the arguments and returns what the choice depends on; it must be hashable and
             the same in every process. By default, the shapes and types of the arrays.
         repeat: The timed runs of each candidate. The lowest median wins.
-        ignore: Scratch arrays, which are not compared: parameter names, positions or arrays.
+        ignore: Scratch arrays, which are not compared: positions, arrays, or names such as
+            ``"work"`` and ``"self.work"``.
         restore: Arrays that candidates write but that are not arguments, or a function of the
             arguments that returns them.
         version: Change it to drop stored choices after a change that the code does not show.
@@ -255,11 +262,12 @@ class Tuned:
         trials: dict[Hashable, Trial] = {}
         leader: tuple[Hashable, Any, Snapshot] | None = None
         last_error = None
+        watch = Watch(reached_arrays(self._function), arrays.values(), backend)
         with Progress(f"tuning {self._name}") as progress:
             for name, launch in self._checked(candidates):
                 with bench.stage(arrays, ignore) as stage:
                     try:
-                        trials[name] = trial = self._measure(bench, stage, name, launch)
+                        trials[name] = trial = self._measure(bench, stage, name, launch, watch)
                     except Exception as error:
                         trials[name], last_error = failed_trial({"candidate": name}, error), error
                     else:
@@ -274,12 +282,20 @@ class Tuned:
             raise nothing_ran(self._name, self.rejected.items()) from last_error
         winner, returned, outcome = leader
         outcome.restore()
+        for array in watch.piled_up:
+            warn(
+                f"tuning {self._name!r} changed an array, {spell(array, strict=False)}, in each of "
+                "its runs, and did not restore it since it is no argument. Name it in restore=."
+            )
         return winner, returned, list(trials.values())
 
-    def _measure(self, bench: Bench, stage: Stage, name: Hashable, launch: Launch) -> Trial:
+    def _measure(
+        self, bench: Bench, stage: Stage, name: Hashable, launch: Launch, watch: Watch
+    ) -> Trial:
         stage.run(launch)
         bench.check(stage)
-        times, _ = sample(lambda: stage.time(launch), self._settings.repeat)
+        with watch.repeating():
+            times, _ = sample(lambda: stage.time(launch), self._settings.repeat)
         bench.check(stage)  # This run's results are the ones that the caller gets, if it wins.
         bench.adopt(repr(name), stage)
         return Trial({"candidate": name}, times.median, samples=times.samples)

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import numbers
-from collections.abc import Iterator, Mapping
+import sys
+import types
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +18,21 @@ from nv_autotune.backends.registry import OWNERS, owner_of
 from nv_autotune.backends.tolerance import Tolerance
 from nv_autotune.errors import warn
 
-_DEPTH = 4
+_DEPTH = 6
+#: Their objects, such as streams and kernels, hold arrays that are no state of the user's.
+_LIBRARIES = sys.stdlib_module_names.union(
+    [
+        "cupy",
+        "numba",
+        "numba_vulkan",
+        "numpy",
+        "nv_autotune",
+        "nv_runtime",
+        "pyopencl",
+        "torch",
+        "triton",
+    ]
+)
 
 
 def leaves(label: str, value: Any, depth: int = _DEPTH) -> Iterator[tuple[str, Any]]:
@@ -27,18 +45,41 @@ def leaves(label: str, value: Any, depth: int = _DEPTH) -> Iterator[tuple[str, A
 
 
 def arrays_in(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The arrays among named values, by path."""
-    found = {}
-    for name, value in values.items():
-        for label, leaf in leaves(name, value):
-            if OWNERS[type(leaf)]:
-                found[label] = leaf
-            elif hasattr(type(leaf), "__cuda_array_interface__"):
-                warn(
-                    f"no back end knows {label}, a {type(leaf).__qualname__}, so tuning can "
-                    "neither restore nor compare it. See nv_autotune.register_backend."
-                )
+    """The arrays among named values, in their containers and in their attributes, by path."""
+    found: dict[str, Any] = {}
+    opened: set[int] = set()
+    waiting = deque((name, value, _DEPTH) for name, value in values.items())
+    while waiting:
+        label, value, depth = waiting.popleft()
+        if OWNERS[type(value)]:
+            found[label] = value
+        elif hasattr(type(value), "__cuda_array_interface__"):
+            warn(
+                f"no back end knows {label}, a {type(value).__qualname__}, so tuning can "
+                "neither restore nor compare it. See nv_autotune.register_backend."
+            )
+        elif depth and id(value) not in opened:
+            opened.add(id(value))
+            waiting.extend((label + step, member, depth - 1) for step, member in _members(value))
     return found
+
+
+def _members(value: Any) -> Iterator[tuple[str, Any]]:
+    kind = type(value)
+    if isinstance(value, list | tuple | dict):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if not isinstance(item, int | float | str):
+                yield f"[{key!r}]", item
+    elif kind is types.SimpleNamespace or kind.__module__.partition(".")[0] not in _LIBRARIES:
+        slots = [
+            name
+            for base in kind.__mro__
+            for name, member in vars(base).items()
+            if isinstance(member, types.MemberDescriptorType)
+        ]
+        state = {name: getattr(value, name, None) for name in slots}
+        for name, member in (state | dict(getattr(value, "__dict__", {}))).items():
+            yield f".{name}", member
 
 
 def results_in(returned: Any) -> dict[str, Any]:
@@ -94,7 +135,33 @@ class Snapshot:
         for backend in self._backends:
             backend.wait()
 
+    def changed(self) -> list[str]:
+        """The arrays that now differ from their copies by more than rounding."""
+        return [k for k, copy in self.copies.items() if copy.difference(copy.array, Tolerance())]
+
     def restore(self) -> None:
         for copy in self._distinct:
             copy.owner.restore(copy.array, copy.saved)
         self.wait()
+
+
+class Watch:
+    """Notices when runs pile up in arrays that the code reaches but that are not restored."""
+
+    def __init__(self, reached: Iterable[Any], restored: Iterable[Any], backend: Backend) -> None:
+        known = {id(array) for array in restored}
+        self._arrays = {
+            str(id(array)): array
+            for array in reached
+            if id(array) not in known and owner_of(array, backend).writable(array)
+        }
+        self._backend = backend
+        self.piled_up: list[Any] = []
+
+    @contextlib.contextmanager
+    def repeating(self) -> Iterator[None]:
+        """Goes around further runs of a candidate that has run. Only the first is watched."""
+        before = Snapshot(self._arrays, self._backend)
+        yield
+        self.piled_up += [self._arrays[label] for label in before.changed()]
+        self._arrays = {}

@@ -59,6 +59,13 @@ def fingerprint(function: Any, *others: Any, attributes_of: Any = None) -> Finge
     return Fingerprint(digest(*walk.parts), frozenset(walk.modules))
 
 
+def reached_arrays(function: Any) -> list[Any]:
+    """The arrays that the code of `function` names now, as globals or captured variables."""
+    walk = _Walk(_package(getattr(function, "__module__", None)))
+    walk.visit(function)
+    return list(walk.arrays.values())
+
+
 def lasting_name(function: Any) -> str:
     """The qualified name, with a script's file name in place of ``__main__``."""
     function = getattr(function, "py_func", function)
@@ -88,6 +95,7 @@ class _Walk:
     def __init__(self, home: str) -> None:
         self.parts: list[str] = []
         self.modules: set[str] = set()
+        self.arrays: dict[int, Any] = {}
         self._home = home
         # Holding each object keeps its id from being used again.
         self._seen: dict[tuple[int, tuple[str, ...]], Any] = {}
@@ -152,6 +160,8 @@ class _Walk:
         kind = value if isinstance(value, type) else type(value)
         own = [base for base in kind.__mro__ if self._is_users(base.__module__)]
         if OWNERS[kind]:
+            if value is not kind:
+                self.arrays[id(value)] = value
             return
         state = getattr(value, "__dict__", {})
         if own:

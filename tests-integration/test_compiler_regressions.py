@@ -68,3 +68,43 @@ def test_threads_that_may_return_from_a_loop_of_uneven_length_meet_at_a_barrier(
     data, out = np.arange(count, dtype=np.int32), np.zeros(64, np.int32)
     run(source, data, count, out, changes=FAST)
     np.testing.assert_array_equal(out, np.bincount(data % 64, data)[::-1])
+
+
+def test_a_subgroup_meets_in_a_loop_that_some_lanes_may_return_from():
+    source = """
+    declare i32 @nv.subgroup.reduce.add.i32(i32)
+    define void @kernel(ptr %data, i32 %count, ptr %out) {
+    start:
+      %thread = call i32 @thread()
+      br label %loop
+    loop:
+      %first = phi i32 [0, %start], [%next, %meet]
+      %sum = phi i32 [0, %start], [%more, %meet]
+      %at = add i32 %first, %thread
+      %inside = icmp slt i32 %at, %count
+      br i1 %inside, label %read, label %meet
+    read:
+      %cell = getelementptr i32, ptr %data, i32 %at
+      %x = load i32, ptr %cell
+      %bad = icmp slt i32 %x, 0
+      br i1 %bad, label %end, label %meet
+    meet:
+      %term = phi i32 [0, %loop], [%x, %read]
+      %terms = call i32 @nv.subgroup.reduce.add.i32(i32 %term)
+      %more = add i32 %sum, %terms
+      %next = add i32 %first, 4
+      %again = icmp slt i32 %next, %count
+      br i1 %again, label %loop, label %share
+    share:
+      call void @nv.barrier()
+      %result = getelementptr i32, ptr %out, i32 %thread
+      store i32 %more, ptr %result
+      br label %end
+    end:
+      ret void
+    }
+    """
+    data, out = np.arange(10, dtype=np.int32), np.zeros(4, np.int32)
+    if run(source, data, data.size, out, local=4, changes=FAST).subgroup_size < 4:
+        pytest.skip("the device's subgroups are too narrow")
+    np.testing.assert_array_equal(out, data.sum())

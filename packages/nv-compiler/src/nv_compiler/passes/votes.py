@@ -36,8 +36,15 @@ def mark_votes(function: Function) -> None:
     flow, agreed = Flow(function), set[Block]()
     while len(agreed) <= _MOST_VOTES and (branches := parting_branches(flow, agreed)):
         agreed.update(branches)
-    for block in agreed if len(agreed) <= _MOST_VOTES else ():
-        block.terminator.flags |= {VOTE}
+    if len(agreed) <= _MOST_VOTES and not _parts_subgroups(flow, agreed):
+        for block in agreed:
+            block.terminator.flags |= {VOTE}
+
+
+def _parts_subgroups(flow: Flow, votes: set[Block]) -> bool:
+    """Lanes that resume at two places of a loop would reach its calls in different passes."""
+    loops = (loop for loop in flow.loops if not votes.isdisjoint(loop.blocks))
+    return any(i.op == "subgroup" for loop in loops for block in loop.blocks for i in block.instrs)
 
 
 def poll(

@@ -25,6 +25,16 @@ def before_the_only_break(steps, out):
             break
 
 
+def in_a_last_branch_that_breaks(steps, out):
+    t, count = nv.local_id(0), 1
+    while True:
+        if steps[t] != count:
+            count += 1
+        else:
+            out[t] = nv.subgroup.reduce_add(1)
+            break
+
+
 def in_a_callee_before_an_inner_break(steps, out):
     t = nv.local_id(0)
     for _ in range(steps[1]):
@@ -64,6 +74,7 @@ def after_a_loop_that_begins_another(steps, out):
     ("kernel", "expected"),
     [
         (before_the_only_break, 1),
+        (in_a_last_branch_that_breaks, 1),
         (in_a_callee_before_an_inner_break, 2 * (1 + 10 * LANES)),
         (after_a_loop_that_may_raise, LANES),
         (after_a_loop_that_begins_another, 3 * STEPS),

@@ -7,8 +7,10 @@ loop of two that start at the same point, so that lanes leave the inner one with
 
 from __future__ import annotations
 
+import ast
 import dis
-from functools import cached_property
+import linecache
+from functools import cached_property, lru_cache
 from types import CodeType
 from typing import Any
 
@@ -31,7 +33,19 @@ def _loop_lines(code: CodeType) -> list[range]:
         inside = (step.positions for step in steps if start <= step.offset <= end)
         if lines := [at.lineno for at in inside if at and at.lineno]:
             spans.append(range(min(lines), max(lines) + 1))
-    return sorted(spans, key=len)
+    # A last branch that ends in ``break`` lies past those jumps. Only the text tells of it.
+    written = _written_loops("".join(linecache.getlines(code.co_filename)))
+    whole = (next((w for w in written if s[0] in w and s[-1] in w), s) for s in spans)
+    return sorted(whole, key=len)
+
+
+@lru_cache(maxsize=8)
+def _written_loops(source: str) -> list[range]:
+    try:
+        loops = [n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.For | ast.While)]
+    except SyntaxError:
+        return []
+    return sorted((range(n.lineno, (n.body[-1].end_lineno or 0) + 1) for n in loops), key=len)
 
 
 class Convergence:

@@ -41,7 +41,10 @@ def main() -> None:
         shader = nv_compiler.compile_llvm(str(hypotenuses()), "kernel", features, options)
 
         source, out = device.to_buffer(x), device.allocate(x.nbytes)
-        values = [source.address, out.address, 3.0, len(x)]
+        # Where a thread can fail, as when a driver cuts a loop short, it says so in this block.
+        status = device.to_buffer(np.zeros(struct.calcsize(nv_compiler.STATUS_FORMAT), np.uint8))
+        values: dict[int | str, float] = dict(enumerate([source.address, out.address, 3.0, len(x)]))
+        values |= {"nv.status": status.address, "nv.fault_base": 1}
         block = bytearray(shader.size)
         for field in shader.fields:
             struct.pack_into("<" + field.format, block, field.offset, values[field.source])
@@ -50,6 +53,8 @@ def main() -> None:
         groups = shader.workgroups((-(-len(x) // THREADS), 1, 1))
         device.default_stream.launch(pipeline, groups, bytes(block))
         result = out.read(np.float32)
+        if code := status.read(np.uint32)[1]:
+            raise RuntimeError(f"the kernel failed: {shader.faults[code - 1]}")
     np.testing.assert_allclose(result, np.hypot(x, 3), rtol=1e-6)
     print(f"hypot(4, 3) = {result[4]}")
 

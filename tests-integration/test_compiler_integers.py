@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from llvm_kernels import FULL, SMALL, run
+from llvm_kernels import FAST, FULL, SMALL, run
 
 
 def signed(x, bits):
@@ -84,8 +84,13 @@ def as_words(rows):
     return np.array([[(x % 2**64, x >> 64) for x in row] for row in rows], np.uint64)
 
 
-@pytest.mark.parametrize("changes", [FULL, SMALL], ids=["full", "small"])
-@pytest.mark.parametrize("bits", [8, 16, 32, 33, 64, 65])
+@pytest.mark.parametrize(
+    ("bits", "changes"),
+    [
+        *((bits, changes) for bits in (8, 16, 32, 33, 64, 65) for changes in (FULL, SMALL)),
+        (64, {**FAST, "loses_carries": True}),
+    ],
+)
 def test_operations(bits, changes):
     table, t, top = cases(bits), f"i{bits}", (1 << bits) - 1
     rng = random.Random(bits)

@@ -35,7 +35,7 @@ from nv_compiler.passes.phis import demote_phis
 from nv_compiler.passes.pointers import lower_pointers
 from nv_compiler.passes.registers import scalarise_local_arrays, unroll_over_local_arrays
 from nv_compiler.passes.rounds import needs_rounds, run_in_rounds
-from nv_compiler.passes.shaping import X, choose_shape
+from nv_compiler.passes.shaping import choose_shape
 from nv_compiler.passes.subgroups import lower_subgroups
 from nv_compiler.passes.unrolling import unroll_loops
 from nv_compiler.passes.votes import mark_votes
@@ -148,12 +148,10 @@ def _lower_threads(kernel: Kernel, features: Features, options: Options) -> None
 
 def _speed_up(function: Function, shape: Shape, features: Features, options: Options) -> None:
     unroll_over_local_arrays(function)
-    if X.get("short", 1):
-        shorten_counters(function)
+    shorten_counters(function)
     unroll_loops(function, options.sparse_grid)
     clean_up(function)
     scalarise_local_arrays(function)
     if shape.merged > 1:
         merge_threads(function, shape.merged)
-    if X.get("hoist", 1):
-        hoist_loads(function, options.distinct)
+    hoist_loads(function, options.distinct)

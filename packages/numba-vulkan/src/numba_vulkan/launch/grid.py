@@ -62,8 +62,9 @@ def shaping(
     threads = math.prod(extents)
     if merge is None and (device.is_cpu or threads < DENSE_THREADS):
         merge = 1
-    # Groups along x may share a workgroup, as long as little of a row's last one is left idle.
-    spans = (span for span in (16, 8, 4, 2, 1) if -groups[0] % span * 8 <= groups[0])
+    # Groups along x may share a workgroup, as long as few workgroups lie at the ends of a row,
+    # where threads idle or part ways.
+    spans = (span for span in (16, 8, 4, 2, 1) if span * 6 <= groups[0] or span == 1)
     return Shaping(
         local_size=local_size,
         shared=shared,

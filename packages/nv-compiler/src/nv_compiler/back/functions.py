@@ -141,9 +141,7 @@ class FunctionWriter:
         if labels == [end, end]:
             return
         condition = self._id(statement.condition)
-        from nv_compiler.passes.shaping import X
-
-        e.do("SelectionMerge", end, X.get("flat", 0))
+        e.do("SelectionMerge", end, 0)
         e.do("BranchConditional", condition, *labels)
         for label, arm in zip(labels, arms, strict=True):
             if label != end:

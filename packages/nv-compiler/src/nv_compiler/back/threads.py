@@ -39,10 +39,6 @@ def _barrier(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
     if instr.op != "barrier" and e.module.features.fences_wait:
         return 0  # Such a driver runs a subgroup's lanes in step.
     scope = e.module.word(SCOPES["workgroup" if instr.op == "barrier" else "subgroup"])
-    from nv_compiler.passes.shaping import X
-
-    if X.get("bar0"):
-        return e.do("ControlBarrier", scope, scope, e.module.word(0))
     return e.do("ControlBarrier", scope, scope, _semantics(e, ORDERS_GLOBAL in instr.flags))
 
 

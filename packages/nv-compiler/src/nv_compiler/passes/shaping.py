@@ -15,8 +15,6 @@ from nv_compiler.ir.rewriting import contains
 from nv_compiler.options import Options
 from nv_compiler.passes.grid import Shape
 
-X: dict = {}
-
 #: A device starts only so many workgroups a second, so small ones starve it.
 _GOOD_WORKGROUP = 256
 #: Threads that are neighbours along x should stay so, for their accesses to coalesce.
@@ -42,15 +40,11 @@ def choose_shape(
         return shape
     survey = _Survey(function, features, options.span)
     if not survey.has_group:
-        room = min(X.get("wg", _GOOD_WORKGROUP), features.max_invocations) // prod(shape.local_size)
+        room = min(_GOOD_WORKGROUP, features.max_invocations) // prod(shape.local_size)
         room = min(room, features.max_local_size[0] // shape.local_size[0], options.span)
         shape = replace(shape, stacked=max(room, 1))
     if not _can_merge(function):
         return shape
-    if "k" in X:
-        return replace(
-            shape, merged=X["k"], axis=X.get("axis", 0), within_group=X.get("within", False)
-        )
     if options.merge is None:
         return survey.for_reuse(shape) or survey.for_streaming(shape) or shape
     if not survey.has_group:

@@ -1,5 +1,5 @@
 """Unrolls the loops that LLVM leaves: those with a step that only the launch knows, as over a grid,
-those with a ``break``, and those that call the math library.
+those with a ``break``, those that call the math library, and short ones of a fixed count.
 
 A loop's counting exit can be decided several passes ahead. While it will not be taken, copies of
 the body run without it; the original loop runs what is left.
@@ -16,7 +16,6 @@ from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value
 from nv_compiler.ir.operations import COLLECTIVE, ROLLED
 from nv_compiler.ir.rewriting import clone_blocks, prune, retarget
-from nv_compiler.passes.shaping import X
 from nv_compiler.passes.votes import VOTE
 
 _FACTOR = 4
@@ -31,13 +30,8 @@ def unroll_loops(function: Function, sparse_grid: bool) -> None:
     most = _MOST_INSTRUCTIONS_IF_SPARSE if sparse_grid else _MOST_INSTRUCTIONS
     for loop in flow.loops:
         counting = find_counting(flow, loop)
-        if (
-            counting
-            and _pays(counting, X.get("most", most))
-            and is_closed(function, loop)
-            and X.get("unroll", 4) > 1
-        ):
-            _unroll(function, counting, X.get("unroll", _FACTOR))
+        if counting and _pays(counting, most) and is_closed(function, loop):
+            _unroll(function, counting, _FACTOR)
     prune(function)
 
 
@@ -53,9 +47,16 @@ def _pays(counting: Counting, most: int) -> bool:
     if any(x.op == "and" and isinstance(x.args[1], Const) and x.args[1].bits < 16 for x in bounds):
         return False  # What is left over from LLVM's own unrolling.
     exits = sum(not counting.loop.blocks.issuperset(b.successors) for b in counting.blocks)
-    if X.get("tiny") and len(body) <= 24:
+    if len(body) <= most // 2 and counting.ends_at_bound and _is_fixed(counting):
         return True
     return exits > 1 or any(instr.op == "math" for instr in body)
+
+
+def _is_fixed(counting: Counting) -> bool:
+    """Whether the count is a constant. LLVM unrolls such a loop less than a GPU would like."""
+    assert isinstance(counting.test, Instr)
+    ends = counting.initial()[counting.phis[0]], counting.test.args[1]
+    return all(isinstance(end, Const) for end in ends)
 
 
 def copy_pass(

@@ -28,6 +28,8 @@ def split_integers(function: Function, features: Features) -> None:
         demote_phis(function, lambda phi: phi.type is I128)
         _split(function, I128, frozenset(_RULES), features)
     ops = _ONLY_32 if features.int64 else frozenset(_RULES) - {"get", "set"}
+    if features.loses_carries:
+        ops |= {"icmp"}
     if any(instr.op in ops for instr in function):
         _split(function, I64, ops, features)
 

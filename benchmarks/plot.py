@@ -21,7 +21,8 @@ def main():
 
     figure, axes = pyplot.subplots(figsize=(7, 0.3 * len(ratios) + 0.8), layout="constrained")
     colours = ["#2b7bba" if ratio <= 1 else "#d9822b" for ratio in ratios.values()]
-    axes.bar_label(axes.barh(list(ratios), list(ratios.values()), color=colours), fmt=" %.2f")
+    bars = axes.barh(list(ratios), list(ratios.values()), color=colours)
+    axes.bar_label(bars, fmt="%.2f", padding=3, bbox={"color": "white", "pad": 1})
     axes.axvline(1, color="grey", linewidth=1, zorder=0)
     axes.invert_yaxis()
     axes.margins(x=0.1, y=0.02)

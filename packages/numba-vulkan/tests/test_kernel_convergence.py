@@ -70,6 +70,14 @@ def after_a_loop_that_begins_another(steps, out):
     out[t] = count
 
 
+def in_a_loop_after_a_branch_with_the_same_end(steps, out):
+    t = nv.local_id(0)
+    if t < 2:
+        out[t] += nv.subgroup.reduce_add(1)
+    for _ in range(t % 2 + 1):
+        out[t] += nv.subgroup.reduce_add(10)
+
+
 @pytest.mark.parametrize(
     ("kernel", "expected"),
     [
@@ -78,6 +86,7 @@ def after_a_loop_that_begins_another(steps, out):
         (in_a_callee_before_an_inner_break, 2 * (1 + 10 * LANES)),
         (after_a_loop_that_may_raise, LANES),
         (after_a_loop_that_begins_another, 3 * STEPS),
+        (in_a_loop_after_a_branch_with_the_same_end, [42, 62, 40, 60]),
     ],
 )
 def test_the_source_decides_which_lanes_meet(kernel, expected):

@@ -1,8 +1,8 @@
 """Keeps each subgroup or warp call in the loops that the source has it in.
 
 The loops around such a call decide which lanes take part, and a control-flow graph loses that in
-two ways. A call just before a ``break`` is on no cycle, like one after the loop. And LLVM makes one
-loop of two that start at the same point, so that lanes leave the inner one without waiting.
+two ways. A call just before a ``break`` is on no cycle, like one after the loop. And LLVM redraws
+cycles: it joins two loops that start at one point, or gives a loop a second way in.
 """
 
 from __future__ import annotations
@@ -54,9 +54,12 @@ class Convergence:
     def __init__(self, lower: Any) -> None:
         self._lower = lower
         self._anchored: set[int] = set()
+        #: The last of LLVM's blocks for each of Numba's.
+        self._ends: dict[Any, ir.Block] = {}
 
     def after(self, block: Any, line: int) -> None:
         builder = self._lower.builder
+        self._ends[block] = builder.block
         called, builder.called = builder.called, set()
         symbols = self._reached(called) - _ALONE if called else ()
         if not any(name.startswith((_SUBGROUP, _WARP)) for name in symbols):
@@ -69,7 +72,7 @@ class Convergence:
                 if not (unmasked and line in lines and loop.header in self._dominators[label]):
                     continue
                 self._lead_back(loop.header)
-            self._anchor(loop.header)
+            self._anchor(loop)
 
     def _reached(self, called: set[str]) -> set[str]:
         callees = (c for c in self._lower.library.callees if not called.isdisjoint(c.inlined_sizes))
@@ -103,14 +106,27 @@ class Convergence:
         builder.cbranch(builder.xor(first, second), self._lower.blkmap[header], onward)
         builder.position_at_end(onward)
 
-    def _anchor(self, header: int) -> None:
-        """Start the loop with a call that does nothing, and that LLVM may neither drop nor copy."""
-        if header not in self._anchored:
-            self._anchored.add(header)
-            builder = ir.IRBuilder()
-            builder.position_at_start(self._lower.blkmap[header])
-            signature = ir.FunctionType(ir.VoidType(), [])
-            nothing = cgutils.get_or_insert_function(builder.module, signature, "llvm.sideeffect")
-            builder.call(nothing, [], attrs=("convergent",))
-            # The other builder counts its place from the start of its block.
-            self._lower.builder.position_at_end(self._lower.builder.block)
+    def _anchor(self, loop: Any) -> None:
+        """Give the loop one way in and a start of its own, both of which LLVM must keep."""
+        if loop.header in self._anchored:
+            return
+        self._anchored.add(loop.header)
+        lower, header = self._lower, self._lower.blkmap[loop.header]
+        entrance = ir.IRBuilder(lower.function.append_basic_block())
+        entrance.branch(header)
+        for label in loop.entries:
+            if (end := self._ends.get(lower.blocks[label])) is not None:
+                end.terminator.replace_usage(header, entrance.block)
+        _pin(entrance.block)
+        _pin(header)
+        # A builder counts its place from the start of its block.
+        lower.builder.position_at_end(lower.builder.block)
+
+
+def _pin(block: ir.Block) -> None:
+    """Start `block` with a call that does nothing, and that LLVM may neither drop nor copy."""
+    builder = ir.IRBuilder()
+    builder.position_at_start(block)
+    signature = ir.FunctionType(ir.VoidType(), [])
+    nothing = cgutils.get_or_insert_function(builder.module, signature, "llvm.sideeffect")
+    builder.call(nothing, [], attrs=("convergent",))

@@ -38,7 +38,10 @@ _NVIDIA = 0x10DE
 #: Mesa's llvmpipe has left loops after 65,535 rounds. This many exceed that even if unrolled by 4.
 _ROUNDS = 300_000
 _FENCES = 200
-_FLOATS = {32: ("float", np.float32), 64: ("double", np.float64)}
+_FLOATS: dict[int, tuple[str, type[np.floating]]] = {
+    32: ("float", np.float32),
+    64: ("double", np.float64),
+}
 
 #: Each thread has a row, which holds these operands and is then given the results.
 _OPERANDS = "x", "y", "z", "a", "b", "c"

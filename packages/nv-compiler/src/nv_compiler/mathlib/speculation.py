@@ -17,6 +17,7 @@ from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import NO_FLAGS, TRUE, Block, Function, Instr, Value, Variable, constant
 from nv_compiler.ir.operations import is_pure
 from nv_compiler.ir.types import F32, I32
+from nv_compiler.mathlib.division import corrected_divide, divide
 from nv_compiler.mathlib.formula import Guarded
 from nv_compiler.mathlib.routines import routine, terms
 
@@ -27,11 +28,12 @@ _MOST_ROUTINES = 8
 def speculate(function: Function, features: Features, is_fast: Callable[[Instr], bool]) -> None:
     """Expand those ``math`` operations that can share a branch, and leave the others."""
     routines: dict[Instr, Guarded] = {}
-    for instr in function:
-        if instr.op == "math" and instr.type is F32:
-            found = routine(instr.attr, instr.type, features, is_fast(instr))
-            if isinstance(found, Guarded):
-                routines[instr] = found
+    for block in function.blocks:
+        calls = [instr for instr in block.instrs if instr.op == "math" and instr.type is F32]
+        found = {instr: routine(instr.attr, F32, features, is_fast(instr)) for instr in calls}
+        if guarded := {instr: r for instr, r in found.items() if isinstance(r, Guarded)}:
+            # A GPU's exact division has a branch of its own. Ours can share the one that is there.
+            routines |= guarded | {i: corrected_divide for i, r in found.items() if r is divide}
     if len(routines) < 2:
         return
     uses = Counter(arg for instr in function for arg in instr.args)

@@ -78,6 +78,18 @@ def in_a_loop_after_a_branch_with_the_same_end(steps, out):
         out[t] += nv.subgroup.reduce_add(10)
 
 
+def at_the_top_of_a_loop_that_some_continue(steps, out):
+    t, count = nv.local_id(0), 0
+    while True:
+        out[t] += nv.subgroup.reduce_add(1)
+        count += 1
+        if count == 3:
+            break
+        if steps[t] == count:
+            continue
+        steps[t] += LANES
+
+
 @pytest.mark.parametrize(
     ("kernel", "expected"),
     [
@@ -87,6 +99,7 @@ def in_a_loop_after_a_branch_with_the_same_end(steps, out):
         (after_a_loop_that_may_raise, LANES),
         (after_a_loop_that_begins_another, 3 * STEPS),
         (in_a_loop_after_a_branch_with_the_same_end, [42, 62, 40, 60]),
+        (at_the_top_of_a_loop_that_some_continue, 3 * LANES),
     ],
 )
 def test_the_source_decides_which_lanes_meet(kernel, expected):

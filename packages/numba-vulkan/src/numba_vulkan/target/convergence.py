@@ -17,6 +17,8 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 from numba.core.analysis import compute_cfg_from_blocks
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.ir import Jump
 
 from numba_vulkan.target.builder import call
 
@@ -130,3 +132,28 @@ def _pin(block: ir.Block) -> None:
     signature = ir.FunctionType(ir.VoidType(), [])
     nothing = cgutils.get_or_insert_function(builder.module, signature, "llvm.sideeffect")
     builder.call(nothing, [], attrs=("convergent",))
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class JoinContinues(FunctionPass):
+    """In ``while True``, Python's ``continue`` jumps to an empty block before the loop's start.
+
+    That would make two loops of one. Labels must still be in the order of the bytecode.
+    """
+
+    _name = "vulkan_join_continues"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        blocks = state.func_ir.blocks
+        jumps = {label: b.terminator for label, b in blocks.items() if type(b.terminator) is Jump}
+        last = {jump.target: label for label, jump in sorted(jumps.items()) if jump.target <= label}
+        changed = False
+        for label, jump in jumps.items():
+            if jump.target < label and jump.target in jumps and len(blocks[jump.target].body) == 1:
+                start = jumps[jump.target].target
+                if start <= label < last.get(start, 0):
+                    jump.target, changed = start, True
+        return changed

@@ -19,6 +19,7 @@ from numba.core.target_extension import target_override, target_registry
 from numba_vulkan.target.checks import CheckSyntax, CheckTypes, check_size
 from numba_vulkan.target.constants import FoldConstants
 from numba_vulkan.target.context import shared_context
+from numba_vulkan.target.convergence import JoinContinues
 from numba_vulkan.target.library import Library
 from numba_vulkan.target.lower import KernelLower
 from numba_vulkan.target.options import Flags, FunctionOptions
@@ -94,6 +95,7 @@ class LowerToLibrary(LoweringPass):
 _PASSES = (
     untyped_passes.TranslateByteCode,
     untyped_passes.FixupArgs,
+    JoinContinues,
     untyped_passes.IRProcessing,
     CheckSyntax,
     untyped_passes.InlineClosureLikes,

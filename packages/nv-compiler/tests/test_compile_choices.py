@@ -117,6 +117,14 @@ def test_threads_that_load_the_same_values_merge_within_their_group():
     assert shader.merged > 1 and shader.groups_per_workgroup == (1, 1, 1)
 
 
+@pytest.mark.parametrize(("end", "merged"), [("%n", 2), ("%i", 1)])
+def test_threads_whose_loops_only_compute_merge_if_they_count_alike(end, merged):
+    carried = "%z = phi i32 [%i, %entry], [%more, %loop]"
+    body = "%square = mul i32 %z, %z\n%more = xor i32 %square, %k"
+    source = kernel(loop(body, 0, 1, end, carried) + "store i32 %more, ptr %q")
+    assert compiled(source, local_size=(256, 1, 1), merge=None).merged == merged
+
+
 @pytest.mark.parametrize(("distinct", "run"), [(BOTH, 4), (frozenset(), 1)])
 def test_a_grid_stride_loop_is_unrolled_with_its_loads_first(distinct, run):
     body = """%from = getelementptr float, ptr %x, i32 %k

@@ -46,7 +46,8 @@ def choose_shape(
     if not _can_merge(function):
         return shape
     if options.merge is None:
-        return survey.for_reuse(shape) or survey.for_streaming(shape) or shape
+        reasons = (survey.for_reuse, survey.for_streaming, survey.for_arithmetic)
+        return next(filter(None, (reason(shape) for reason in reasons)), shape)
     if not survey.has_group:
         return replace(shape, merged=options.merge)
     return max(_within_group(shape, options.merge), key=survey.saving, default=shape)
@@ -78,6 +79,8 @@ class _Survey:
         self.function, self.flow = function, Flow(function)
         self.has_group = any(i.op == "barrier" or in_space(i, "shared") for i in function)
         self.looped = [instr for block in self.flow.loop_of for instr in block]
+        #: What a loop carries is held in registers, once for each thread.
+        self.carried = max((len(loop.header.phis) for loop in self.flow.loops), default=0)
 
     def varying(self, shape: Shape) -> set[Holder]:
         source = ("local_id" if shape.within_group else "group_id", shape.axis)
@@ -124,12 +127,10 @@ class _Survey:
 
     def for_reuse(self, shape: Shape) -> Shape | None:
         """Merge threads that spend their loops loading the same values."""
-        carried = max((len(loop.header.phis) for loop in self.flow.loops), default=0)
         # Values from shared memory are soon used up, so more threads' worth fit the registers.
         for count in (8, 4, 2) if self.has_group else (4, 2):
             choices = [each for each in self._choices(shape, count) if self.saving(each) >= 1 / 3]
-            # What a loop carries is held in registers, once for each thread.
-            if choices and carried * count <= _MOST_CARRIED:
+            if choices and self.carried * count <= _MOST_CARRIED:
                 return max(choices, key=self.saving)
         return None
 
@@ -137,8 +138,7 @@ class _Survey:
         """Merge threads that only wait for memory, to have more bytes in flight."""
         if self.has_group or self.flow.loops:
             return None
-        weight = sum(_MATH_WEIGHT if instr.op == "math" else 1 for instr in self.function)
-        if weight > _LIGHT_KERNEL or contains(self.function, {"atomic"}) or self._is_scattered():
+        if not self._is_light() or self._is_scattered():
             return None
         # Further loads from one array are mostly of neighbours, which the cache holds.
         loaded = {i.attr.roots: i.type.bytes for i in self.function if is_global_load(i)}
@@ -146,6 +146,18 @@ class _Survey:
         choices = (choice for count in counts for choice in self._choices(shape, count))
         # Merging within a group would leave as many workgroups to start.
         return next((choice for choice in choices if not choice.within_group), None)
+
+    def for_arithmetic(self, shape: Shape) -> Shape | None:
+        """Merge threads whose loops only compute, to count once and fill each other's waits."""
+        if self.has_group or not self.looped or not self._is_light():
+            return None
+        if any(instr.op in ACCESSES for instr in self.looped) or 2 * self.carried > _MOST_CARRIED:
+            return None
+        return next(iter(self._choices(shape, 2)), None)
+
+    def _is_light(self) -> bool:
+        weight = sum(_MATH_WEIGHT if instr.op == "math" else 1 for instr in self.function)
+        return weight <= _LIGHT_KERNEL and not contains(self.function, {"atomic"})
 
     def _is_scattered(self) -> bool:
         """Whether neighbouring threads touch memory far apart, so that each fills cache lines."""

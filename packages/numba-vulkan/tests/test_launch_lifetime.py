@@ -258,8 +258,8 @@ def test_a_fork_is_told_to_spawn_and_an_unseen_error_is_printed_at_exit():
                     attempt()
                 except RuntimeError as error:
                     print(error)
-            sys.exit()
-        assert os.waitpid(child, 0)[1] == 0
+            sys.exit(7)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
         store_positive[1, 1](a, -1)
     """)
     assert run.returncode == 0, run.stderr

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
 import warnings
@@ -135,3 +136,21 @@ def get_instance() -> Instance:
             _creator = os.getpid()
             _instance = Instance()
         return _instance
+
+
+def _skip_exit_handlers() -> None:
+    """In a forked child, end the process once Python has, and before the driver's handlers run.
+
+    NVIDIA's would wait for ever, for threads that the child does not have.
+    """
+    if _creator is None:
+        return
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "on_exit"):
+        # The last to be registered runs first, and on_exit passes the status.
+        libc.on_exit(libc._exit, None)
+        libc["__cxa_atexit"](libc.fflush, None, None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_skip_exit_handlers)

@@ -96,6 +96,23 @@ def test_the_real_target_stays_until_install():
     """)
 
 
+def test_install_retires_the_finder_of_numba_cuda():
+    check("""
+        import sys
+        from numba_vulkan import cuda
+
+        class Finder:
+            __module__ = "_numba_cuda_redirector"
+            def find_spec(self, name, path, target=None):
+                assert not name.startswith("numba.cuda."), name
+
+        sys.meta_path.insert(0, Finder())
+        cuda.install()
+        import importlib.util
+        assert importlib.util.find_spec("numba.cuda.nvvmutils") is None
+    """)
+
+
 def test_the_simulator_wins_when_it_is_asked_for(tmp_path):
     script = tmp_path / "program.py"
     script.write_text(

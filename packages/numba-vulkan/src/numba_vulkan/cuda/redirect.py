@@ -52,8 +52,9 @@ def install() -> None:
         return
     for name in [name for name in sys.modules if name.startswith(THEIRS + ".")]:
         del sys.modules[name]
-    # First, ahead of the finder with which the numba-cuda package replaces the built-in target.
-    sys.meta_path.insert(0, REDIRECT)
+    # The finder of the numba-cuda package would recurse for ever on a name that we lack.
+    others = [f for f in sys.meta_path if type(f).__module__ != "_numba_cuda_redirector"]
+    sys.meta_path[:] = [REDIRECT, *others]
     sys.modules[THEIRS] = numba.cuda = sys.modules[OURS]
     for decorator, builder in (Vectorize, CUDAVectorize), (GUVectorize, CUDAGUFuncVectorize):
         decorator.target_registry.ondemand.pop("cuda", None)

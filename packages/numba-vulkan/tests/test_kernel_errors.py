@@ -142,7 +142,7 @@ def test_boundscheck_guards_every_way_to_an_element(which):
             launch(i)
 
 
-@pytest.mark.skipif(numba.version_info.short < (0, 68), reason="older releases allocate for this")
+@pytest.mark.skipif(numba.version_info.full < (0, 68, 1), reason="older ones allocate for this")
 def test_boundscheck_guards_an_array_of_indices():
     @nv.jit(boundscheck=True)
     def kernel(x, indices):

@@ -184,7 +184,7 @@ def test_a_refusal_names_the_argument(value):
 
 def test_a_dtype_that_numba_lacks_names_the_argument():
     for place in (np.array, nv.to_device):
-        with pytest.raises(TypingError, match=r"argument 'a' .* Unsupported array dtype"):
+        with pytest.raises(TypingError, match=r"argument 'a' .*Unsupported array dtype"):
             increment.forall(1)(place(np.zeros(1, "V3")))
 
 

@@ -65,6 +65,7 @@ def cupy():
 
 def numba_cuda():
     pytest.importorskip("numba_cuda")
+    np.row_stack = np.vstack  # numba-cuda 0.30 imports this name, which NumPy 2.5 lacks.
     from numba import cuda
 
     if not cuda.is_available():

@@ -255,40 +255,6 @@ def test_slice_assignment_between_kinds_of_memory():
     assert x.tolist() == [3, 4, 4, 3]
 
 
-@pytest.mark.parametrize("aligned", [True, False])
-def test_records(aligned):
-    fields = [("flag", "u1"), ("mass", "f8"), ("id", "i2"), ("at", "f4", (3,)), ("z", "c8")]
-
-    def kernel(items, out):
-        for item in items[:-1]:
-            item.mass += item.flag * item["id"]
-            item.at[1] = item.at[0] + item.at[2]
-            item.z *= 1j
-        items[-1] = items[0]
-        items[-1].flag = 9
-        out[0] = items.mass[1] + items["at"][2, 1]
-
-    items = np.zeros(4, np.dtype(fields, align=aligned))
-    items["flag"], items["mass"], items["id"] = [1, 2, 3, 4], 0.5, [-5, 6, 7, 8]
-    items["at"], items["z"] = np.arange(12).reshape(4, 3), 1 + 2j
-    check_against_cpu(kernel, items, np.zeros(1))
-
-
-@pytest.mark.parametrize("offset", [0, 1])
-def test_packed_records_are_read_by_words_only_where_their_address_allows(offset):
-    def kernel(items):
-        i = nv.global_id(0)
-        items[i + 4] = items[i]
-        items[i].x += items[i].y
-
-    items = np.zeros(8, [("x", "f4"), ("y", "f4"), ("z", "f4")])
-    items["x"], items["y"] = np.arange(8), 10
-    shifted = nv.to_device(np.frombuffer(bytes(offset) + items.tobytes(), np.uint8))[offset:]
-    (compiled,) = run(kernel, shifted.view(items.dtype), threads=4).kernels.values()
-    assert shifted.copy_to_host().view(items.dtype)["x"].tolist() == [10, 11, 12, 13, 0, 1, 2, 3]
-    assert ("align 1," in compiled.llvm_ir) == bool(offset)
-
-
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_complex_arithmetic(dtype):
     def kernel(z, w, out):

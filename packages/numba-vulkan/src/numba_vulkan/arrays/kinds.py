@@ -26,7 +26,7 @@ class ArrayKind:
     type: types.Type
     #: Its size and each extent are below `INDEX_LIMIT`.
     small: bool
-    #: The power of 2 that each element's address is a multiple of, where the type says less.
+    #: The power of 2 that each element's address is a multiple of, or 0 where the type tells.
     alignment: int
 
 
@@ -37,7 +37,7 @@ def kind_of(array: DeviceArray, *, record: bool = False, readonly: bool = False)
         steps |= stride if extent > 1 else 0
     aligned = not steps % array.dtype.alignment
     steps |= array.dtype.itemsize | 16
-    alignment = steps & -steps if array.dtype.kind in "Vc" else 1
+    alignment = steps & -steps if array.dtype.kind in "Vc" else 0
     small = max(array.size, *array.shape, 0) < INDEX_LIMIT
     # Dtypes compare equal whether or not they were made with align=True.
     dtype = array.dtype, array.dtype.isalignedstruct

@@ -40,8 +40,10 @@ class Storage:
         return max(self.alignment, context.get_abi_alignment(context.get_data_type(self.dtype)))
 
     def array_at(self, context: Any, builder: Any, data: ir.Value, shape: Any = None) -> ir.Value:
+        from numba_vulkan.lowering import alignment
         from numba_vulkan.lowering.views import contiguous_strides, make_array
 
+        alignment.declare(context, builder, self.dtype, data, self.align(context))
         shape = shape or [ir.IntType(64)(extent) for extent in self.shape]
         strides = contiguous_strides(context, builder, self.type, shape)
         return make_array(context, builder, self.type, data, shape, strides)

@@ -187,7 +187,7 @@ def _specialization(dispatcher: Any, site: Site, args: Any) -> Specialization:
         features=device.features,
         local_size=shaping.local_size,
         aliases=arguments.aliases(list(arrays), arguments.overlapping(*arrays.values())),
-        alignments=tuple((path, n) for path, a in arrays.items() if (n := a._kind.alignment) > 1),
+        alignments=tuple((p, a._kind.alignment) for p, a in arrays.items() if a._kind.alignment),
         small=small,
         split_grid=shaping.split_grid,
         merge=shaping.merge,

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.np import arrayobj
 from numba.np.numpy_support import as_dtype
 
 from numba_vulkan import limits
 from numba_vulkan.errors import UnsupportedError
+from numba_vulkan.lowering import alignment
 from numba_vulkan.lowering.views import make_array
 from numba_vulkan.spans import span
 from numba_vulkan.target.builder import call
@@ -31,12 +33,21 @@ def _array(context: Any, builder: Any, arrayty: types.Array, array: Any) -> ir.V
             )
         name = f"numba_vulkan.address_of.{id(array)}"
         context.active_code_library.captured[name] = array
-        data = call(builder, name, cgutils.voidptr_t)
+        data, known = call(builder, name, cgutils.voidptr_t), array._kind.alignment
     else:
         array = np.asarray(array, order="F" if arrayty.layout == "F" else "C")
         data = _frozen(builder.module, array)
+        known = data.align
+    alignment.declare(context, builder, arrayty.dtype, data, known)
     shape, strides = ([I64(n) for n in values] for values in (array.shape, array.strides))
     return make_array(context, builder, arrayty, data, shape, strides)
+
+
+@registry.lower_constant(types.Record)
+def _record(context: Any, builder: Any, recordty: types.Record, record: Any) -> ir.Value:
+    data = arrayobj.constant_record(context, builder, recordty, record)
+    alignment.declare(context, builder, recordty, data, 0)
+    return data
 
 
 @registry.lower_cast(types.StringLiteral, types.UnicodeCharSeq)

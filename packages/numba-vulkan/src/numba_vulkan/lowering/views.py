@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from numba_vulkan.errors import UnsupportedError
+from numba_vulkan.lowering import alignment
 from numba_vulkan.target.descriptor import lowering_registry as registry
 
 I64 = ir.IntType(64)
@@ -100,6 +101,15 @@ def _shape(context: Any, builder: Any, arrayty: types.Array, array: ir.Value) ->
 @registry.lower_getattr(types.Array, "size")
 def _size(context: Any, builder: Any, arrayty: types.Array, array: ir.Value) -> ir.Value:
     return field(context, builder, arrayty, array, "nitems")
+
+
+@registry.lower("array.view", types.Array, types.DTypeSpec)
+def _view(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+    result = context.call_stock(builder, "array.view", signature, args)
+    old, new = signature.args[0].dtype, View.of(context, builder, signature.return_type, result)
+    if new.type.aligned and not alignment.follows(context, old, new.type.dtype):
+        alignment.require(context, builder, new.type.dtype, new.data, new.strides)
+    return result
 
 
 @registry.lower("array.reshape", types.Array, types.VarArg(types.Any))

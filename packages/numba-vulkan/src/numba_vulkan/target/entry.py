@@ -9,6 +9,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from numba_vulkan.intrinsics import grid
+from numba_vulkan.lowering import alignment
 from numba_vulkan.lowering.constants import define_captured
 from numba_vulkan.lowering.views import contiguous_strides, make_array
 from numba_vulkan.parameters import Parameter, is_constant
@@ -53,7 +54,7 @@ def build_entry(
         if prologue is not None:
             prologue(context, builder, symbols)
         given = zip(parameters, function.args, strict=True)
-        values = iter([_aligned(builder, spec, parameter, value) for parameter, value in given])
+        values = iter([_aligned(context, builder, spec, *pair) for pair in given])
         args = [_assemble(context, builder, spec, argtype, values) for argtype in spec.argtypes]
         callee = context.declare_function(module, result.fndesc)
         returns = result.signature.return_type
@@ -63,12 +64,17 @@ def build_entry(
     return library
 
 
-def _parameter_type(context: Any, spec: Specialization, parameter: Parameter) -> ir.Type:
+def _argument_type(spec: Specialization, parameter: Parameter) -> Any:
     argtype: Any = spec.argtypes
     for index in parameter.path:
         argtype = argtype[index]
         if isinstance(argtype, types.EnumMember):
             argtype = argtype.dtype
+    return argtype
+
+
+def _parameter_type(context: Any, spec: Specialization, parameter: Parameter) -> ir.Type:
+    argtype = _argument_type(spec, parameter)
     match parameter.part:
         case "data":
             return cgutils.voidptr_t
@@ -81,12 +87,19 @@ def _parameter_type(context: Any, spec: Specialization, parameter: Parameter) ->
     return context.get_data_type(argtype.underlying_float)
 
 
-def _aligned(builder: Any, spec: Specialization, parameter: Parameter, value: Any) -> ir.Value:
-    alignment = dict(spec.alignments).get(parameter.path)
-    if alignment and parameter.part == "data":
-        value.attributes.align = alignment
-    elif alignment and parameter.part == "stride":
-        return builder.and_(value, I64(-alignment))
+def _aligned(
+    context: Any, builder: Any, spec: Specialization, parameter: Parameter, value: Any
+) -> ir.Value:
+    known = dict(spec.alignments).get(parameter.path, 0)
+    if parameter.part == "stride" and known:
+        return builder.and_(value, I64(-known))
+    if parameter.part == "data":
+        if known:
+            value.attributes.align = known
+        argtype = _argument_type(spec, parameter)
+        element = argtype.dtype if isinstance(argtype, types.Array) else argtype
+        if isinstance(element, types.Record):
+            alignment.declare(context, builder, element, value, known)
     return value
 
 

@@ -74,6 +74,9 @@ def lower_call(
     elif name.startswith("nv.raise.") and types == (I64,) * len(types) and len(types) <= 4:
         b.emit("fault", VOID, *args, attr=("raise", name.removeprefix("nv.raise.")))
         found = []
+    elif name == "nv.unaligned" and types == (PTR,):
+        b.emit("unaligned", VOID, *args)
+        found = []
     elif name.startswith(("llvm.memset.", "llvm.memcpy.", "llvm.memmove.")):
         if len(types) == 4 and types[0] is PTR and types[2].is_int:
             fill_or_copy(b, name.split(".")[1], args, aligns)

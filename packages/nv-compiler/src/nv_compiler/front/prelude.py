@@ -13,6 +13,7 @@ ENTRY = "nv.main"
 _PURE = "nounwind willreturn nosync nofree speculatable memory(none)"
 # Convergent calls are never duplicated into branches; the hidden memory keeps them in order.
 _COLLECTIVE = "nounwind willreturn convergent memory(inaccessiblemem: readwrite)"
+_REMARK = "nounwind willreturn memory(inaccessiblemem: readwrite)"
 _BARRIER = "nounwind willreturn convergent"
 _RAISE = "nounwind noreturn cold nomerge"
 _BARRIERS = {"nv.barrier", "nv.barrier.count", "nv.subgroup.barrier", "nv.warp.sync"}
@@ -65,6 +66,8 @@ def _declaration(function: llvm.ValueRef, options: Options) -> str:
         attributes = _BARRIER
     elif name.startswith(("nv.subgroup.", "nv.warp.")):
         attributes = _COLLECTIVE
+    elif name == "nv.unaligned":
+        attributes = _REMARK
     elif name.startswith("nv.raise."):
         attributes = _RAISE
     elif not name.startswith("llvm.") and is_pure_math(name):

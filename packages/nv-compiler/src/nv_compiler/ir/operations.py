@@ -19,6 +19,7 @@ Functions
 
 Memory, with pointers
     ``ptradd`` (pointer, i64), ``ptrtoint inttoptr``
+    ``unaligned`` (pointer): no access to the memory it points into is as aligned as it claims
     ``load`` (pointer), ``store`` (pointer, value), ``atomic`` (pointer, value),
     ``cmpxchg`` (pointer, expected, value: gives the old value); attr: an `Access`
     Once pointers are lowered, the first operand is an i64 address in global memory, or else an

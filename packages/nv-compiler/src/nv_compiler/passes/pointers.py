@@ -15,7 +15,7 @@ from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import Const, Instr, Object, Param, Value
 from nv_compiler.ir.operations import ACCESSES, Access
 from nv_compiler.ir.rewriting import rewrite
-from nv_compiler.ir.types import I32, I64, PTR, Type
+from nv_compiler.ir.types import I32, I64, PTR, VOID, Type
 
 # No device has addresses up here: they are not canonical in 48 or 57 bits.
 _FIRST_TAG = 0x7000_0000
@@ -34,6 +34,7 @@ def lower_pointers(kernel: Kernel) -> None:
     tags = {array: _FIRST_TAG + _TAG_STEP * n for n, array in enumerate(dict.fromkeys(used))}
     pointers = frozenset(p.source for p in function.params if p.type is PTR)
     written: set[int | str] = set()
+    unaligned = {root for i in function if i.op == "unaligned" for root in provenance[i.args[0]]}
 
     def leaf(b: Builder, value: Value) -> Value:
         if isinstance(value, Param):
@@ -45,13 +46,16 @@ def lower_pointers(kernel: Kernel) -> None:
             return b.add(*args)
         if instr.op in ("ptrtoint", "inttoptr"):
             return args[0]
+        if instr.op == "unaligned":
+            return Const(VOID, 0)
         if instr.op not in ACCESSES:
             return None
         roots = provenance[instr.args[0]] or {None}
-        places = [replace(instr.attr, object=array) for array in tags if array in roots]
+        access = instr.attr if unaligned.isdisjoint(roots) else replace(instr.attr, align=1)
+        places = [replace(access, object=array) for array in tags if array in roots]
         if len(places) < len(roots):
             sources = frozenset(root.source for root in roots if isinstance(root, Param))
-            places.append(replace(instr.attr, roots=None if None in roots else sources))
+            places.append(replace(access, roots=None if None in roots else sources))
             if instr.op != "load":
                 written.update(pointers if None in roots else sources)
         return access_one_of(b, instr, args, places)

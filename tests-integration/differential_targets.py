@@ -110,8 +110,11 @@ _SMALL_DEVICE = {
 #: Changes to the device's features, and to what else the launch would tell the compiler.
 SETTINGS = {
     "plain": ({}, {"merge": 1}),
-    "merged": ({"is_cpu": False, "exact_division": _NONE, "exact_sqrt": _NONE}, {"merge": 4}),
-    "full-grid": ({"is_cpu": False}, {"merge": None, "sparse_grid": False}),
+    "merged": (
+        {"is_cpu": False, "breaks_idioms": True, "exact_division": _NONE, "exact_sqrt": _NONE},
+        {"merge": 4},
+    ),
+    "full-grid": ({"is_cpu": False, "breaks_idioms": True}, {"merge": None, "sparse_grid": False}),
     "sparse-grid": ({"is_cpu": False}, {"merge": 1, "sparse_grid": True}),
     "small-device": (_SMALL_DEVICE, {"merge": 2}),
 }

@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 
 from llvm_kernels import FAST, FULL, SMALL, run
+from random_idioms import wrong_expressions
+
+HIDDEN = {**FAST, "breaks_idioms": True}
 
 
 def signed(x, bits):
@@ -88,7 +91,8 @@ def as_words(rows):
     ("bits", "changes"),
     [
         *((bits, changes) for bits in (8, 16, 32, 33, 64, 65) for changes in (FULL, SMALL)),
-        (64, {**FAST, "loses_carries": True}),
+        (64, HIDDEN),
+        (65, HIDDEN),
     ],
 )
 def test_operations(bits, changes):
@@ -153,3 +157,9 @@ def test_conversions_between_64_bits_and_floats(changes):
     run(source, ints, floats, back, groups=4, changes=changes)
     assert back.tolist() == expected
     np.testing.assert_array_equal(floats, ints.astype(np.float32))
+
+
+@pytest.mark.parametrize("changes", [FAST, HIDDEN, SMALL], ids=["fast", "hidden", "small"])
+@pytest.mark.parametrize("seed", range(4))
+def test_random_idioms(seed, changes):
+    assert wrong_expressions(seed, changes) == []

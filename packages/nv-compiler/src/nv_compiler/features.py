@@ -60,8 +60,8 @@ class Features:
     rounds_doubles: bool = False
     #: The driver drops operations on a constant 0, even where that changes the result.
     folds_zeros: bool = False
-    #: The driver can lose the carry that it shares between a 64-bit sum and a comparison.
-    loses_carries: bool = False
+    #: The driver recognises 64-bit saturation and carries, and can miscompile them.
+    breaks_idioms: bool = False
     #: The driver ends long loops early, so that each loop must check how it ended.
     caps_loops: bool = False
     #: The driver takes any fence for a barrier, and loses the threads that reach one alone.

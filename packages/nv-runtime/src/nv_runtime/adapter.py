@@ -277,7 +277,7 @@ class Adapter:
             caps_loops=is_old_lavapipe,
             fences_wait=is_old_lavapipe,
             folds_zeros=is_lavapipe,
-            loses_carries=self.properties.vendorID == NVIDIA,
+            breaks_idioms=self.properties.vendorID == NVIDIA,
         )
 
     def create_device(self, features: Features) -> Any:

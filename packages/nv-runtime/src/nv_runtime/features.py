@@ -91,8 +91,8 @@ class Features:
     fences_wait: bool = False
     #: It drops operations on a constant 0, even where that changes the result.
     folds_zeros: bool = False
-    #: It can lose the carry that it shares between a 64-bit sum and a comparison.
-    loses_carries: bool = False
+    #: It recognises 64-bit saturation and carries, and can miscompile them.
+    breaks_idioms: bool = False
 
     def masked(self, **changes: Any) -> Features:
         """What this device has in common with one whose fields are `changes`.

@@ -20,7 +20,7 @@ _NOT_FEATURES = (
     "caps_loops",
     "fences_wait",
     "folds_zeros",
-    "loses_carries",
+    "breaks_idioms",
 )
 _COMMON = {"max_groups": (65535, 65535, 65535), "external_memory": False, "host_import": False}
 

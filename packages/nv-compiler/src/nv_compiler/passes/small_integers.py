@@ -65,6 +65,10 @@ def _rule(b: Builder, instr: Instr, args: list[Value]) -> Value | None:
             one = constant(result, -1 if signed else 1)
             return b.select(args[0], b.and_(one, type.mask) if type.is_int else one, 0)
         args = [b.select(x, Const(I32, 1), 0) for x in args]
+    if op in ("smin", "smax") and type is not BOOL:
+        # At the top of the word, or NVIDIA's driver finds a narrow abs and fails to wrap it.
+        spare = result.bits - type.bits
+        return b.lshr(b.emit(op, result, *(b.shl(x, spare) for x in args)), spare)
     if signed:
         args = [_signed(b, x, source.bits) for x in args]
 

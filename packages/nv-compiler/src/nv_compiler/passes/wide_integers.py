@@ -6,39 +6,67 @@ whole of 64 bits (addresses, phis, memory) is written as a pair of words.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Container
 from typing import Any
 
 from nv_compiler import mathlib
+from nv_compiler.analysis.flow import Flow
 from nv_compiler.errors import CompileError
 from nv_compiler.features import Features
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import NO_FLAGS, Const, Function, Instr, Value, Variable
-from nv_compiler.ir.rewriting import rewrite, types_in
+from nv_compiler.ir.rewriting import contains, rewrite, types_in
 from nv_compiler.ir.types import BOOL, I32, I64, VOID, Type, integer
 from nv_compiler.passes.phis import demote_phis
 
 I128 = integer(128)
 #: Vulkan has these for 32 bits alone.
 _ONLY_32 = frozenset({"ctpop", "ctlz", "cttz", "bitreverse", "umulh", "smulh"})
+#: Each idiom for saturation or a carry has one of these, and a driver knows none in halves.
+_CHOICES = frozenset({"icmp", "select", "smin", "smax", "umin", "umax"})
+_ON_VARIABLES = frozenset({"get", "set"})
 
 
 def split_integers(function: Function, features: Features) -> None:
     if I128 in types_in(function):
         demote_phis(function, lambda phi: phi.type is I128)
         _split(function, I128, frozenset(_RULES), features)
-    ops = _ONLY_32 if features.int64 else frozenset(_RULES) - {"get", "set"}
-    if features.loses_carries:
-        ops |= {"icmp"}
-    if any(instr.op in ops for instr in function):
-        _split(function, I64, ops, features)
+    ops = _ONLY_32 if features.int64 else frozenset(_RULES) - _ON_VARIABLES
+    whole: set[Variable] = set()
+    if features.int64 and features.breaks_idioms:
+        ops |= _CHOICES | _ON_VARIABLES
+        whole = _demote_choices(function)
+    if contains(function, ops):
+        _split(function, I64, ops, features, whole)
 
 
-def _split(function: Function, wide: Type, ops: frozenset[str], features: Features) -> None:
+def _demote_choices(function: Function) -> set[Variable]:
+    """Put in variables the phis that a driver could make selects of. Gives the other variables.
+
+    What a loop carries stays whole, or the driver would not see how addresses advance.
+    """
+    headers = [loop.header for loop in Flow(function).loops]
+    carried = {phi for header in headers for phi in header.phis}
+    demote_phis(function, lambda phi: phi.type is I64 and phi not in carried)
+    sets = Counter(instr.attr for instr in function if instr.op == "set")
+    whole = {i.attr for i in function if i.op in _ON_VARIABLES and sets[i.attr] < 2}
+    return whole | {instr.attr for header in headers for instr in header if instr.op == "get"}
+
+
+def _split(
+    function: Function,
+    wide: Type,
+    ops: frozenset[str],
+    features: Features,
+    whole: Container[Variable] = (),
+) -> None:
     halves = _Halves(function, wide, ops, features)
 
     def rule(b: Builder, instr: Instr, args: list[Value]) -> Value | None:
         if not halves.covers(instr.op, instr.type, args):
+            return None
+        if instr.op in _ON_VARIABLES and instr.attr in whole:
             return None
         halves.block, halves.stack = b.block, b.stack
         result = halves.emit(instr.op, instr.type, *args, attr=instr.attr)
@@ -226,7 +254,7 @@ _RULES: dict[str, Callable[..., Value]] = {
     **dict.fromkeys(("ctpop", "ctlz", "cttz", "bitreverse"), _count),
     **dict.fromkeys(("udiv", "urem", "sdiv", "srem"), _divide),
     **dict.fromkeys(("uitofp", "sitofp", "fptoui", "fptosi"), _convert),
-    **dict.fromkeys(("get", "set"), _variable),
+    **dict.fromkeys(_ON_VARIABLES, _variable),
     "select": _select,
     "icmp": _compare,
 }

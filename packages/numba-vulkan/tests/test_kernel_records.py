@@ -14,12 +14,14 @@ PACKED = np.dtype([("flag", "u1"), ("at", "f4", (3,)), ("count", "i4")])
 @pytest.fixture(autouse=True)
 def addresses_lose_their_low_bits(monkeypatch):
     """As on a GPU. A processor forgives an access that is less aligned than it claims."""
-    place = _Accesses._place
+    rule = _Accesses.rule
 
-    def strictly(self, b, address, access):
-        return place(self, b, address if access.object else b.and_(address, -access.align), access)
+    def strictly(self, b, instr, args):
+        if instr.op in ("load", "store") and instr.attr.object is None:
+            args[0] = b.and_(args[0], -instr.attr.align)
+        return rule(self, b, instr, args)
 
-    monkeypatch.setattr(_Accesses, "_place", strictly)
+    monkeypatch.setattr(_Accesses, "rule", strictly)
 
 
 def packed(count=4):

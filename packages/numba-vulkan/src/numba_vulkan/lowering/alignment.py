@@ -1,19 +1,21 @@
 """Memory that is less aligned than Numba's loads and stores say.
 
-Numba takes a field of a packed record for aligned once it is reached through an array, and likewise
-a view as a wider type. A GPU would drop the low bits of the address, and use the wrong bytes.
+Numba takes an array or a record within a packed record for aligned, and likewise a view as a wider
+type. A GPU would drop the low bits of the address, and use the wrong bytes.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
 
 from numba_vulkan.target.builder import call
+
+if TYPE_CHECKING:
+    from numba_vulkan.lowering.views import View
 
 I64 = ir.IntType(64)
 
@@ -33,12 +35,6 @@ def _needed(context: Any, element: types.Type) -> int | None:
     return most
 
 
-def follows(context: Any, old: types.Type, new: types.Type) -> bool:
-    """Whether memory that suits elements of `old` suits those of `new`."""
-    have, want = _needed(context, old), _needed(context, new)
-    return have is None or (want is not None and want <= have)
-
-
 def declare(context: Any, builder: Any, element: types.Type, data: ir.Value, known: int) -> None:
     """Tell the compiler if elements at multiples of `known` have numbers that are not aligned.
 
@@ -49,19 +45,18 @@ def declare(context: Any, builder: Any, element: types.Type, data: ir.Value, kno
         call(builder, "nv.unaligned", ir.VoidType(), [builder.bitcast(data, cgutils.voidptr_t)])
 
 
-def require(
-    context: Any, builder: Any, element: types.Type, data: ir.Value, strides: Sequence[ir.Value]
-) -> None:
-    """The same where only the running kernel knows the address: it raises if that is unfit."""
-    step = _needed(context, element)
-    if step is None:
-        declare(context, builder, element, data, 1)
-    elif step > 1:
-        bits = functools.reduce(builder.or_, strides, builder.ptrtoint(data, I64))
+def check_view(context: Any, builder: Any, old: types.Type, view: View) -> None:
+    """Raise if a view of `old` elements is less aligned than its own type says."""
+    new = view.type.dtype
+    had, step = _needed(context, old), _needed(context, new)
+    if step is None or not view.type.aligned:
+        declare(context, builder, new, view.data, 1)
+    elif had is not None and step > had:
+        bits = functools.reduce(builder.or_, view.strides, builder.ptrtoint(view.data, I64))
         context.call_conv.require(
             builder,
             cgutils.is_null(builder, builder.and_(bits, I64(step - 1))),
             ValueError,
-            f"a view as {element} must start each element at a multiple of {step} bytes. "
+            f"each element of this view must start at a multiple of {step} bytes. "
             "Pad the data, or make the view on the host.",
         )

@@ -106,9 +106,8 @@ def _size(context: Any, builder: Any, arrayty: types.Array, array: ir.Value) -> 
 @registry.lower("array.view", types.Array, types.DTypeSpec)
 def _view(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
     result = context.call_stock(builder, "array.view", signature, args)
-    old, new = signature.args[0].dtype, View.of(context, builder, signature.return_type, result)
-    if new.type.aligned and not alignment.follows(context, old, new.type.dtype):
-        alignment.require(context, builder, new.type.dtype, new.data, new.strides)
+    view = View.of(context, builder, signature.return_type, result)
+    alignment.check_view(context, builder, signature.args[0].dtype, view)
     return result
 
 

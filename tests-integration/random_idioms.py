@@ -3,7 +3,7 @@
     python tests-integration/random_idioms.py FIRST_SEED COUNT
 
 Each expression has a column of its own, so a driver's fault shows as a few lines of LLVM IR. Every
-kernel also divides floats, since NVIDIA's driver goes wrong only beside a division.
+kernel also divides floats, since NVIDIA's driver has faults that show only beside a division.
 """
 
 import operator
@@ -17,6 +17,7 @@ from llvm_kernels import FAST, run
 
 ROWS, COLUMNS = 128, 40
 WIDTHS = (8, 16, 32, 32, 64, 64, 64, 64)
+EXTREMES = ("smin", "smax", "umin", "umax")
 #: Four that differ between threads, and two parameters.
 INPUTS = ("%x0", "%x1", "%x2", "%x3", "%p0", "%p1")
 
@@ -105,12 +106,10 @@ class Expression:
         values = source << count.unsigned if op == "shl" else source >> count.unsigned
         return self.emit(f"{op} {x}, {count.name}", x.bits, values)
 
-    def extreme(self, x, y, pool):
-        sign, (name, pick) = (
-            self.rng.choice("su"),
-            self.rng.choice([("min", np.minimum), ("max", np.maximum)]),
-        )
-        return self.call(sign + name, pick(x.read_as(sign), y.read_as(sign)), x, y)
+    def extreme(self, x, y, pool, kind=None):
+        kind = kind or self.rng.choice(EXTREMES)
+        pick = np.minimum if kind.endswith("min") else np.maximum
+        return self.call(kind, pick(x.read_as(kind[0]), y.read_as(kind[0])), x, y)
 
     def saturate(self, x, y, pool):
         sign, op = self.rng.choice("su"), self.rng.choice(["add", "sub"])
@@ -118,6 +117,16 @@ class Expression:
         exact = getattr(operator, op)(x.read_as(sign), y.read_as(sign))
         limits = (np.full(ROWS, limit, object) for limit in (lowest, lowest + (1 << x.bits) - 1))
         return self.call(f"{sign}{op}.sat", np.clip(exact, *limits), x, y)
+
+    def negate(self, x, y, pool):
+        return self.binary("sub", self.constant(x.bits, 0), x)
+
+    def nested_extremes(self, x, y, pool):
+        kind = self.rng.choice(EXTREMES)
+        inner = self.extreme(
+            self.rng.choice([self.negate, self.arithmetic])(x, y, pool), y, pool, kind
+        )
+        return self.extreme(inner, self.leaf(x.bits), pool, kind)
 
     def absolute(self, x, y, pool):
         return self.call("abs", abs(x.signed), x, self.constant(1, 0))
@@ -152,7 +161,7 @@ class Expression:
 
     FORMS = (
         *(arithmetic, arithmetic, arithmetic, choice, choice, extreme, extreme),
-        *(shift, saturate, absolute, divide, narrow, carry),
+        *(shift, saturate, absolute, negate, nested_extremes, divide, narrow, carry),
     )
 
 

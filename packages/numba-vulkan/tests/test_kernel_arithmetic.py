@@ -44,6 +44,20 @@ def integer_operators(x, y, out):
         out[i, 13] = -a
 
 
+def test_idioms_that_nvidias_driver_miscompiles_beside_a_division():
+    def kernel(x, y, wide, out):
+        for i in range(len(x)):
+            a, b = x[i], y[i]
+            out[i, 0] = max(abs(a), abs(b))
+            out[i, 1] = min(min(a, -b), np.int32(i))
+            out[i, 2] = len(wide[3:] if a > b else wide[:-4])
+            out[i, 3] = max(np.uint64(a), np.uint64(b)) - np.uint64(b) >> np.uint64(32)
+            out[i, 4] = 1 / wide[i % 6]
+
+    x, y = pairs(edge_integers(np.int32), np.int32)
+    check_against_cpu(kernel, x, y, np.arange(1.0, 7), np.zeros((len(x), 5)), narrow=False)
+
+
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_exact_integer_operators(dtype):
     x, y = pairs(edge_integers(dtype), dtype)

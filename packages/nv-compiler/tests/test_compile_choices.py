@@ -1,5 +1,7 @@
 """What the compiler makes of a kernel, as far as that shows without running it."""
 
+from dataclasses import replace
+
 import llvmlite.binding as llvm
 import pytest
 
@@ -84,6 +86,22 @@ def test_a_kernel_that_sees_its_subgroup_keeps_its_shape():
     body = "%v = call i32 @nv.subgroup.lane()\nstore i32 %v, ptr %q"
     shader = compiled(kernel(body, before="declare i32 @nv.subgroup.lane()"), merge=4)
     assert (shader.local_size, shader.merged, shader.subgroup_size) == ((64, 1, 1), 1, 32)
+
+
+@pytest.mark.parametrize("faulty", [False, True])
+def test_a_driver_that_breaks_idioms_sees_no_negation_and_no_wide_choice(faulty):
+    body = """%a = load i32, ptr %p
+      %minus = sub i32 0, %a
+      store i32 %minus, ptr %q
+      %b = load i64, ptr %x
+      %less = call i64 @llvm.usub.sat.i64(i64 %b, i64 3)
+      store i64 %less, ptr %out"""
+    found = instructions(compiled(kernel(body), replace(GPU, breaks_idioms=faulty)))
+    having = {name: [a for op, a in found if op == code] for name, code in OPCODES.items()}
+    zeros = {args[1] for args in having["Constant"] if not any(args[2:])}
+    (wide,) = (args[0] for args in having["TypeInt"] if args[1] == 64)
+    assert any(args[2] in zeros for args in having["ISub"]) != faulty
+    assert any(args[0] == wide for args in having["Select"]) != faulty
 
 
 def loop(body, start, step, end, carried=""):

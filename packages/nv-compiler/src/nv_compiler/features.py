@@ -60,7 +60,7 @@ class Features:
     rounds_doubles: bool = False
     #: The driver drops operations on a constant 0, even where that changes the result.
     folds_zeros: bool = False
-    #: The driver recognises 64-bit saturation and carries, and can miscompile them.
+    #: The driver can miscompile what it recognises as 64-bit saturation, a carry or a negation.
     breaks_idioms: bool = False
     #: The driver ends long loops early, so that each loop must check how it ended.
     caps_loops: bool = False

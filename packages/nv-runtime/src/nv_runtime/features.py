@@ -91,7 +91,7 @@ class Features:
     fences_wait: bool = False
     #: It drops operations on a constant 0, even where that changes the result.
     folds_zeros: bool = False
-    #: It recognises 64-bit saturation and carries, and can miscompile them.
+    #: It can miscompile what it recognises as 64-bit saturation, a carry or a negation.
     breaks_idioms: bool = False
 
     def masked(self, **changes: Any) -> Features:

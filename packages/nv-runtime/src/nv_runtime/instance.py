@@ -141,7 +141,7 @@ def get_instance() -> Instance:
 def _skip_exit_handlers() -> None:
     """In a forked child, end the process once Python has, and before the driver's handlers run.
 
-    NVIDIA's would wait for ever, for threads that the child does not have.
+    NVIDIA's crash there, and the parent can then hang.
     """
     if _creator is None:
         return

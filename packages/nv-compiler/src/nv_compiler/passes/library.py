@@ -14,6 +14,7 @@ from nv_compiler.passes.division import lower_divisions
 from nv_compiler.passes.phis import demote_phis
 from nv_compiler.passes.small_integers import promote_integers
 from nv_compiler.passes.wide_integers import split_integers
+from nv_compiler.passes.zeros import hide_negations
 
 
 def legalise(function: Function, features: Features) -> None:
@@ -33,6 +34,8 @@ def legalise(function: Function, features: Features) -> None:
     split_integers(function, features)
     if not features.rounds_doubles and contains(function, {"floor", "ceil", "ftrunc", "rint"}):
         rewrite(function, partial(mathlib.round_double, features=features))
+    if features.breaks_idioms:
+        hide_negations(function)
     clean_up(function)
     for instr in function:
         if instr.op == "call":

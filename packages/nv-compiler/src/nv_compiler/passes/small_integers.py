@@ -66,7 +66,7 @@ def _rule(b: Builder, instr: Instr, args: list[Value]) -> Value | None:
             return b.select(args[0], b.and_(one, type.mask) if type.is_int else one, 0)
         args = [b.select(x, Const(I32, 1), 0) for x in args]
     if op in ("smin", "smax") and type is not BOOL:
-        # At the top of the word, or NVIDIA's driver finds a narrow abs and fails to wrap it.
+        # At the top of the word, the sign needs no extending.
         spare = result.bits - type.bits
         return b.lshr(b.emit(op, result, *(b.shl(x, spare) for x in args)), spare)
     if signed:

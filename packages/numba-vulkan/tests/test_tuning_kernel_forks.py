@@ -125,6 +125,14 @@ def test_functions_types_and_floats_as_values():
     assert list(outputs(kernel, 1).values()) == [[7], [12], [6], [9]]
 
 
+def test_equal_values_of_other_types_are_other_variants():
+    @nv.jit
+    def kernel(out):
+        out[0] = autotune(1, 1.0, 1)
+
+    assert [repr(v.values) for v in kernel.forks(np.zeros(1))] == ["(1,)", "(1.0,)"]
+
+
 def test_a_kernel_without_source_and_one_without_forks():
     scope = {"autotune": autotune}
     exec("def kernel(out): out[0] = autotune(4, 5)", scope)

@@ -89,6 +89,16 @@ def test_in_place_work_is_done_once_and_the_choice_is_stored(decorate, upload, s
     }
 
 
+def test_a_device_array_that_the_generator_made_starts_afresh():
+    @nv.autotune
+    def ones():
+        made = nv.to_device(np.zeros(100, np.float32))
+        for size, launch in increments(made):
+            yield size, lambda: (launch(), made)[1]  # noqa: B023
+
+    assert (ones().copy_to_host() == 1).all()
+
+
 def test_wrong_and_oversized_candidates_are_dropped():
     @nv.autotune
     def increment(a):

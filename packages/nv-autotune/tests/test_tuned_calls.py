@@ -1,6 +1,8 @@
 """The decorator, within one process."""
 
 import array
+import collections
+import functools
 import io
 import sys
 import threading
@@ -207,6 +209,68 @@ def test_an_array_that_restore_should_name():
     with pytest.warns(TuningWarning, match=r"float64\[1\].*Name it in restore=") as caught:
         f()
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize("bound", [False, True], ids=["lambda", "partial"])
+def test_an_accumulator_that_the_generator_made_starts_afresh(bound):
+    def add_up(x, partial, out):
+        partial += x.sum()
+        out[:] = partial
+
+    @autotune
+    def total(x, out):
+        for name in "ab":
+            partial = np.zeros(1)
+            if bound:
+                yield name, functools.partial(add_up, x, partial, out)
+            else:
+                yield name, lambda: add_up(x, partial, out)  # noqa: B023
+
+    out = np.zeros(1)
+    total(np.ones(100), out)
+    assert (out[0], total.rejected) == (100, {})
+
+
+def test_no_candidate_passes_on_an_output_that_the_generator_made(clock):
+    @autotune(backend=clock)
+    def f():
+        out = np.zeros(3)
+        yield "right", clock.launch("", 5, lambda: out.__iadd__(1))
+        yield "idle", clock.launch("", 1, lambda: out)
+        yield "also right", clock.launch("", 2, lambda: out.__iadd__(1))
+
+    with pytest.warns(TuningWarning, match="'idle': the result differs"):
+        assert f().tolist() == [1, 1, 1]
+    assert f.choices == {(): "also right"}
+
+
+def ragged(a):
+    holder = np.empty(1, object)
+    holder[0] = a
+    return holder
+
+
+@pytest.mark.parametrize("holding", [lambda a: collections.deque([a]), ragged])
+def test_arrays_in_other_containers(holding):
+    @autotune
+    def f(holder):
+        for name in "ab":
+            yield name, lambda: holder[0].__iadd__(1)
+
+    f(holding(a := np.zeros(2)))
+    assert a.tolist() == [1, 1]
+
+
+def test_a_record_is_restored_and_compared():
+    @autotune
+    def f(record):
+        for step in (1, 2):
+            yield step, lambda: record.__setitem__("x", record["x"] + step)  # noqa: B023
+
+    records = np.zeros(2, [("x", "f4")])
+    with pytest.warns(TuningWarning, match="candidate 2: record is 2.0, not 1.0"):
+        f(records[1])
+    assert records["x"].tolist() == [0, 1]
 
 
 def test_arrays_in_the_attributes_of_arguments():

@@ -187,6 +187,18 @@ def test_a_bare_opencl_buffer_needs_its_queue():
     assert (a.get() == 1).all()
 
 
+def test_a_bare_opencl_buffer_that_is_no_argument_is_no_obstacle():
+    library = opencl()
+
+    @autotune
+    def size(out):
+        buffer = library.upload(np.zeros(N, "f4")).data
+        yield "a", lambda: out.fill(buffer.size)
+
+    size(out := np.zeros(1))
+    assert out[0] == 4 * N
+
+
 def test_torch_types_that_numpy_lacks_and_autograd():
     torch = pytest.importorskip("torch")
 

@@ -120,6 +120,16 @@ def test_results_are_checked_against_the_reference(reference, right):
     assert not out.any()
 
 
+def test_launches_that_work_in_place_on_the_objectives_own_arrays():
+    def objective(step):
+        a = np.zeros(3)
+        return lambda: a.__iadd__(int(step))
+
+    with pytest.warns(TuningWarning, match="1 of 3"):
+        result = tune(objective, {"step": [1, 1.5, 2]})
+    assert [trial.ok for trial in result.trials] == [True, True, False]
+
+
 def test_a_reference_that_fails_is_an_error():
     with pytest.raises(TuningError, match=r"the reference, \{'x': 1, 'y': 1\}, failed"):
         tune(bowl, GRID, 10, reference={"x": 1, "y": 1})

@@ -265,7 +265,9 @@ class Tuned:
         watch = Watch(reached_arrays(self._function), arrays.values(), backend)
         with Progress(f"tuning {self._name}") as progress:
             for name, launch in self._checked(candidates):
-                with bench.stage(arrays, ignore) as stage:
+                # What the generator has made for this launch, such as a zeroed accumulator.
+                own = watch.others(reached_arrays(launch, self._function))
+                with bench.stage(arrays, ignore, own) as stage:
                     try:
                         trials[name] = trial = self._measure(bench, stage, name, launch, watch)
                     except Exception as error:
@@ -274,7 +276,7 @@ class Tuned:
                         if leader is None or trial.cost < trials[leader[0]].cost:
                             leader = None  # Frees the old copies before the new are made.
                             leader = name, stage.returned, stage.outcome()
-                del stage
+                del stage, own
                 progress.advance(str(name))
         self.timings = {name: trial.cost for name, trial in trials.items() if trial.ok}
         self.rejected = {name: str(trial.error) for name, trial in trials.items() if not trial.ok}

@@ -83,10 +83,12 @@ class Forked:
         for number, (path, values) in enumerate(ways(kernel.py_func)):
             made = variant(kernel, path)
             made.values = values
-            self.variants.setdefault(_name(number, values), made)
+            name = _name(number, values)
+            if repr(self.variants.setdefault(name, made).values) != repr(values):
+                self.variants[f"{number}: {values}"] = made  # Equal but not alike, as 1 and 1.0.
         captured = [value for value in reached(kernel.py_func) if isinstance(value, DeviceArray)]
-        name = f"{Path(kernel.py_func.__code__.co_filename).stem}.{kernel.__name__}"
-        self.tuned = autotune(self._candidates, key=_key, restore=captured, name=name)
+        title = f"{Path(kernel.py_func.__code__.co_filename).stem}.{kernel.__name__}"
+        self.tuned = autotune(self._candidates, key=_key, restore=captured, name=title)
 
     def forall(self, extent: Any, device: Any, local_size: Any, stream: Any) -> Callable[..., None]:
         def bind(variant: VulkanDispatcher) -> Any:

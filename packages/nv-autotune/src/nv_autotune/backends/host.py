@@ -22,7 +22,8 @@ class HostBackend(Backend):
 
     @classmethod
     def handles(cls, kind: type) -> bool:
-        return issubclass(kind, np.ndarray | bytearray | memoryview | arrays.array)
+        # A record, `np.void`, is a view of its array.
+        return issubclass(kind, np.ndarray | np.void | bytearray | memoryview | arrays.array)
 
     def identity(self) -> Identity:
         return Identity(self.name, _processor(), f"{platform.system()} {platform.machine()}")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nv_autotune.backends.protocol import FLUSH_BYTES, Backend, Identity, derives_from
+from nv_autotune.backends.protocol import FLUSH_BYTES, Backend, CannotWait, Identity, derives_from
 
 
 class OpenCLBackend(Backend):
@@ -50,7 +50,7 @@ class OpenCLBackend(Backend):
 
     def wait(self) -> None:
         if not self._borrowed:
-            raise TypeError(
+            raise CannotWait(
                 "an OpenCL buffer does not say which queue its kernels run on: "
                 "pass backend=OpenCLBackend(queue)"
             )

@@ -16,6 +16,10 @@ from nv_autotune.backends.tolerance import Tolerance
 FLUSH_BYTES = 256 << 20
 
 
+class CannotWait(TypeError):
+    """An array does not say where its work runs, so it cannot be copied at a known moment."""
+
+
 @dataclass(frozen=True)
 class Identity:
     """A kind of device. Results are shared between equal identities, and between no others."""

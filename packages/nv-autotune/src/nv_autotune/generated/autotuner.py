@@ -151,7 +151,7 @@ class KernelAutotuner(ABC):
         best_stats: KernelStatistics | None,
     ) -> tuple[KernelStatistics, bool]:
         """The loop for `bench_one_from_binary`, which restores the arguments before each run."""
-        stage = self._stage or Stage(Bench(self.backend, *self._settings), {}, ())
+        stage = self._stage or Stage(Bench(self.backend, *self._settings), {}, (), {})
         return sample(lambda: stage.time(launch), target_nruns, old_stats, best_stats)
 
     def run_isolated(self, dumped_source: str | os.PathLike[str]) -> KernelStatistics:

@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from nv_autotune.backends.protocol import Backend
+from nv_autotune.backends.protocol import Backend, CannotWait
 from nv_autotune.backends.registry import OWNERS, owner_of
 from nv_autotune.backends.tolerance import Tolerance
 from nv_autotune.errors import warn
 
 _DEPTH = 6
+_CONTAINERS = (list, tuple, dict, deque, set, frozenset, np.ndarray)
 #: Their objects, such as streams and kernels, hold arrays that are no state of the user's.
 _LIBRARIES = sys.stdlib_module_names.union(
     [
@@ -51,7 +52,7 @@ def arrays_in(values: Mapping[str, Any]) -> dict[str, Any]:
     waiting = deque((name, value, _DEPTH) for name, value in values.items())
     while waiting:
         label, value, depth = waiting.popleft()
-        if OWNERS[type(value)]:
+        if OWNERS[type(value)] and not _is_ragged(value):
             found[label] = value
         elif hasattr(type(value), "__cuda_array_interface__"):
             warn(
@@ -64,10 +65,17 @@ def arrays_in(values: Mapping[str, Any]) -> dict[str, Any]:
     return found
 
 
+def _is_ragged(array: Any) -> bool:
+    """Whether it is a NumPy array of arrays, and so only a container."""
+    is_objects = isinstance(array, np.ndarray) and array.dtype == object
+    return is_objects and any(OWNERS[type(item)] for item in array.flat)
+
+
 def _members(value: Any) -> Iterator[tuple[str, Any]]:
     kind = type(value)
-    if isinstance(value, list | tuple | dict):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+    if isinstance(value, _CONTAINERS):
+        items = value.flat if isinstance(value, np.ndarray) else value
+        for key, item in value.items() if isinstance(value, dict) else enumerate(items):
             if not isinstance(item, int | float | str):
                 yield f"[{key!r}]", item
     elif kind is types.SimpleNamespace or kind.__module__.partition(".")[0] not in _LIBRARIES:
@@ -146,17 +154,29 @@ class Snapshot:
 
 
 class Watch:
-    """Notices when runs pile up in arrays that the code reaches but that are not restored."""
+    """The arrays that candidates reach, but that the caller did not hand over.
+
+    It notices when runs pile up in those that were `reached` before the call, such as globals.
+    """
 
     def __init__(self, reached: Iterable[Any], restored: Iterable[Any], backend: Backend) -> None:
-        known = {id(array) for array in restored}
-        self._arrays = {
-            str(id(array)): array
-            for array in reached
-            if id(array) not in known and owner_of(array, backend).writable(array)
-        }
         self._backend = backend
+        self._known = {id(array): array for array in restored}
+        self._arrays = self.others(reached)
+        self._known |= {id(array): array for array in self._arrays.values()}
         self.piled_up: list[Any] = []
+
+    def others(self, arrays: Iterable[Any]) -> dict[str, Any]:
+        """Those of `arrays` that are neither restored nor watched, and that could be."""
+        found = {}
+        for array in arrays:
+            if id(array) not in self._known and not _is_ragged(array):
+                owner = owner_of(array, self._backend)
+                with contextlib.suppress(CannotWait):
+                    owner.wait()
+                    if owner.writable(array):
+                        found[str(id(array))] = array
+        return found
 
     @contextlib.contextmanager
     def repeating(self) -> Iterator[None]:

@@ -39,12 +39,15 @@ class Bench:
         return self._reference is not None
 
     @contextlib.contextmanager
-    def stage(self, arrays: Mapping[str, Any], ignore: Collection[str] = ()) -> Iterator[Stage]:
+    def stage(
+        self, arrays: Mapping[str, Any], ignore: Collection[str] = (), own: Mapping[str, Any] = {}
+    ) -> Iterator[Stage]:
         """Lends `arrays` to a candidate, and puts back what they held however it ends.
 
-        `ignore` names those that are restored but not compared.
+        `ignore` names those that are restored but not compared. The candidate's `own` arrays
+        are restored too, and compared only if it returns them.
         """
-        stage = Stage(self, arrays, ignore)
+        stage = Stage(self, arrays, ignore, own)
         try:
             yield stage
         finally:
@@ -74,7 +77,13 @@ class Bench:
 class Stage:
     """Some arrays and their state at the start, from which every run begins."""
 
-    def __init__(self, bench: Bench, arrays: Mapping[str, Any], ignore: Collection[str]) -> None:
+    def __init__(
+        self,
+        bench: Bench,
+        arrays: Mapping[str, Any],
+        ignore: Collection[str],
+        own: Mapping[str, Any],
+    ) -> None:
         self._bench, self._backend = bench, bench.backend
         self._ignored = {id(arrays[label]) for label in ignore if label in arrays}
         self._arrays = {
@@ -83,7 +92,8 @@ class Stage:
             if owner_of(array, self._backend).writable(array)
         }
         self.compared = {k: a for k, a in self._arrays.items() if id(a) not in self._ignored}
-        self._start = Snapshot(self._arrays, self._backend)
+        self._restored = {**self._arrays, **own}
+        self._start = Snapshot(self._restored, self._backend)
         self._touched = False
         #: What the last run returned.
         self.returned: Any = None
@@ -114,7 +124,7 @@ class Stage:
 
     def outcome(self) -> Snapshot:
         """All that the last run left behind."""
-        return Snapshot(self._arrays | self.results(), self._backend)
+        return Snapshot(self._restored | self.results(), self._backend)
 
     def reset(self, force: bool = False) -> None:
         if self._touched or force:

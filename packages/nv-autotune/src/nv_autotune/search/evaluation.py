@@ -129,13 +129,12 @@ class Evaluator:
     def _measure(self, stage: Stage, point: Point, best: KernelStatistics | None) -> Trial:
         launch = self._start(stage, point)
         self._bench.check(stage)
-        if callable(launch):
-            times, pruned = sample(lambda: stage.time(launch), self._job.repeat, best=best)
-            trial = Trial({}, times.median, "pruned" if pruned else "ok", None, times.samples)
-        else:
-            trial = Trial({}, launch)
+        # First runs are compared, since later ones pile up in the arrays that the objective made.
         self._bench.adopt(str(self._job.config(point)), stage)
-        return trial
+        if not callable(launch):
+            return Trial({}, launch)
+        times, pruned = sample(lambda: stage.time(launch), self._job.repeat, best=best)
+        return Trial({}, times.median, "pruned" if pruned else "ok", None, times.samples)
 
     def _run_reference(self, stage: Stage, point: Point) -> None:
         config = self._job.config(point)

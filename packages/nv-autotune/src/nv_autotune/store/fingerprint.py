@@ -59,9 +59,12 @@ def fingerprint(function: Any, *others: Any, attributes_of: Any = None) -> Finge
     return Fingerprint(digest(*walk.parts), frozenset(walk.modules))
 
 
-def reached_arrays(function: Any) -> list[Any]:
-    """The arrays that the code of `function` names now, as globals or captured variables."""
-    walk = _Walk(_package(getattr(function, "__module__", None)))
+def reached_arrays(function: Any, made_by: Any = None) -> list[Any]:
+    """The arrays that the code of `function` names now, as globals or captured variables.
+
+    The package of the function that it was `made_by` counts as the user's.
+    """
+    walk = _Walk(_package(getattr(made_by or function, "__module__", None)))
     walk.visit(function)
     return list(walk.arrays.values())
 

@@ -132,6 +132,23 @@ def test_assignment_converts():
     assert_array_equal(device.copy_to_host(), np.array([1, 0.1, 7], np.float32))
 
 
+@pytest.mark.parametrize(
+    ("source", "dtype"),
+    [
+        (np.array([True, False]), "f4"),
+        (np.array([0.5, 0, 256], "f4"), "?"),
+        (np.array([1, 2], "M8[s]"), "M8[ms]"),
+        (np.array([1, 2], "m8[s]"), "m8[ms]"),
+        (np.array([b"ab", b"c"]), "S3"),
+        (np.array([(1, 2)], "i4,i2"), "f4,f4"),
+    ],
+)
+def test_assignment_between_device_arrays_converts_every_kind(source, dtype):
+    device = nv.device_array(source.shape, dtype)
+    device[:] = nv.to_device(source)
+    assert_array_equal(device.copy_to_host(), source.astype(dtype))
+
+
 def test_a_refused_copy_changes_nothing():
     device, frozen = nv.to_device(GRID), np.broadcast_to(GRID, GRID.shape)
     for error, attempt in [
@@ -213,6 +230,12 @@ def test_copies_and_pickles_are_independent():
     device.fill(0)
     for other in others:
         assert_array_equal(other.copy_to_host(), GRID)
+
+
+def test_a_record_stays_one_when_copied():
+    record = nv.to_device(np.array([(1, 2)], "i4,i4"))[0]
+    for other in (record.copy(), record.bind(nv.stream()), pickle.loads(pickle.dumps(record))):
+        assert other._numba_type_ == record._numba_type_ and other["f1"] == 2
 
 
 def test_strided_copies_on_a_device_with_32_bit_types_alone(small_device):

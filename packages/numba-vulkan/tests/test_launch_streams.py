@@ -118,6 +118,50 @@ def test_copies_through_pinned_arrays(device):
     assert_array_equal(host[1], np.arange(N) + 1)
 
 
+def keep_busy(stream):
+    """Queue enough that the host gets ahead of the stream."""
+    ballast = nv.device_array(16 << 20, np.uint8)
+    for _ in range(8):
+        ballast.fill(1, stream)
+
+
+@pytest.mark.parametrize(
+    ("part", "dtype"),
+    [(slice(1), "i4"), (slice(None, None, -2), "i4"), (slice(None), "f8"), (slice(None), "i4")],
+    ids=["one element", "strided", "converted", "whole"],
+)
+@pytest.mark.parametrize("mapped", [False, True])
+def test_a_copy_from_pinned_memory_follows_the_work_that_writes_it(device, part, dtype, mapped):
+    stream = nv.stream()
+    host = (nv.mapped_array if mapped else nv.pinned_array)(N, np.int32)
+    host[:] = 0
+    launch, out = increment.forall(N, stream=stream), nv.device_array(len(host[part]), dtype)
+    for count in (1, 2):  # The first round compiles, which gives the device time to catch up.
+        keep_busy(stream)
+        launch(host)
+        out.setitem(..., host[part], stream)
+        assert set(out.copy_to_host()) == {count}
+
+
+def test_launches_on_parts_of_a_pinned_array_keep_their_order(device):
+    stream, host = nv.stream(), nv.pinned_array(N, np.int32)
+    host[:] = 0
+    for part in [host, host[::2], host, host[:1]] * 3:
+        keep_busy(stream)
+        increment.forall(N, stream=stream)(part)
+    stream.synchronize()
+    assert host[:4].tolist() == [12, 6, 9, 6]
+
+
+def test_the_last_copy_to_a_pinned_array_wins(device):
+    stream, host = nv.stream(), nv.pinned_array(N, np.int32)
+    first, last = (nv.to_device(np.full(n, n, np.int32)) for n in (N // 2, N))
+    first.copy_to_host(host[::2], stream)
+    last.copy_to_host(host, stream)
+    stream.synchronize()
+    assert set(host) == {N}
+
+
 def test_kernels_work_on_mapped_arrays_in_place(device):
     a, seen = cuda.managed_array((4, 6), np.int32, order="F"), []
     a[...] = 0

@@ -410,6 +410,16 @@ class DeviceRecord(DeviceArray):
     def _kind(self) -> ArrayKind:
         return kind_of(self, record=True)
 
+    def bind(self, stream: Any = 0) -> DeviceRecord:
+        return DeviceRecord(self.dtype, stream, super().bind(stream).gpu_data)
+
+    def copy(self, order: str | None = None, stream: Any = 0) -> DeviceRecord:
+        return DeviceRecord(self.dtype, self.stream, super().copy(order, stream).gpu_data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        to_device, (host,) = super().__reduce__()
+        return to_device, (host[()],)
+
 
 def _matched(array: DeviceArray, other: Any) -> Any:
     """A view of `other` with the array's shape, from which it may differ by axes of extent 1."""

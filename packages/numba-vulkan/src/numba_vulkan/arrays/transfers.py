@@ -25,6 +25,8 @@ pinned_ranges: dict[object, tuple[int, int]] = {}
 #: The host arrays that streams have yet to fill.
 _incoming: dict[object, tuple[np.ndarray, Stream]] = {}
 _ALONE = contextlib.nullcontext()
+#: The kinds of dtype between which the device converts. Others go through the host.
+_NUMBERS = "biufc"
 
 
 def is_recording() -> bool:
@@ -74,17 +76,23 @@ def assign(target: DeviceArray, value: Any, stream: Stream, borrow: bool = False
     if not target.size:
         return
     if is_on_device(source) and source.device is target.device:
-        source = source._view(target.shape, strides)
+        spread = source._view(target.shape, strides)
         if source.dtype == target.dtype:
-            copy(target, source, stream)
-        else:
+            copy(target, spread, stream)
+            return
+        if source.dtype.kind in _NUMBERS and target.dtype.kind in _NUMBERS:
             out: Any = target.bind(stream)
-            np.positive(source.bind(stream), out=out, casting="unsafe")
-        return
+            # This ufunc is the identity, and has no loop for booleans.
+            numbers = spread.view(np.uint8) if source.dtype.kind == "b" else spread
+            np.positive(numbers.bind(stream), out=out, casting="unsafe")
+            return
+        source = source.bind(stream)
     host = np.asarray(source)
     await_host(host)
     if host.shape != target.shape or 0 in host.strides:
         host = host[layout.without_repeats(host)]
+    if host.size == 1 or host.dtype != target.dtype:
+        _await_device(host, stream)
     host = host.astype(target.dtype, copy=False)
     stored = target[layout.without_repeats(target)] if 0 in target.strides else target
     if host.size == 1 and _fill(stored, host.tobytes(), stream):
@@ -126,8 +134,12 @@ def upload(target: DeviceArray, source: np.ndarray, stream: Stream, borrow: bool
         upload(staged, source, stream, borrow)
         copy(target, staged, stream)
         return
+    source = source.transpose(axes)
+    # The device copies from pinned memory only what is contiguous and apart from the target.
+    if not source.flags.c_contiguous or target._storage.shared:
+        _await_device(source, stream)
     with turn(target, stream), _traced("upload", stream, target):
-        for offset, piece in _slabs(source.transpose(axes), target._offset):
+        for offset, piece in _slabs(source, target._offset):
             data = np.ascontiguousarray(piece)
             stream.raw.upload(target._storage.buffer, data, offset, borrow=borrow)
 
@@ -164,9 +176,11 @@ def receive(
                 array[...] = view
             _incoming.pop(key, None)
 
-    for key, (array, view) in zip(keys, scatter, strict=True):
-        # The device itself orders what goes straight to pinned memory.
-        if not wait and not (array is view and is_pinned(array)):
+    # The device orders what goes straight to pinned memory, and its later work would overtake
+    # what the host has yet to put there.
+    wait = wait or any(array is not view and is_pinned(array) for array, view in scatter)
+    for key, (array, _) in zip(keys, scatter, strict=True):
+        if not wait and not is_pinned(array):
             _incoming[key] = array, stream
     stream.raw.download(storage.buffer, landing, offset, wait=wait, then=arrive)
 
@@ -178,6 +192,13 @@ def await_host(array: np.ndarray, but: Stream | None = None) -> None:
             _incoming.pop(key, None)
         elif stream is not but and np.may_share_memory(array, expected):
             stream.raw.synchronize()
+
+
+def _await_device(array: np.ndarray, stream: Stream) -> None:
+    """Before the host reads pinned memory in the stream's stead, let the stream catch up."""
+    if pinned_ranges and is_pinned(array):
+        # Unlike the stream itself, an event also waits for the default stream's earlier work.
+        stream.raw.event().synchronize()
 
 
 def _slabs(array: np.ndarray, offset: int) -> Iterator[tuple[int, np.ndarray]]:

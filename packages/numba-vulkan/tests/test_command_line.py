@@ -28,10 +28,33 @@ else:
     sys.exit(3)
 """
 
+WORKERS = """
+import multiprocessing
+import numpy as np
+import numba_vulkan as nv
+
+@nv.jit
+def bump(x):
+    x[0] += 1
+
+def work(on_host):
+    bump[1, 1](np.zeros(1) if on_host else nv.device_array(1))
+
+context = multiprocessing.get_context("fork")
+with context.Pool(1) as pool:  # Its end kills the worker.
+    pool.map(work, [True] * 3)
+context.Process(target=work, args=[False]).start()
+"""
+
 
 def command(*arguments, **variables):
     whole = [sys.executable, "-m", "numba_vulkan", *arguments]
     return subprocess.run(whole, env=os.environ | variables, capture_output=True, text=True)
+
+
+def test_with_no_command_the_commands_are_listed(capsys):
+    assert main([]) == 2
+    assert "Find what is missing" in capsys.readouterr().err
 
 
 def test_info_gives_features_and_limits(capsys):
@@ -40,6 +63,8 @@ def test_info_gives_features_and_limits(capsys):
     lines = capsys.readouterr().out.splitlines()
     assert lines[0] == f"Device 0: {device.name}"
     assert ["max_shared_bytes", f"{device.features.max_shared_bytes:,}"] in map(str.split, lines)
+    features, faults = " ".join(lines).split("Device 1:")[0].split("  driver_faults")
+    assert ("caps_loops" in faults) == device.features.caps_loops and "caps_loops" not in features
     assert main(["info", "0", "--json"]) == 0
     (facts,) = json.loads(capsys.readouterr().out)
     assert (facts["name"], facts["float64"]) == (device.name, device.features.float64)
@@ -93,14 +118,14 @@ def test_cache_clears_its_own_files_and_tunings_only_when_asked(tmp_path, monkey
     foreign = tmp_path / "kernels" / "mine" / "notes.txt"
     foreign.parent.mkdir()
     foreign.write_text("keep")
-    assert counts()["kernels"] > 0
+    assert counts()["kernels"] == 2  # The kernel, and the driver's pipeline.
 
     assert main(["cache", "clear"]) == 0
     assert counts() == {"kernels": 0, "devices": 0, "tunings": 1}
     assert "tuned" in (tmp_path / "autotune.json").read_text()
     assert main(["cache", "clear", "--tunings"]) == 0
     assert "tuned" not in (tmp_path / "autotune.json").read_text()
-    assert foreign.read_text() == "keep"
+    assert list(tmp_path.glob("kernels/*/*")) == [foreign]
 
 
 def test_a_profile_covers_child_processes_and_keeps_the_exit_status(tmp_path):
@@ -118,6 +143,13 @@ def test_a_profile_covers_child_processes_and_keeps_the_exit_status(tmp_path):
     launches = [e for e in events if e["name"] == "bump" and "stream" in tracks[e["pid"], e["tid"]]]
     assert len(launches) == 900 and len({event["pid"] for event in launches}) == 2
     assert all(event["ts"] >= 0 and event["args"] == {"groups": [1, 1, 1]} for event in launches)
+
+
+def test_a_profile_covers_workers_that_skip_exit_handlers(tmp_path):
+    (script := tmp_path / "program.py").write_text(WORKERS)
+    done = command("run", "--profile", script)
+    rows = {row[0]: row[1] for row in map(str.split, done.stderr.splitlines()) if row}
+    assert (rows.get("bump"), rows.get("[download]")) == ("4", "3"), done.stderr
 
 
 @pytest.mark.parametrize("name", ["program.py", "absent/trace.json"])

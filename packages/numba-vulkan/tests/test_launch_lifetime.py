@@ -200,6 +200,17 @@ def test_closed_devices_are_let_go():
     assert [reference() for reference in closed[:-1]] == [None] * 5
 
 
+def test_the_streams_of_closed_devices_are_let_go():
+    kernel, streams = nv.jit(increment.py_func), []
+    for _ in range(3):
+        with open_device() as device:
+            kernel[1, 3, stream := nv.stream()](zeros(3))
+        device.close()
+        streams.append(weakref.ref(stream))
+    gc.collect()
+    assert [reference() for reference in streams[:-1]] == [None] * 2
+
+
 def test_what_belongs_to_another_device_is_refused(other):
     here, there = zeros(4), nv.to_device(np.ones(4, np.int32), device=other)
     for _ in range(3):
@@ -266,6 +277,18 @@ def test_a_fork_is_told_to_spawn_and_an_unseen_error_is_printed_at_exit():
     assert sum("spawn" in line for line in run.stdout.splitlines()) == 3
     assert run.stderr.count("ValueError: negative") == 1
     assert "kernel 'store_positive'" in run.stderr
+
+
+def test_an_unseen_error_is_printed_when_a_forked_worker_ends():
+    run = run_python("""
+        import multiprocessing
+
+        def work():
+            store_positive[1, 1](nv.device_array(1, np.int32), -1)
+
+        multiprocessing.get_context("fork").Process(target=work).start()
+    """)
+    assert run.stderr.count("ValueError: negative") == 1
 
 
 def test_ctrl_c_ends_a_wait_and_a_lost_device_can_be_opened_again():

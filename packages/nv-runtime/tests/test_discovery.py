@@ -8,6 +8,7 @@ import nv_runtime as rt
 from nv_runtime import clocks, discovery, loader
 from nv_runtime.adapter import CACHED, COHERENT, DEVICE_LOCAL, VISIBLE, choose_family
 from nv_runtime.allocation import ON_DEVICE, ON_HOST, STAGING
+from nv_runtime.instance import get_instance
 from runtime_rig import AFFINE, SAXPY, glsl, run_python
 
 
@@ -50,6 +51,19 @@ def test_a_missing_loader_or_driver_says_what_to_install(tmp_path, variable, exp
     """
     lines = run_python(script, **{variable: str(tmp_path / "absent")}).stdout.splitlines()
     assert [line.startswith(expected) and "Install" in line for line in lines] == [True, True]
+
+
+def test_a_driver_that_is_too_old_is_named_with_its_version(monkeypatch):
+    instance = get_instance()
+    describe = instance.vk.vkGetPhysicalDeviceProperties
+
+    def as_old(handle, properties):
+        describe(handle, properties)
+        properties.apiVersion = 1 << 22 | 1 << 12
+
+    monkeypatch.setattr(instance.vk, "vkGetPhysicalDeviceProperties", as_old)
+    with pytest.raises(rt.NoDeviceError, match=r"has Vulkan 1\.1, and 1\.2 is needed.* Install"):
+        discovery._survey.__wrapped__(instance)
 
 
 @pytest.mark.parametrize(

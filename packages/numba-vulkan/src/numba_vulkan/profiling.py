@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from numba_vulkan import tracing
+from numba_vulkan.exiting import at_worker_exit
 
 if TYPE_CHECKING:
     from numba_vulkan.runtime import Device
@@ -47,6 +48,7 @@ def watch(device: Device) -> contextlib.ExitStack:
         watching.callback(log.write)
         watching.enter_context(tracing.listening(log.note, timed=True))
         atexit.register(watching.close)
+        at_worker_exit(watching.close)
     return watching
 
 
@@ -70,7 +72,11 @@ class _Log:
     def note(self, activity: tracing.Activity) -> None:
         if activity.stream.device is self._device:
             self._pending.append((activity, threading.current_thread().name))
-            if len(self._pending) >= 2 * _LAG:
+            # A pool kills its workers once it has their results, and by then nothing is left
+            # to wait for: such a download has waited for all earlier work.
+            if activity.kind == "download" and activity.stream is self._device.default_stream:
+                self.write()
+            elif len(self._pending) >= 2 * _LAG:
                 self.write(leaving=_LAG)
 
     def write(self, leaving: int = 0) -> None:

@@ -11,6 +11,7 @@ import traceback
 
 import nv_runtime
 from numba_vulkan import faults, printing
+from numba_vulkan.exiting import at_worker_exit
 from nv_compiler.shader import STATUS_FORMAT
 
 _STATUS = struct.Struct(STATUS_FORMAT)
@@ -61,6 +62,7 @@ class Reports:
 
     def _open(self, nbytes: int) -> Mailbox:
         _expected.add(self)
+        at_worker_exit(_deliver_at_exit)
         return Mailbox(self._device, nbytes)
 
     def deliver(self) -> None:

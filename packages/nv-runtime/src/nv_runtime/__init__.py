@@ -25,8 +25,6 @@ from .spirv import Binding, Constant, EntryPoint, Module, read_module
 from .stream import Stream
 from .values import Field
 
-__version__ = "0.1.0"
-
 __all__ = [
     "PROFILES",
     "Allocation",

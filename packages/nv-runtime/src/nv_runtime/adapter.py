@@ -275,6 +275,7 @@ class Adapter:
             or getattr(limits, "activeComputeUnitCount", 0),
             is_cpu=is_cpu,
             caps_loops=is_old_lavapipe,
+            forgets_loads=is_old_lavapipe,
             fences_wait=is_old_lavapipe,
             folds_zeros=is_lavapipe,
             breaks_idioms=self.properties.vendorID == NVIDIA,

@@ -87,6 +87,8 @@ class Features:
 
     #: The driver ends loops after 65,535 iterations, counted over a whole shader.
     caps_loops: bool = False
+    #: It loses what an invocation loaded in a loop of one exit, if others stay there longer.
+    forgets_loads: bool = False
     #: It takes any fence for a barrier, and loses the invocations that reach one alone.
     fences_wait: bool = False
     #: It drops operations on a constant 0, even where that changes the result.

@@ -18,6 +18,7 @@ _NOT_FEATURES = (
     "subgroup_sizes",
     "is_cpu",
     "caps_loops",
+    "forgets_loads",
     "fences_wait",
     "folds_zeros",
     "breaks_idioms",

@@ -7,10 +7,11 @@ import contextlib
 import sys
 from pathlib import Path
 
+_DIGEST = "[0-9a-f]" * 32
 #: Only files of these forms are ever removed, since the user may have chosen a folder in use.
 _REMADE = {
-    "kernels": ("kernels/*/*.kernel", "kernels/*/*.pipeline"),
-    "devices": ("devices/" + "[0-9a-f]" * 32,),
+    "kernels": (f"kernels/*/{_DIGEST}.*",),
+    "devices": (f"devices/{_DIGEST}",),
 }
 _PARTS = {**_REMADE, "tunings": ("autotune.json", "autotune-searches/*.jsonl")}
 

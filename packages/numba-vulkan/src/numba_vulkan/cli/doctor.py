@@ -52,9 +52,8 @@ def execute(options: argparse.Namespace) -> int:
     _say("ok", f"the loader and a driver are there; the default device is {default.name}")
     working = [device.index for device in devices if _examine(device)]
     if all(device.kind == "cpu" for device in devices):
-        _say(
-            "note", "no GPU was found, so kernels run slowly, on the CPU. Install the GPU's driver."
-        )
+        _say("note", "no GPU with Vulkan 1.2 was found, so kernels run slowly, on the CPU.")
+        _say("note", "if there is a GPU, install or update its driver.")
     return 0 if default.index in working else 1
 
 

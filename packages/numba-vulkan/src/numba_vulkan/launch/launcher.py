@@ -54,6 +54,9 @@ class LaunchCache:
         with self._lock:
             kept = {old: table for old, table in self.variants.items() if not old.device.closed}
             self.variants = kept | {site: {key: found, **kept.get(site, {})}}
+        for binding, launcher in self.launchers.copy().items():
+            if launcher._device and launcher._device.closed:
+                self.launchers.pop(binding, None)
         return found
 
 

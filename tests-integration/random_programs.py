@@ -150,6 +150,7 @@ class Generator:
                         self.count,
                         self.count,
                         self.repeat,
+                        self.search,
                         self.iterate,
                         self.view,
                     ]
@@ -242,6 +243,19 @@ class Generator:
         w = self.fresh("w")
         lines = f"{w} = 0", f"while {w} < 5 and {self.expressions.condition(scope, 0)}:"
         return self.loop(lines, scope, scope, place, size, [required(f"{w} += 1")])
+
+    def search(self, scope, place, size):
+        """A loop whose one exit is at its end, so that what it loaded last lives on."""
+        w, (name, type) = self.fresh("w"), self.rng.choice(scope.variables)
+        body = self.block(scope, replace(place, in_loop=False), size - 1)
+        found = self.expressions.of(type, scope, 1)
+        if scope.sequences:
+            sequence = self.rng.choice(scope.sequences)
+            element = sequence.element.format(f"{w} % {sequence.length}")
+            found = self.expressions.cast(element, sequence.type, type)
+        done = f"({w} > 5) | ({name} < {self.expressions.of(type, scope, 0)})"
+        end = simple(f"{name} = {found}"), required(f"{w} += 1", f"if {done}:", "    break")
+        return Statement((f"{w} = 0", "while True:"), (*body, *end))
 
     def iterate(self, scope, place, size):
         if not scope.sequences:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from llvm_kernels import FAST, run
+from llvm_kernels import FAST, FULL, SMALL, run
 
 SEARCH = """
 define void @kernel(ptr %keys, ptr %found) {
@@ -29,6 +29,37 @@ def test_a_search_ends_in_a_workgroup_that_does_not_fill_its_subgroups(local):
     found = np.zeros(1, np.int32)
     run(SEARCH, np.arange(9, dtype=np.int32), found, local=local)
     assert found[0] == 7 * np.prod(local)
+
+
+@pytest.mark.parametrize("changes", [FULL, SMALL], ids=["full", "small"])
+@pytest.mark.parametrize("memory", ["%table", "%own", "%tile"])
+def test_a_thread_keeps_what_it_loaded_in_a_loop_that_others_stay_in(memory, changes):
+    source = f"""
+    @tile = internal addrspace(3) global [64 x i64] undef
+    define void @kernel(ptr %table, ptr %out) {{
+    start:
+      %own = alloca [64 x i64]
+      %tile = addrspacecast ptr addrspace(3) @tile to ptr
+      %i = call i32 @thread()
+      call void @llvm.memmove.p0.p0.i64(ptr {memory}, ptr %table, i64 512, i1 false)
+      call void @nv.barrier()
+      br label %loop
+    loop:
+      %at = phi i32 [0, %start], [%next, %loop]
+      %next = add i32 %at, 1
+      %cell = getelementptr i64, ptr {memory}, i32 %at
+      %value = load i64, ptr %cell
+      %key = trunc i64 %value to i32
+      %hit = icmp ugt i32 %key, %i
+      br i1 %hit, label %done, label %loop
+    done:
+      %to = getelementptr i64, ptr %out, i32 %i
+      store i64 %value, ptr %to
+      ret void
+    }}"""
+    table, out = np.arange(1, 65) * (2**32 + 1), np.zeros(16, np.int64)
+    run(source, table.copy(), out, local=16, changes=changes)
+    np.testing.assert_array_equal(out, table[:16])
 
 
 @pytest.mark.parametrize("count", [3 * 64 + 20, 4 * 64 + 20])

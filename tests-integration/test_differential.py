@@ -22,7 +22,7 @@ def test_the_seeds_reach_each_kind_of_statement():
 
 
 def test_a_wrong_result_is_found_and_cut_down(monkeypatch):
-    program = generate(15)
+    program = generate(22)
     monkeypatch.setitem(differential_targets.ON_DEVICE, "max", min)
     difference = differential.compare(program, ["plain"])
     assert difference.kind == "result"

@@ -64,6 +64,8 @@ class Features:
     breaks_idioms: bool = False
     #: The driver ends long loops early, so that each loop must check how it ended.
     caps_loops: bool = False
+    #: What a thread loaded in a loop is lost if others stay longer, unless the loop has two exits.
+    forgets_loads: bool = False
     #: The driver takes any fence for a barrier, and loses the threads that reach one alone.
     fences_wait: bool = False
     #: The device is a processor with a few wide cores, which gains nothing from merged threads.

@@ -9,6 +9,7 @@ from nv_compiler.back.module import Module, encode
 from nv_compiler.back.opcodes import Storage
 from nv_compiler.back.structure import If, Repeat, Statement, structure
 from nv_compiler.ir.nodes import Const, Function, Instr, Param, Value, Variable
+from nv_compiler.ir.types import BOOL, I32
 
 _DONT_UNROLL = 0x2
 _WRITERS = {**arithmetic.WRITERS, **memory.WRITERS, **threads.WRITERS}
@@ -158,6 +159,8 @@ class FunctionWriter:
         e.do("LoopMerge", end, again, _DONT_UNROLL if statement.stays_rolled else 0)
         e.do("Branch", body)
         e.do("Label", body)
+        if self.module.features.forgets_loads:
+            self._idle_exit(end)
         self.loop_ends.append(end)
         if self._statements(statement.body):
             e.do("Branch", again)
@@ -165,6 +168,16 @@ class FunctionWriter:
         e.do("Label", again)
         e.do("Branch", header)
         e.do("Label", end)
+
+    def _idle_exit(self, end: int) -> None:
+        """An exit that is never taken, so that nothing leaves the loop but through a phi."""
+        e, module = self.e, self.module
+        count = Instr("builtin", I32, [], ("NumWorkgroups", 0))
+        groups = _WRITERS[count.op](e, count, module.type(I32), [])
+        never = e.value("IEqual", module.type(BOOL), groups, module.word(0))
+        rest = module.new_id()
+        e.do("BranchConditional", never, end, rest)
+        e.do("Label", rest)
 
 
 def arguments_of(function: Function) -> list[Param]:

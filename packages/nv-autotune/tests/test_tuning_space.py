@@ -1,4 +1,5 @@
 import itertools
+import sys
 
 import numpy as np
 import pytest
@@ -57,6 +58,10 @@ def test_constraints_prune_while_it_is_built():
         lambda a, b: a * a * b > 0,
         lambda a, b: (a - 9) // b % 4 == b,
         lambda a, b: (a > 0) + (b > 0) == 2,
+        lambda a, b: -6 <= a * b < 7,
+        lambda a, b: a == 0 or (b % a == 1 and not b > 2),
+        lambda a, b: (a or b) + (0 < a < b) > 1,
+        lambda a, b: a - 2 if b > 0 else True,
         lambda a, b: (a if isinstance(a, int) else 0) < b,
     ],
 )
@@ -65,6 +70,42 @@ def test_arithmetic_is_pythons(constraint, large):
     values = {"a": [-7, 0, 2, large], "b": [-2, 1, 3]}
     expected = [(a, b) for a, b in itertools.product(*values.values()) if constraint(a, b)]
     assert [(c["a"], c["b"]) for c in Space(values, [constraint])] == expected
+
+
+def expression(rng, depth):
+    if not depth:
+        return rng.choice(["a", "b", "c", "0", "3", "True"])
+    binary = [f"{{}} {o} {{}}" for o in ("+", "-", "*", "//", "%", "<", "==", "and", "or")]
+    form = rng.choice([*binary, "not {}", "{} <= {} != {}", "{} if {} else {}"])
+    return f"({form.format(*(expression(rng, rng.integers(depth)) for _ in range(3)))})"
+
+
+def test_random_logic_is_pythons():
+    rng, values = np.random.default_rng(0), {"a": [-5, 0, 2], "b": [-1, 4], "c": [False, True]}
+    for _ in range(300):
+        text = expression(rng, 4)
+        constraint = eval(f"lambda a, b, c: {text}")
+        try:
+            expected = [row for row in itertools.product(*values.values()) if constraint(*row)]
+        except ZeroDivisionError:
+            with pytest.raises(ZeroDivisionError):
+                Space(values, [constraint])
+        else:
+            assert [tuple(c.values()) for c in Space(values, [constraint])] == expected, text
+
+
+def test_a_chained_comparison_is_not_asked_combination_by_combination():
+    calls = []
+
+    def constraint(a, b):
+        return 10 <= a * b < 12
+
+    sys.setprofile(lambda frame, event, _: calls.append(frame.f_code) if event == "call" else None)
+    try:
+        size = len(Space(dict.fromkeys("ab", range(100)), [constraint]))
+    finally:
+        sys.setprofile(None)
+    assert (size, calls.count(constraint.__code__)) == (6, 2)
 
 
 def test_a_space_beyond_memory():

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from nv_autotune.search.arithmetic import is_integer_comparison
+from nv_autotune.search.arithmetic import answers, is_integer_logic
 
 Domains = Sequence[Sequence[Any]]
 #: Below this many new combinations for each known one, setting up a product costs too much.
@@ -136,18 +136,15 @@ def _at_once(
     shape: list[int],
 ) -> np.ndarray | None:
     """The constraint's answers for each known case with each new combination, if NumPy can."""
-    if not is_integer_comparison(constraint.holds, [domains[axis] for axis in constraint.axes]):
+    if not is_integer_logic(constraint.holds, [domains[axis] for axis in constraint.axes]):
         return None
     case, *new = np.indices([cases, *shape], sparse=True)
     positions = [known[axis][case] if axis in known else new.pop(0) for axis in constraint.axes]
-    columns = (
+    columns = [
         np.array(domains[a], np.int64)[at] for a, at in zip(constraint.axes, positions, strict=True)
-    )
-    try:
-        with np.errstate(all="raise"):
-            return np.broadcast_to(constraint.holds(*columns), [cases, *shape])
-    except FloatingPointError:  # A division by zero, which Python is to report.
-        return None
+    ]
+    holds = answers(constraint.holds, columns)
+    return None if holds is None else np.broadcast_to(holds, [cases, *shape])
 
 
 def _one_by_one(

@@ -4,6 +4,7 @@ nv-autotune holds its own list, in test_tuning_surface.py.
 """
 
 import importlib
+import pkgutil
 import re
 
 import pytest
@@ -21,12 +22,14 @@ MODULES = {
     "numba_vulkan.compiler": "CompiledKernel Specialization compile_kernel",
     "numba_vulkan.dispatcher": "VulkanDispatcher jit raise_kernel_error",
     "numba_vulkan.narrowing": "Mode",
+    "numba_vulkan.replay": "Recording record",
     "numba_vulkan.runtime": """
         Device Event Stream event get_device list_devices open_device select_device stream
         synchronize""",
     "numba_vulkan.stubs": """
         atomic barrier fence global_id global_size group_fence group_id local local_id
         local_size num_groups shared subgroup""",
+    "numba_vulkan.tracing": "Activity listening",
     "nv_compiler": """
         CompileError DATA_LAYOUT Fault Features Field Location Options STATUS_FORMAT Shader
         TRIPLE compile_llvm""",
@@ -35,6 +38,31 @@ MODULES = {
         DeviceLostError EntryPoint Event FeatureError Features Field ForkError LimitError Module
         ModuleError NoDeviceError OutOfMemoryError PROFILES Pipeline Recording Stream Timer
         VulkanError find_device list_devices open_device read_module""",
+}
+#: The methods and properties of classes.
+MEMBERS = {
+    "numba_vulkan.DeviceArray": """
+        T alloc_size bind copy copy_to_device copy_to_host device_ctypes_pointer fill flags
+        get_ipc_handle getitem gpu_data is_c_contiguous is_f_contiguous item itemsize max min
+        nbytes ndim overlaps ravel reshape setitem size split squeeze sum swapaxes transpose
+        view""",
+    "numba_vulkan.launch.Launcher": "with_options",
+    "numba_vulkan.replay.Recording": "replay",
+    "numba_vulkan.runtime.Device": "close features identity memory_info stream synchronize",
+    "numba_vulkan.runtime.Event": "elapsed_time query record synchronize wait",
+    "numba_vulkan.runtime.Stream": """
+        add_callback async_done auto_synchronize handle query synchronize""",
+    "nv_runtime.Allocation": "export_fd on_free",
+    "nv_runtime.Buffer": "address allocation device free host nbytes offset read view",
+    "nv_runtime.Device": """
+        allocate close closed memory_info pin pipeline recording stream synchronize to_buffer
+        trim""",
+    "nv_runtime.Event": "query seconds_since synchronize",
+    "nv_runtime.Pipeline": "pack run",
+    "nv_runtime.Recording": "copy fill keep launch",
+    "nv_runtime.Stream": """
+        copy download event fill flush launch query replay synchronize timer upload wait_for""",
+    "nv_runtime.Timer": "seconds",
 }
 NAMESPACES = {
     "atomic": "add and_ cas compare_and_swap dec exch inc max min nanmax nanmin or_ sub xor",
@@ -54,7 +82,7 @@ CUDA = """
     cuda_error cudadrv current_context declare_device default_stream defer_cleanup detect
     device_array device_array_like devicearray devices driver eq_sync event
     event_elapsed_time external_stream ffs fma from_cuda_array_interface get_current_device
-    gpus grid gridDim gridsize implementation install is_available is_cuda_array
+    gpus grid gridDim gridsize guvectorize implementation install is_available is_cuda_array
     is_float16_supported is_supported_version jit laneid lanemask_lt legacy_default_stream
     list_devices local managed_array mapped mapped_array mapped_array_like match_all_sync
     match_any_sync nanosleep open_ipc_array per_thread_default_stream pinned pinned_array
@@ -62,7 +90,7 @@ CUDA = """
     runtime select_device selp set_memory_manager shared shfl_down_sync shfl_sync
     shfl_up_sync shfl_xor_sync stream synchronize syncthreads syncthreads_and
     syncthreads_count syncthreads_or syncwarp threadIdx threadfence threadfence_block
-    threadfence_system to_device warpsize"""
+    threadfence_system to_device vectorize warpsize"""
 CUDA_VECTORS = [
     f"{element}{length}"
     for length in (1, 2, 3, 4)
@@ -89,6 +117,12 @@ def check(module, names):
 @pytest.mark.parametrize("name", MODULES)
 def test_the_names_of_a_module(name):
     check(importlib.import_module(name), MODULES[name].split())
+
+
+@pytest.mark.parametrize("name", MEMBERS)
+def test_the_members_of_a_class(name):
+    members = {member for member in dir(pkgutil.resolve_name(name)) if not member.startswith("_")}
+    assert members == set(MEMBERS[name].split())
 
 
 @pytest.mark.parametrize("name", NAMESPACES)

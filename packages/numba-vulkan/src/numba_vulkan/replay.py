@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import Any
 
 import nv_runtime
 from numba_vulkan import tracing
-from numba_vulkan.runtime import Device, Stream, current, get_device, stream_on
+from numba_vulkan.runtime import (
+    Device,
+    Stream,
+    current,
+    get_device,
+    refuse_while_recording,
+    stream_on,
+)
 
 __all__ = ["Recording", "record"]
 
@@ -25,8 +32,7 @@ class Recording:
         self._prints = False
 
     def __enter__(self) -> Recording:
-        if current.recording is not None:
-            current.recording.refuse("start another recording")
+        refuse_while_recording("start another recording")
         if self._state != "new":
             raise RuntimeError("a recording is made once. Start another with record().")
         self._state, current.recording = "open", self
@@ -39,8 +45,7 @@ class Recording:
 
     def replay(self, stream: Stream | int | None = None) -> None:
         """Queue all that was recorded, in order."""
-        if current.recording is not None:
-            current.recording.refuse("replay")
+        refuse_while_recording("replay")
         if self._state != "complete":
             raise RuntimeError(
                 f"this recording is {self._state}: its 'with' block must end, with no error, first."
@@ -54,19 +59,13 @@ class Recording:
 
     __call__ = replay
 
-    def take(self, device: Device, used: tuple[Any, ...]) -> nv_runtime.Recording:
+    def _take(self, device: Device, used: tuple[Any, ...]) -> nv_runtime.Recording:
         """What to record a command into, which needs the objects in `used`."""
         if device is not self.device:
-            self.refuse(f"use {device} beside {self.device}")
+            refuse_while_recording(f"use {device} beside {self.device}")
         self._raw.keep(*used)
         self._prints |= any(getattr(item, "prints", False) for item in used)
         return self._raw
-
-    def refuse(self, action: str) -> NoReturn:
-        raise RuntimeError(
-            f"cannot {action} while recording. A recording holds launches, fills and copies on "
-            "device arrays alone; do the rest before or after its 'with' block."
-        )
 
 
 def record(device: int | str | Device | None = None) -> Recording:

@@ -84,8 +84,7 @@ class Device:
 
     def synchronize(self) -> None:
         """Wait for every stream, show what kernels printed, and raise what one raised."""
-        if current.recording is not None:
-            current.recording.refuse("wait for the device")
+        refuse_while_recording("wait for the device")
         self.raw.synchronize()
         self._reports.deliver()
 
@@ -210,7 +209,15 @@ def stream_on(device: Device | None, given: Any) -> Stream:
     raise TypeError(f"expected a stream, or 0 for the default one, not {given!r}")
 
 
+def refuse_while_recording(action: str) -> None:
+    if current.recording is not None:
+        raise RuntimeError(
+            f"cannot {action} while recording. A recording holds launches, fills and copies on "
+            "device arrays alone; do the rest before or after its 'with' block."
+        )
+
+
 def commands_of(stream: Stream, *used: object) -> nv_runtime.Stream | nv_runtime.Recording:
     """Where work for `stream` goes: to it, or to the recording that this thread is making."""
     recording = current.recording
-    return stream.raw if recording is None else recording.take(stream.device, used)
+    return stream.raw if recording is None else recording._take(stream.device, used)

@@ -26,11 +26,6 @@ def _runtime() -> Any:
     return runtime
 
 
-def _refuse_while_recording(action: str) -> None:
-    if (recording := _runtime().current.recording) is not None:
-        recording.refuse(action)
-
-
 class Stream:
     """Work that runs in order, alongside that of other streams.
 
@@ -47,7 +42,7 @@ class Stream:
 
     def synchronize(self) -> None:
         """Wait for the work so far, show what kernels printed, and raise what one raised."""
-        _refuse_while_recording("wait for a stream")
+        _runtime().refuse_while_recording("wait for a stream")
         self.raw.synchronize()
         self.device._reports.deliver()
 
@@ -69,7 +64,7 @@ class Stream:
 
         `status` is 0 unless the device has failed. Later work does not wait for the callback.
         """
-        _refuse_while_recording("add a callback")
+        _runtime().refuse_while_recording("add a callback")
         self._caller.submit(self._call_after, self.raw.event(), callback, arg)
 
     @functools.cached_property
@@ -134,7 +129,7 @@ class Event:
 
     def record(self, stream: Stream | int | None = 0) -> None:
         """Move the event to the end of the stream's work so far."""
-        _refuse_while_recording("record an event")
+        _runtime().refuse_while_recording("record an event")
         on = _runtime().stream_on(None, stream)
         self._mark = on.device, on.raw.event(timing=self.timing)
 

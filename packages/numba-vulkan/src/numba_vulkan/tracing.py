@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from numba_vulkan.compiler import CompiledKernel
     from numba_vulkan.streams import Stream
 
+__all__ = ["Activity", "listening"]
+
 Kind = Literal["launch", "upload", "download", "copy", "fill", "replay"]
 
 

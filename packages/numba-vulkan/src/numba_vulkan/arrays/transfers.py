@@ -11,7 +11,7 @@ import numpy as np
 
 from numba_vulkan.arrays import layout
 from numba_vulkan.arrays.storage import Storage
-from numba_vulkan.runtime import Stream, commands_of, current
+from numba_vulkan.runtime import Stream, commands_of, current, refuse_while_recording
 from numba_vulkan.tracing import traced
 
 if TYPE_CHECKING:
@@ -125,8 +125,7 @@ def _fill(target: DeviceArray, element: bytes, stream: Stream) -> bool:
 
 
 def upload(target: DeviceArray, source: np.ndarray, stream: Stream, borrow: bool = False) -> None:
-    if current.recording is not None:
-        current.recording.refuse("copy from the host")
+    refuse_while_recording("copy from the host")
     await_host(source)
     axes = layout.packing_axes(target)
     if axes is None or _is_foreign(target):
@@ -146,8 +145,7 @@ def upload(target: DeviceArray, source: np.ndarray, stream: Stream, borrow: bool
 
 def download(target: np.ndarray, source: DeviceArray, stream: Stream, wait: bool = True) -> None:
     """Without `wait`, `target` is filled by the time the stream is synchronized."""
-    if current.recording is not None:
-        current.recording.refuse("copy to the host")
+    refuse_while_recording("copy to the host")
     axes = layout.packing_axes(source)
     if axes is None or _is_foreign(source):
         download(target, source.copy(layout.order_like(target), stream), stream, wait)

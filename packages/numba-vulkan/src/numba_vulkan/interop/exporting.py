@@ -14,7 +14,7 @@ import numpy as np
 from numba_vulkan.arrays import DeviceArray
 from numba_vulkan.arrays.storage import Pointer, Sharing, Storage
 from numba_vulkan.interop import libcuda
-from numba_vulkan.runtime import Stream, current
+from numba_vulkan.runtime import Stream, current, refuse_while_recording
 
 #: DLPack's device types.
 _CPU, _CUDA, _VULKAN = 1, 2, 7
@@ -35,8 +35,7 @@ class _WithCuda(Sharing):
 
     @contextlib.contextmanager
     def turn(self, stream: Stream) -> Iterator[None]:
-        if current.recording is not None:
-            current.recording.refuse("use an array that a CUDA library shares")
+        refuse_while_recording("use an array that a CUDA library shares")
         self._card.synchronize()
         yield
         stream.raw.synchronize()

@@ -17,7 +17,7 @@ from numba_vulkan.launch import arguments
 from numba_vulkan.launch.arguments import Path
 from numba_vulkan.launch.clusters import Visitor, clusters
 from numba_vulkan.parameters import flatten
-from numba_vulkan.runtime import Stream, current
+from numba_vulkan.runtime import Stream, refuse_while_recording
 
 #: What needs no asking Numba whether a kernel can take it: numbers, and the codes of dtypes.
 _NUMBERS = (float, complex, np.float32, np.integer, np.bool_, enum.Enum)
@@ -53,8 +53,8 @@ class Staging:
             except (TypeError, OverflowError, BufferError, errors.NumbaTypeError) as error:
                 raise _naming(error, dispatcher, path) from None
 
-        if (self.hosts or self._foreign) and current.recording is not None:
-            current.recording.refuse("pass arrays of the host or of another library")
+        if self.hosts or self._foreign:
+            refuse_while_recording("pass arrays of the host or of another library")
         self._clusters = clusters(self.hosts, self._foreign, stream)
         changes |= {visitor.path: visitor.copy for visitor in self.hosts + self._foreign}
         self.args: tuple[Any, ...] = arguments.replaced(args, changes) if changes else args

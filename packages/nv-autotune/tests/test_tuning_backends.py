@@ -1,5 +1,6 @@
 """Each back end against its real library. Those whose library or device is absent are skipped."""
 
+import threading
 import types
 
 import numpy as np
@@ -144,7 +145,6 @@ def test_a_search_over_launches(library):
             lambda amount, block: lambda: kernels[amount](a, block),
             {"amount": [1, 2], "block": [64, 128]},
             restore=[a],
-            backend=library.backend,
         )
     assert result.best["amount"] == 1
     assert result.device == library.backend.identity()
@@ -176,15 +176,37 @@ def test_an_edit_of_a_kernel_shows_in_the_fingerprint(library):
 def test_a_bare_opencl_buffer_needs_its_queue():
     library = opencl()
     add, a = library.adder(1), library.upload(np.zeros(N, "f4"))
+    other = opencl().backend.device
 
-    def candidates(buffer):
+    def candidates(buffer, queue=None):
         yield "a", lambda: add(buffer, 64)
         yield "b", lambda: add(buffer, 128)
 
     with pytest.raises(TypeError, match=r"backend=OpenCLBackend\(queue\)"):
-        autotune(candidates)(a.data)
-    autotune(candidates, backend=library.backend)(a.data)
+        autotune(candidates)(a.data, other)  # Which of the two it runs on cannot be told.
+    autotune(candidates, backend=library.backend)(a.data, other)
     assert (a.get() == 1).all()
+    autotune(candidates, name="by the only queue")(a.data)
+    assert (a.get() == 2).all()
+
+
+def test_opencl_launches_are_timed_on_the_queue_that_they_name(store_folder):
+    library = opencl()
+    add, buffer = library.adder(0), library.upload(np.zeros(N, "f4")).data
+    result = tune(lambda block: lambda: add(buffer, block), {"block": [64]})
+    assert result.device == library.backend.identity()
+    autotune(lambda: [("a", lambda: add(buffer, 64))])()
+    assert '"backend": "opencl"' in (store_folder / "autotune.json").read_text()
+
+
+def test_the_hosts_clock_waits_for_an_opencl_event():
+    cl = pytest.importorskip("pyopencl")
+    queue = opencl().backend.device
+    gate = cl.UserEvent(queue.context)
+    event = cl.enqueue_marker(queue, [gate])
+    threading.Timer(0.05, gate.set_status, [cl.command_execution_status.COMPLETE]).start()
+    HostBackend().time(lambda: event)
+    assert event.command_execution_status == cl.command_execution_status.COMPLETE
 
 
 def test_a_bare_opencl_buffer_that_is_no_argument_is_no_obstacle():

@@ -8,9 +8,9 @@ import pytest
 
 PUBLIC = {
     "nv_autotune": """
-        Backend Combination KernelAutotuner KernelGenerationError KernelInfos KernelStatistics
+        Combination KernelAutotuner KernelGenerationError KernelInfos KernelStatistics
         OpenCLKernelAutotuner Result Space Trial TunableKernel TunedKernel TuningError
-        TuningWarning autotune backends cache_folder forks register_backend tune""",
+        TuningWarning autotune backends cache_folder forks tune""",
     "nv_autotune.backends": """
         FLUSH_BYTES Backend CupyBackend HostBackend Identity NumbaCudaBackend OpenCLBackend
         Tolerance TorchBackend register_backend""",

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nv_autotune import backends, forks
-    from nv_autotune.backends import Backend, register_backend
     from nv_autotune.decorator import autotune
     from nv_autotune.errors import TuningError, TuningWarning
     from nv_autotune.generated.autotuner import KernelAutotuner
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
 
 #: Each name's module is imported on first use, so that a program pays only for what it calls.
 _HOMES = {
-    "Backend": "backends",
     "Combination": "generated.tunable",
     "KernelAutotuner": "generated.autotuner",
     "KernelGenerationError": "generated.tunable",
@@ -44,11 +42,9 @@ _HOMES = {
     "TuningWarning": "errors",
     "autotune": "decorator",
     "cache_folder": "store.folder",
-    "register_backend": "backends",
     "tune": "search.tuning",
 }
 __all__ = [
-    "Backend",
     "Combination",
     "KernelAutotuner",
     "KernelGenerationError",
@@ -66,7 +62,6 @@ __all__ = [
     "backends",
     "cache_folder",
     "forks",
-    "register_backend",
     "tune",
 ]
 

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 from nv_autotune.arguments import Parameters, default_key
 from nv_autotune.backends.host import HostBackend
 from nv_autotune.backends.protocol import Backend
-from nv_autotune.backends.registry import OWNERS, BackendOption, likely_backend, resolve
+from nv_autotune.backends.registry import OWNERS, BackendOption, likely_backend, on_queue, resolve
 from nv_autotune.backends.tolerance import Tolerance
 from nv_autotune.errors import nothing_ran, warn
 from nv_autotune.measuring.arrays import Snapshot, Watch, arrays_in
@@ -25,6 +25,7 @@ from nv_autotune.store.fingerprint import (
     fingerprint,
     lasting_name,
     reached_arrays,
+    reached_queues,
 )
 from nv_autotune.store.folder import open_store
 from nv_autotune.store.records import Record
@@ -190,8 +191,7 @@ class Tuned:
             raise TypeError(f"{self._name!r} must yield (name, launch) for each candidate")
         settings = self._settings
         arrays = arrays_in(self._parameters.named(args, kwargs) | self._restored(args, kwargs))
-        kind, device = self._place(tuple(arrays.values()))
-        backend = settings.backend if isinstance(settings.backend, Backend) else kind(device)
+        backend = self._backend(arrays, args, kwargs)
         with self._lock:
             record = self._record(backend, key, args, kwargs)
             known = self._known((place, key), record)
@@ -209,6 +209,13 @@ class Tuned:
                 return returned
             self.choices[key] = self._winners[place, key] = found[0]
         return found[1]()
+
+    def _backend(self, arrays: dict[str, Any], args: tuple, kwargs: dict) -> Backend:
+        chosen = self._settings.backend
+        if isinstance(chosen, Backend):
+            return chosen
+        queues = () if chosen is HostBackend else reached_queues(self._function, args, kwargs)
+        return on_queue(*self._place(tuple(arrays.values())), queues)
 
     def _known(self, slot: tuple[Place, Hashable], record: Record | None) -> list[Any]:
         """The name of an earlier winner as the store has it, or nothing."""

@@ -6,12 +6,14 @@ import array as arrays
 import functools
 import os
 import platform
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nv_autotune.backends.protocol import FLUSH_BYTES, Backend, Identity
+from nv_autotune.backends.protocol import FLUSH_BYTES, Backend, Identity, derives_from
 from nv_autotune.backends.tolerance import Tolerance
 
 
@@ -30,6 +32,14 @@ class HostBackend(Backend):
 
     def wait(self) -> None:
         pass
+
+    def time(self, launch: Callable[[], object]) -> float:
+        def finishing() -> None:
+            returned: Any = launch()
+            if derives_from(type(returned), "pyopencl", "Event"):  # From a queue that is not known.
+                returned.wait()
+
+        return super().time(finishing) if "pyopencl" in sys.modules else super().time(launch)
 
     def flush_cache(self) -> None:
         self._ballast += 1

@@ -111,6 +111,13 @@ class OpenCLBackend(Backend):
         return host
 
 
+def queue_of(value: Any) -> Any:
+    """`value` if it is a command queue, its queue if it is an array that has one, else None."""
+    if derives_from(type(value), "pyopencl", "Array"):
+        return value.queue
+    return value if derives_from(type(value), "pyopencl", "CommandQueue") else None
+
+
 class _Span:
     """The bytes of a buffer from an array's lowest element to its highest."""
 

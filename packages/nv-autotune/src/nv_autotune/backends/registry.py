@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, TypeAlias, TypeVar
 
 from nv_autotune.backends.cuda import CupyBackend, NumbaCudaBackend
 from nv_autotune.backends.host import HostBackend
-from nv_autotune.backends.opencl import OpenCLBackend
+from nv_autotune.backends.opencl import OpenCLBackend, queue_of
 from nv_autotune.backends.protocol import Backend
 from nv_autotune.backends.pytorch import TorchBackend
 
@@ -93,6 +93,15 @@ def likely_backend(modules: Iterable[str]) -> type[Backend]:
             backend.current_device()
             return backend
     return HostBackend
+
+
+def on_queue(kind: type[Backend], device: Any, queues: Collection[Any]) -> Backend:
+    """Opens a back end, but that of the only one of `queues` if nothing has said more.
+
+    OpenCL has no current device, and the host's clock would time only the enqueueing.
+    """
+    undecided = kind is HostBackend or (kind is OpenCLBackend and queue_of(device) is None)
+    return OpenCLBackend(*queues) if undecided and len(queues) == 1 else kind(device)
 
 
 def owner_of(array: Any, preferred: Backend) -> Backend:

@@ -57,7 +57,7 @@ def arrays_in(values: Mapping[str, Any]) -> dict[str, Any]:
         elif hasattr(type(value), "__cuda_array_interface__"):
             warn(
                 f"no back end knows {label}, a {type(value).__qualname__}, so tuning can "
-                "neither restore nor compare it. See nv_autotune.register_backend."
+                "neither restore nor compare it. See nv_autotune.backends.Backend."
             )
         elif depth and id(value) not in opened:
             opened.add(id(value))

@@ -106,8 +106,9 @@ class Stage:
     def time(self, launch: Callable[[], Any]) -> float:
         """Runs once, and returns the seconds by the device's timer."""
 
-        def keeping_result() -> None:
+        def keeping_result() -> Any:
             self.returned = launch()
+            return self.returned
 
         self._prepare()
         if self._bench.flush:

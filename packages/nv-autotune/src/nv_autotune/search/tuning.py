@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
 import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal
 
+from nv_autotune.backends.host import HostBackend
+from nv_autotune.backends.opencl import OpenCLBackend
 from nv_autotune.backends.protocol import Backend
-from nv_autotune.backends.registry import BackendOption, backends_using, likely_backend, resolve
+from nv_autotune.backends.registry import (
+    OWNERS,
+    BackendOption,
+    backends_using,
+    likely_backend,
+    on_queue,
+    resolve,
+)
 from nv_autotune.backends.tolerance import Tolerance
+from nv_autotune.measuring.arrays import arrays_in
 from nv_autotune.search.bayesian import Bayesian
 from nv_autotune.search.evaluation import Evaluator, Job
 from nv_autotune.search.isolation import Isolated
@@ -19,7 +30,7 @@ from nv_autotune.search.runners import Local, Pool, runner_for
 from nv_autotune.search.session import Result, Search
 from nv_autotune.search.space import Space
 from nv_autotune.search.strategies import Exhaustive, Random, Strategy
-from nv_autotune.store.fingerprint import fingerprint, lasting_name
+from nv_autotune.store.fingerprint import fingerprint, lasting_name, reached_queues
 from nv_autotune.store.folder import open_store
 from nv_autotune.store.records import Record
 from nv_autotune.store.spelling import digest, spell
@@ -112,7 +123,7 @@ def tune(
 
     code = fingerprint(objective)
     if backend is None or isinstance(backend, str):
-        backend = resolve(backend) if backend else likely_backend(code.modules)
+        backend = resolve(backend) if backend else _found(objective, restore, code.modules)
     tolerance = Tolerance(rtol, atol) if verify else None
     job = Job(objective, space.parameters, backend, restore, tolerance, repeat, flush)
     runner = _runner(job, executor, device, isolate or timeout is not None, timeout, code.modules)
@@ -126,6 +137,21 @@ def tune(
         search.explore(budget, first)
         search.settle_near_ties()
     return search.result()
+
+
+def _found(objective: Any, restore: Any, modules: Any) -> Backend | Callable[[], Backend]:
+    """The back end of the first device array in `restore`, or else of the objective's library."""
+    for array in () if callable(restore) else arrays_in({"restore": restore}).values():
+        if (owner := OWNERS[type(array)]) and owner is not HostBackend:
+            return on_queue(owner, owner.device_of(array), reached_queues(objective))
+    likely = likely_backend(modules)
+    if likely is HostBackend and OpenCLBackend in backends_using(modules):
+        return functools.partial(_on_its_queue, objective)  # Each worker has a queue of its own.
+    return likely
+
+
+def _on_its_queue(objective: Any) -> Backend:
+    return on_queue(HostBackend, None, reached_queues(objective))
 
 
 def _runner(

@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from nv_autotune.backends.opencl import queue_of
 from nv_autotune.backends.registry import OWNERS
 from nv_autotune.store.spelling import digest, spell
 
@@ -69,6 +70,14 @@ def reached_arrays(function: Any, made_by: Any = None) -> list[Any]:
     return list(walk.arrays.values())
 
 
+def reached_queues(function: Any, *arguments: Any) -> set[Any]:
+    """The OpenCL queues that `function` names or is given, and those of such arrays."""
+    walk = _Walk(_package(getattr(function, "__module__", None)))
+    for value in (function, *arguments):
+        walk.visit(value, _attributes(function))
+    return walk.queues
+
+
 def lasting_name(function: Any) -> str:
     """The qualified name, with a script's file name in place of ``__main__``."""
     function = getattr(function, "py_func", function)
@@ -99,6 +108,7 @@ class _Walk:
         self.parts: list[str] = []
         self.modules: set[str] = set()
         self.arrays: dict[int, Any] = {}
+        self.queues: set[Any] = set()
         self._home = home
         # Holding each object keeps its id from being used again.
         self._seen: dict[tuple[int, tuple[str, ...]], Any] = {}
@@ -162,6 +172,8 @@ class _Walk:
     def _object(self, value: Any, names: tuple[str, ...]) -> None:
         kind = value if isinstance(value, type) else type(value)
         own = [base for base in kind.__mro__ if self._is_users(base.__module__)]
+        if value is not kind and (queue := queue_of(value)) is not None:
+            self.queues.add(queue)
         if OWNERS[kind]:
             if value is not kind:
                 self.arrays[id(value)] = value

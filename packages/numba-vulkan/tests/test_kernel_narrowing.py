@@ -1,5 +1,6 @@
 """The option `narrow`, and devices that lack the wide and the narrow types."""
 
+import enum
 import math
 import warnings
 
@@ -121,6 +122,35 @@ def test_a_wide_literal_is_a_compile_error():
         f"  test_kernel_narrowing.py:{line}: x[0] = x[0] + 2**40\n"
         "Use narrow=False."
     )
+
+
+def test_an_enum_with_a_wide_member_is_a_compile_error():
+    class Size(enum.IntEnum):
+        SMALL = 1
+        HUGE = 2**40
+
+    def kernel(out, sizes):
+        out[0] = sizes[0]
+
+    out = np.zeros(1, np.int64)
+    with pytest.raises(nv.UnsupportedError, match=r"(?s)1,099,511,627,776.*narrow=False"):
+        run(kernel, out, (Size.HUGE,))
+    run(kernel, out, (Size.HUGE,), narrow=False)
+    assert out[0] == 2**40
+
+
+def test_the_limits_of_iinfo_are_right_or_raise():
+    def fitting(out):
+        out[:] = np.iinfo(np.uint32).max, np.iinfo(np.int32).min, np.iinfo(np.int64).bits
+
+    def wide(out):
+        out[0] = np.iinfo(out.dtype).max
+
+    check_against_cpu(fitting, np.zeros(3, np.int64))
+    for dtype in np.int64, np.uint64:
+        check_against_cpu(wide, np.zeros(1, dtype), narrow=False)
+        with pytest.raises(OverflowError, match="narrow=False"):
+            run(wide, np.zeros(1, dtype))
 
 
 RECORD = np.dtype([("id", "i8")])

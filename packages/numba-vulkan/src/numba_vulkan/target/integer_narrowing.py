@@ -12,6 +12,7 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 from llvmlite import ir as llvm
 from numba.core import ir, types
 
@@ -19,6 +20,7 @@ from numba_vulkan.errors import UnsupportedError
 
 I32 = llvm.IntType(32)
 WAY_OUT = "Use narrow=False."
+_NARROWED = "the 32-bit integers of a narrowed kernel"
 
 #: These cannot outgrow their operands, so ``(h * k) & 0xFFFFFFFF`` keeps its unsigned value.
 _CONTAINED = {
@@ -34,6 +36,7 @@ Step = Callable[[Any, types.Integer, llvm.Value], llvm.Value]
 
 def narrow(lower: Any, source: Any, ty: types.Type, value: llvm.Value) -> llvm.Value:
     """What a variable of type `ty` holds once `source` has given `value`."""
+    _check_enums(ty)
     if not _is_wide(ty):
         return value
     if isinstance(source, ir.Const | ir.Global | ir.FreeVar):
@@ -56,10 +59,16 @@ def _check_literal(value: object) -> None:
         for item in value:
             _check_literal(item)
     elif isinstance(value, Integral) and not -(2**31) <= int(value) < 2**32:
-        raise UnsupportedError(
-            f"the constant {int(value):,} does not fit the 32-bit integers of a narrowed kernel.",
-            WAY_OUT,
-        )
+        raise UnsupportedError(f"the constant {int(value):,} does not fit {_NARROWED}.", WAY_OUT)
+
+
+def _check_enums(ty: types.Type) -> None:
+    """A member can stand for any other, as a constant or as an argument."""
+    if isinstance(ty, types.BaseTuple):
+        for item in ty:
+            _check_enums(item)
+    elif isinstance(ty, types.EnumMember) and _is_wide(ty.dtype):
+        _check_literal(tuple(member.value for member in ty.instance_class.__members__.values()))
 
 
 def _step_after(lower: Any, expr: ir.Expr) -> Step | None:
@@ -71,6 +80,8 @@ def _step_after(lower: Any, expr: ir.Expr) -> Step | None:
         function = getattr(callee, "typing_key", None)
         if isinstance(callee, types.Dispatcher) or function is len:
             return None  # A callee has narrowed its own result, and the launch has checked sizes.
+        if function is np.iinfo:
+            return None  # Each limit is checked where it is read.
         if _reads(lower.fndesc.calltypes[expr]):
             return _loaded
         return None if function in _CONTAINED else arithmetic
@@ -81,6 +92,8 @@ def _step_after(lower: Any, expr: ir.Expr) -> Step | None:
             owner = lower.typeof(step.value.name)
         if expr.op == "getattr" and isinstance(owner, types.Array) and expr.attr in _SIZES:
             return None
+        if isinstance(owner, types.BaseNamedTuple) and owner.instance_class.__name__ == "iinfo":
+            return _limit
         return None if _holds_narrowed(owner) else _loaded
     return None
 
@@ -116,6 +129,15 @@ def _wrapped(lower: Any, ty: types.Integer, value: llvm.Value) -> llvm.Value:
     return wrap(lower.builder, ty, value)
 
 
+def _limit(lower: Any, ty: types.Integer, value: llvm.Value) -> llvm.Value:
+    """A limit of `np.iinfo` has the range of a literal. LLVM folds the check away."""
+    builder, message = lower.builder, f"this limit does not fit {_NARROWED}. {WAY_OUT}"
+    signed, unsigned = (wrap(builder, kind, value) for kind in (ty, types.uint64))
+    fits = builder.or_(*(builder.icmp_signed("==", value, kept) for kept in (signed, unsigned)))
+    lower.call_conv.require(builder, fits, OverflowError, message)
+    return value
+
+
 def _checked(message: str) -> Step:
     def step(lower: Any, ty: types.Integer, value: llvm.Value) -> llvm.Value:
         narrowed = wrap(lower.builder, ty, value)
@@ -126,5 +148,5 @@ def _checked(message: str) -> Step:
     return step
 
 
-_loaded = _checked("a value that was loaded does not fit the 32-bit integers of a narrowed kernel.")
-_overflow_checked = _checked("a result overflows the 32-bit integers of a narrowed kernel.")
+_loaded = _checked(f"a value that was loaded does not fit {_NARROWED}.")
+_overflow_checked = _checked(f"a result overflows {_NARROWED}.")

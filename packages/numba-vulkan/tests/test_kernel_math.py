@@ -92,6 +92,16 @@ def test_functions_of_float16_give_float16():
     assert_same(elementwise(functions, x, dtype=float, results=4), expected)
 
 
+def test_numpy_tests_float16_and_mixes_it_with_wider_numbers():
+    def functions(a, b):
+        flags = np.isnan(a) + 2 * np.isinf(a) + 4 * np.signbit(a) + 8 * np.less(a, a * a)
+        return np.float64(flags), np.multiply(a, b), np.fmax(b, a)
+
+    a, b = np.float16([0.3, -2, np.nan, np.inf]), np.array([0.1, -7.3, 2, 1])
+    expected = np.stack(functions(a, b), axis=1)
+    assert_same(elementwise(functions, a, b, dtype=float, results=3), expected)
+
+
 def test_numpy_functions_of_floats():
     expressions = [f"np.{name}(a)" for name in NUMPY.split()] + [
         f"np.{f}(a, b)" for f in NUMPY_PAIRS.split()

@@ -6,6 +6,7 @@ import math
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import types
 from numba.core.typing.templates import AbstractTemplate
@@ -28,6 +29,7 @@ _FUNCTIONS: dict[Any, int] = {
     **dict.fromkeys((math.atan2, math.hypot, math.copysign, math.pow, math.fmod), 2),
     **{f: f.nin for f in ufunc_db.get_ufuncs() if "e" * f.nin + "->e" in f.types},
 }
+_PREDICATES = {f: f.nin for f in ufunc_db.get_ufuncs() if "e" * f.nin + "->?" in f.types}
 
 
 def _declare(function: Any, arity: int) -> None:
@@ -36,9 +38,15 @@ def _declare(function: Any, arity: int) -> None:
         metadata = {"target": vulkan_target.name}  # noqa: RUF012
 
         def generic(self, args: Any, kws: Any) -> Any:
-            if len(args) == arity and not kws and _HALF in args and _ABSORBED.issuperset(args):
+            if len(args) != arity or kws or _HALF not in args:
+                return None
+            if function not in _PREDICATES and _ABSORBED.issuperset(args):
                 return _HALF(*[_HALF] * arity)
-            return None
+            if not isinstance(function, np.ufunc) or any(isinstance(a, types.Array) for a in args):
+                return None
+            # Numba would type this for float16, and then not lower it.
+            widened = tuple(_SINGLE if arg == _HALF else arg for arg in args)
+            return self.context.resolve_function_type(function, widened, {})
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
         # float32 has over twice the digits, so rounding twice gives the same as rounding once.
@@ -50,7 +58,7 @@ def _declare(function: Any, arity: int) -> None:
     lowering_registry.lower(function, *[_HALF] * arity)(lower)
 
 
-for _function, _arity in _FUNCTIONS.items():
+for _function, _arity in (_FUNCTIONS | _PREDICATES).items():
     _declare(_function, _arity)
 
 

@@ -302,7 +302,16 @@ def writes_a_constant(x):
     FROZEN[0] = x[0]  # here
 
 
+def sorts(x):
+    x.sort()  # here
+
+
+def chooses_a_function(x):
+    x[0] = (FIRST if x[0] > 0 else SECOND)(1)  # here
+
+
 FROZEN = np.zeros(3)
+FIRST, SECOND = nv.jit(lambda x: x), nv.jit(lambda x: -x)
 
 
 @pytest.mark.parametrize(
@@ -331,9 +340,12 @@ FROZEN = np.zeros(3)
         (imports, nv.UnsupportedError, "cannot import", "top of the module"),
         (returns, TypingError, "must return None, not float32", "into an array"),
         (writes_a_constant, TypingError, "readonly", "manual"),
+        (sorts, TypingError, "cannot allocate", "Loop over"),
+        (chooses_a_function, TypingError, "Cannot unify", "no function pointers"),
     ],
     ids=lambda value: value.__name__ if type(value) is type(recurses) else "",
 )
+@pytest.mark.filterwarnings("ignore::numba.core.errors.NumbaExperimentalFeatureWarning")
 def test_a_refusal_gives_cause_line_and_way_out(function, error, cause, way_out):
     with pytest.raises(error) as caught:
         nv.jit(function).compile((VECTOR,))
@@ -342,6 +354,11 @@ def test_a_refusal_gives_cause_line_and_way_out(function, error, cause, way_out)
     assert cause in first
     assert place.startswith("  test_kernel_errors.py:") and place.endswith("# here")
     assert way_out in summary
+
+
+def test_the_cpu_cannot_call_a_function_for_vulkan():
+    with pytest.raises(TypingError, match="only a kernel can call it"):
+        numba.njit(lambda x: FIRST(x))(1)
 
 
 def test_a_refusal_survives_pickling():

@@ -482,3 +482,36 @@ def test_printing_too_much_warns_and_recovers(capsys):
     kernel.forall(64)()
     nv.synchronize()
     assert len(capsys.readouterr().out.splitlines()) == 64
+
+
+def test_axes_can_be_put_in_any_order():
+    def kernel(a, axes, given, spread, swapped):
+        given[:] = np.transpose(a, axes)
+        spread[:] = a[::-1].transpose(1, -1, 0)
+        swapped[:] = np.swapaxes(a, 0, axes[0])
+
+    a = np.arange(24.0).reshape(2, 3, 4)
+    expected = a.transpose(2, 0, 1), a[::-1].transpose(1, 2, 0), a.swapaxes(0, 2)
+    results = [np.zeros(each.shape) for each in expected]
+    compiled = run(kernel, a, (2, 0, 1), *results)
+    for result, each in zip(results, expected, strict=True):
+        assert_same(result, each)
+    for axes in (2, 0, 0), (2, 0, 3), (2, 0, -4):
+        with pytest.raises(ValueError, match="axes don't match"):
+            compiled[1, 1](a, axes, *results)
+
+
+@pytest.mark.filterwarnings("ignore::numba.core.errors.NumbaExperimentalFeatureWarning")
+@pytest.mark.parametrize("jit", [nv.jit, numba.njit])
+def test_a_tuple_of_functions(jit):
+    add, triple = jit(lambda x: x + 1), jit(lambda x: x * 3)
+    steps = (add, triple, add)
+
+    def kernel(x):
+        for step in literal_unroll(steps):
+            x[0] = step(x[0])
+        x[1] = (add, triple)[1](steps[0](x[1]))
+
+    x = np.array([1.0, 10.0])
+    run(kernel, x)
+    assert x.tolist() == [7, 33]

@@ -111,13 +111,18 @@ def _view(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
     return result
 
 
+def _integers(context: Any, builder: Any, given: Any, values: Any) -> list[ir.Value]:
+    """Arguments that come one by one, or as a tuple."""
+    if isinstance(given[0], types.BaseTuple):
+        given, values = given[0].types, cgutils.unpack_tuple(builder, values[0])
+    return [context.cast(builder, v, ty, types.intp) for v, ty in zip(values, given, strict=True)]
+
+
 @registry.lower("array.reshape", types.Array, types.VarArg(types.Any))
 def _reshape(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
     """Numba's goes through a C helper. Its typing admits only contiguous arrays."""
-    (arrayty, *given), (array, *values) = signature.args, args
-    if isinstance(given[0], types.BaseTuple):
-        given, values = given[0].types, cgutils.unpack_tuple(builder, values[0])
-    asked = [context.cast(builder, v, ty, types.intp) for v, ty in zip(values, given, strict=True)]
+    arrayty, array = signature.args[0], args[0]
+    asked = _integers(context, builder, signature.args[1:], args[1:])
     require = functools.partial(context.call_conv.require, builder)
 
     free = [builder.icmp_signed("<", extent, I64(0)) for extent in asked]
@@ -144,3 +149,28 @@ def _reshape(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
     data = field(context, builder, arrayty, array, "data")
     strides = contiguous_strides(context, builder, result, shape)
     return make_array(context, builder, result, data, shape, strides)
+
+
+@registry.lower("array.transpose", types.Array, types.Any, types.VarArg(types.Any))
+def _transpose(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+    """With axes, Numba's makes arrays and a set."""
+    view = View.of(context, builder, signature.args[0], args[0])
+    ndim, order, seen = len(view.shape), [], I64(0)
+    for axis in _integers(context, builder, signature.args[1:], args[1:]):
+        from_end = builder.icmp_signed("<", axis, I64(0))
+        order.append(builder.select(from_end, builder.add(axis, I64(ndim)), axis))
+        inside = builder.icmp_unsigned("<", order[-1], I64(ndim))
+        seen = builder.or_(seen, builder.select(inside, builder.shl(I64(1), order[-1]), I64(0)))
+    each_once = builder.icmp_unsigned("==", seen, I64(2**ndim - 1 if len(order) == ndim else -1))
+    context.call_conv.require(builder, each_once, ValueError, "axes don't match array")
+
+    def pick(values: Sequence[ir.Value], axis: ir.Value) -> ir.Value:
+        picked = values[0]
+        for i, value in enumerate(values[1:], 1):
+            picked = builder.select(builder.icmp_signed("==", axis, I64(i)), value, picked)
+        return picked
+
+    shape, strides = (
+        [pick(of, axis) for axis in order[:ndim]] for of in (view.shape, view.strides)
+    )
+    return make_array(context, builder, signature.return_type, view.data, shape, strides)

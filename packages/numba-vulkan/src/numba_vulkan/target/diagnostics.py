@@ -25,6 +25,10 @@ _HINTS = {
     r"_random_state": "Kernels have neither hash nor random. See numba_vulkan.cuda.random.",
     r"cannot be an index": "Use // in place of /, or convert it with int.",
     r"\d+ indices are given": "Give at most one index for each axis.",
+    r"cannot allocate": ALLOCATION[1],
+    r"(?i)cannot unify .*Dispatcher|getitem\(Tuple\(.*Dispatcher": (
+        "Vulkan has no function pointers: call each function in a branch of its own."
+    ),
     r"cannot import": "Import at the top of the module.",
     r"cannot assign to a global": "Write the value into an array.",
     r"numba_(xx|ez_)": "Write the linear algebra as loops.",
@@ -70,7 +74,8 @@ def _user_stack(error: BaseException) -> list[ir.Loc]:
     found.append(getattr(error, "loc", None))
     if origin := re.search(r"Raised from (.+) \((\d+)\)", str(error)):  # Of unknown bytecode.
         found.append(ir.Loc(origin[1], int(origin[2])))
-    return [at for at in found[::-1] if isinstance(at, ir.Loc) and is_user_source(at.filename)]
+    known = (at for at in found[::-1] if isinstance(at, ir.Loc) and at is not ir.unknown_loc)
+    return [at for at in known if is_user_source(at.filename)]
 
 
 def _bad_index(axes: int, index: str) -> str | None:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from numba.core import config, errors, sigutils, types, typing
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import _FunctionCompiler
+from numba.core.targetconfig import ConfigStack
 
 from numba_vulkan import limits, narrowing
 from numba_vulkan.errors import Place, UnsupportedError
@@ -148,6 +149,11 @@ class DeviceFunction:
         self, args: Sequence[Any], kws: Mapping[str, Any]
     ) -> tuple[Any, inspect.Signature, tuple[Any, ...], dict[str, Any]]:
         """How Numba types a call with these arguments."""
+        if ConfigStack.top_or_none() is not None and not self._under_way:
+            raise errors.TypingError(
+                f"'{self.__name__}' is compiled for Vulkan, so only a kernel can call it. "
+                "Decorate it with numba.njit, which kernels can call too."
+            )
         pysig, args = self.fold_argument_types(args, kws)
         if self._can_compile:
             cases = [self.compile_device(args).signature]
@@ -155,6 +161,10 @@ class DeviceFunction:
             cases = [self.compile_device(s.args, s.return_type).signature for s in self._declared]
         name = self.__name__
         return typing.make_concrete_template(f"CallTemplate({name})", name, cases), pysig, args, {}
+
+    def get_function_type(self) -> types.Dispatcher:
+        """Numba asks so as to make function pointers of a tuple, and this answer stops it."""
+        return self._numba_type_
 
     def get_overload(self, sig: Any) -> int:
         """The entry point of the result for `sig`. Raises KeyError if there is none yet."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import ModuleType
 from typing import Any
 
 from numba.core import types
@@ -54,12 +55,16 @@ class TypingContext(context.BaseContext):
     def resolve_value_type(self, val: Any) -> types.Type:
         if (callee := as_callee(val)) is not None:
             return types.Dispatcher(callee)
+        if type(val) is tuple and any(map(as_callee, val)):
+            return types.BaseTuple.from_types([self.resolve_value_type(item) for item in val])
         if is_device_array(val):
             array = val._numba_type_
             return _Writable(
                 array.dtype, array.ndim, array.layout, not array.mutable, None, array.aligned
             )
-        # Numba would first ask cffi about it, which costs the import of a C parser.
+        # Numba would first ask cffi about these, which costs the import of a C parser.
+        if type(val) is ModuleType:
+            return self._get_global_type(val)
         declared = callable(val) and not isinstance(val, type) and self._lookup_global(val)
         return self._in_dialect(declared) if declared else super().resolve_value_type(val)
 

@@ -122,3 +122,43 @@ def test_the_simulator_wins_when_it_is_asked_for(tmp_path):
     )
     result = python("-m", "numba_vulkan", "run", script, NUMBA_ENABLE_CUDASIM="1")
     assert "simulator" in result.stdout, result.stderr
+
+
+def test_names_that_the_numba_cuda_package_adds():
+    check("""
+        import numba, numpy as np, numba_vulkan.cuda
+        numba_vulkan.cuda.install()
+        from numba.cuda import float32, guvectorize, vectorize
+        from numba.cuda.core import config
+        from numba.cuda.core.errors import NumbaPerformanceWarning
+
+        assert config is numba.config
+        assert NumbaPerformanceWarning is numba.NumbaPerformanceWarning
+        x = np.float32([[1, 2], [3, 4]])
+        assert (vectorize([float32(float32)])(lambda a: a / 3)(x) == x / 3).all()
+
+        @guvectorize([(float32[:], float32[:])], "(n)->()")
+        def total(row, out):
+            out[0] = row.sum()
+
+        assert total(x).tolist() == [3, 7]
+    """)
+
+
+def test_the_warning_of_low_occupancy_stays_off_until_it_is_asked_for():
+    check("""
+        import os, warnings
+        from numba_vulkan import cuda
+
+        def warns():
+            kernel = cuda.jit("void()")(lambda: None)
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                kernel[1, 1]()
+            return any("low occupancy" in str(each.message) for each in caught)
+
+        os.environ["NUMBA_CUDA_WARN_ON_IMPLICIT_COPY"] = "0"
+        assert not warns()
+        os.environ["NUMBA_CUDA_LOW_OCCUPANCY_WARNINGS"] = "1"
+        assert warns()
+    """)

@@ -143,3 +143,12 @@ def test_a_kernel_reports_its_memory():
 def test_what_is_nvidias_alone_says_so(use):
     with pytest.raises(NotImplementedError, match=r"PTX.*NVIDIA's alone"):
         use()
+
+
+def test_a_program_can_make_a_stream_for_each_copy_engine():
+    streams = [cuda.stream() for _ in range(cuda.get_current_device().ASYNC_ENGINE_COUNT)]
+    kernel, out = cuda.jit(store), np.zeros(3)
+    for i in range(3):
+        kernel[1, 1, streams[i % len(streams)]](out[i : i + 1], i + 1)
+    cuda.synchronize()
+    assert out.tolist() == [1, 2, 3]

@@ -10,8 +10,9 @@ import importlib
 from typing import Any
 
 from numba.core import config
+from numba.core import types as _types
 
-from numba_vulkan.cuda import cg, const, dialect, host, vector_types  # noqa: F401
+from numba_vulkan.cuda import cg, const, dialect, host, settings, vector_types  # noqa: F401
 from numba_vulkan.cuda.arithmetic import brev, cbrt, clz, ffs, fma, popc, selp
 from numba_vulkan.cuda.dispatcher import jit
 from numba_vulkan.cuda.host import *  # noqa: F403
@@ -36,6 +37,7 @@ from numba_vulkan.cuda.threads import (
     syncthreads_or,
     threadIdx,
 )
+from numba_vulkan.cuda.vectorizers import guvectorize, vectorize
 from numba_vulkan.cuda.warps import (
     activemask,
     all_sync,
@@ -77,10 +79,12 @@ __all__ = [
     "syncthreads_and", "syncthreads_count", "syncthreads_or", "syncwarp", "threadIdx",
     "threadfence", "threadfence_block", "threadfence_system", "warpsize",
 ]  # fmt: skip
-__all__ += [*host.__all__, *vector_types.constructors]
+__all__ += ["guvectorize", "vectorize", *host.__all__, *vector_types.constructors]
 
 
 def __getattr__(name: str) -> Any:
+    if name in _types.__all__:  # The numba-cuda package offers float32 and its kin here.
+        return getattr(_types, name)
     if name not in _DEFERRED:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return importlib.import_module(f"{__name__}.{name}")

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from numba.core import config
 from numpy.typing import DTypeLike
 
 import nv_runtime
@@ -48,10 +46,6 @@ __all__ = [
     "profile_start", "profile_stop", "profiling", "require_context", "runtime", "select_device",
     "set_memory_manager", "stream", "synchronize", "to_device",
 ]  # fmt: skip
-
-# What counts as too few blocks is a figure of NVIDIA's cards, so that warning is opt-in here.
-if "NUMBA_CUDA_LOW_OCCUPANCY_WARNINGS" not in os.environ:
-    config.CUDA_LOW_OCCUPANCY_WARNINGS = 0
 
 
 # Devices

@@ -17,6 +17,8 @@ from numba_vulkan.cuda.vectorizers import CUDAGUFuncVectorize, CUDAVectorize
 THEIRS, OURS = "numba.cuda", "numba_vulkan.cuda"
 #: Submodules of numba.cuda whose names are all at the top of the package too.
 FLATTENED = (".api", ".compiler", ".decorators", ".device_init", ".intrinsics", ".stubs")
+#: The numba-cuda package has its own copies of these, where Numba's serve here.
+VENDORED = (".core", ".core.config", ".core.errors")
 
 
 class Redirect(MetaPathFinder, Loader):
@@ -36,6 +38,8 @@ class Redirect(MetaPathFinder, Loader):
 
 def counterpart(name: str) -> str:
     submodule = name.removeprefix(THEIRS)
+    if submodule in VENDORED:
+        return "numba" + submodule
     return OURS if submodule in FLATTENED else OURS + submodule
 
 

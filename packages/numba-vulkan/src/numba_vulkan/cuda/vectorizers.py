@@ -1,8 +1,9 @@
-"""``target="cuda"`` for ``numba.vectorize`` and ``numba.guvectorize``, which import these names."""
+"""Ufuncs of the drop-in. For ``target="cuda"``, Numba's decorators import these classes."""
 
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 from numba_vulkan.cuda.dispatcher import CUDADispatcher
@@ -34,3 +35,17 @@ class CUDAGUFuncVectorize(GUFuncBuilder):
         if not targetoptions.get("nopython", True):
             raise TypeError("nopython flag must be True")
         super().__init__(function, layout, targetoptions=targetoptions, **others)
+
+
+def vectorize(
+    signatures: Any, *, identity: Any = None, target: str = "cuda", **options: Any
+) -> Callable[[Any], Any]:
+    """``numba.vectorize`` with ``target="cuda"``, as the numba-cuda package offers it."""
+    return lambda f: CUDAVectorize(f, identity=identity, targetoptions=options).of(signatures)
+
+
+def guvectorize(
+    signatures: Any, layout: str, *, identity: Any = None, target: str = "cuda", **options: Any
+) -> Callable[[Any], Any]:
+    """``numba.guvectorize`` with ``target="cuda"``, as the numba-cuda package offers it."""
+    return lambda f: CUDAGUFuncVectorize(f, layout, targetoptions=options).of(signatures)

@@ -57,7 +57,8 @@ _ATTRIBUTES: dict[str, Callable[[nv_runtime.Features], Any]] = {
     "COMPUTE_CAPABILITY_MAJOR": lambda f: COMPUTE_CAPABILITY[0],
     "COMPUTE_CAPABILITY_MINOR": lambda f: COMPUTE_CAPABILITY[1],
     "COMPUTE_MODE": lambda f: 0,
-    "ASYNC_ENGINE_COUNT": lambda f: f.queues - 1,
+    # Programs make this many streams, and no CUDA device has none.
+    "ASYNC_ENGINE_COUNT": lambda f: max(f.queues - 1, 1),
     "CONCURRENT_KERNELS": lambda f: f.queues > 1,
     "GPU_OVERLAP": lambda f: f.queues > 1,
     "INTEGRATED": lambda f: f.unified_memory,

@@ -98,9 +98,9 @@ def test_reflection_finds_the_whole_interface(target):
     single = np.dtype("f4")
     assert entry.bindings == (
         rt.Binding(0, 2, 0, "settings", "uniform", 20, None, False),
-        rt.Binding(2, 0, 0, "inputs[0]", "storage", 0, single, False),
-        rt.Binding(2, 0, 1, "inputs[1]", "storage", 0, single, False),
-        rt.Binding(2, 1, 0, "results", "storage", 0, single, True),
+        rt.Binding(2, 0, 0, "inputs[0]", "storage", 0, single, False, 4),
+        rt.Binding(2, 0, 1, "inputs[1]", "storage", 0, single, False, 4),
+        rt.Binding(2, 1, 0, "results", "storage", 0, single, True, 4),
     )
     assert [(f.name, f.offset, f.shape) for f in entry.push_constants] == [
         ("index", 0, ()),
@@ -166,6 +166,23 @@ def test_arguments_that_do_not_match_are_refused(device, affine):
         with pytest.raises(rt.ArgumentError, match=message):
             attempt()
     assert x.tolist() == [1] * 8
+
+
+def test_items_that_lack_the_modules_padding_are_refused(device):
+    source = "%s layout(binding = 0) buffer B { %s x[]; }; void main() { x[1].z = 7; }"
+    vectors = device.pipeline(glsl(source % ("", "vec3")))
+    records = device.pipeline(glsl(source % ("struct S { vec2 v; int z; };", "S")))
+    for pipeline, array, message in (
+        (vectors, np.zeros((4, 3), "f4"), "items of 12 bytes; the module's are 16 bytes apart"),
+        (records, np.zeros(4, "2f4,i4"), "items of 12 bytes"),
+        (records, np.zeros(4, "2f4,i4,2i4"), "items of 20 bytes"),
+        (records, np.zeros(4, "2f4,>i4,i4"), "other byte order"),
+    ):
+        with pytest.raises(rt.ArgumentError, match=message):
+            pipeline.run(1, array)
+    vectors.run(1, rows := np.zeros((4, 4), "f4"))
+    records.run(1, padded := np.zeros(4, "2f4,i4,i4"))
+    assert rows[1, 2] == padded["f1"][1] == 7
 
 
 def test_what_the_device_lacks_is_refused_before_the_driver_sees_it(census):

@@ -261,5 +261,15 @@ def _check_array(binding: Binding, array: Any) -> None:
         raise ArgumentError(f"{subject} must be an array or a Buffer, not {type(array).__name__}.")
     if binding.dtype is not None and array.dtype != binding.dtype:
         raise ArgumentError(f"{subject} holds {array.dtype}; the module expects {binding.dtype}.")
+    if not array.dtype.isnative:
+        raise ArgumentError(f"{subject} holds {array.dtype}, which has the other byte order.")
+    # A shader's vec3 and structures are padded, and NumPy's rows and records seldom are.
+    stride, is_record = binding.stride, array.dtype.names is not None
+    item = array.itemsize * (1 if is_record or array.ndim < 2 else array.shape[-1])
+    if item and stride % item and (item % stride if is_record else item < stride):
+        raise ArgumentError(
+            f"{subject} has items of {item} bytes; the module's are {stride} bytes apart. "
+            "Pad them to that size, as a vec3 is to four numbers."
+        )
     if binding.writable and not array.flags.writeable:
         raise ArgumentError(f"{subject} is read-only, and the module may write it.")

@@ -46,6 +46,8 @@ class Binding:
     #: The type of the scalars, where they all have one.
     dtype: np.dtype | None = None
     writable: bool = False
+    #: The bytes from one item to the next, if it holds just an array of open length. Else 0.
+    stride: int = 0
 
 
 @dataclass(frozen=True)
@@ -181,6 +183,7 @@ def _bindings(tables: Declarations, id: int, storage: int, type: Type) -> Iterat
         storage == Storage.StorageBuffer or Decoration.BufferBlock in tables.decorations[block.id]
     )
     read_only = Decoration.NonWritable in marks or all(item.read_only for item in block.members)
+    only = block.members[0].type if len(block.members) == 1 else None
     for element in range(count):
         yield Binding(
             *place,
@@ -190,6 +193,7 @@ def _bindings(tables: Declarations, id: int, storage: int, type: Type) -> Iterat
             min_bytes=block.nbytes,
             dtype=block.dtype,
             writable=is_storage and not read_only,
+            stride=only.stride if isinstance(only, Array) and only.length == 0 else 0,
         )
 
 
@@ -201,4 +205,5 @@ def _merge(first: Binding, second: Binding) -> Binding:
         min_bytes=max(first.min_bytes, second.min_bytes),
         dtype=first.dtype if str(first.dtype) == str(second.dtype) else None,
         writable=first.writable or second.writable,
+        stride=first.stride if first.stride == second.stride else 0,
     )

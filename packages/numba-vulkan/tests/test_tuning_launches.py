@@ -12,6 +12,7 @@ import numba_vulkan as nv
 import nv_autotune
 from numba_vulkan import runtime, tracing
 from nv_autotune import KernelGenerationError, TunableKernel, TuningError, TuningWarning
+from nv_autotune.store.fingerprint import fingerprint
 
 pytestmark = pytest.mark.filterwarnings("error::nv_autotune.TuningWarning")
 
@@ -168,6 +169,30 @@ def test_an_edited_callee_tunes_again(launches):
         return len(launches)
 
     assert [first_call(1), first_call(1), first_call(2)] == [4, 1, 4]
+
+
+@pytest.mark.parametrize(
+    "bound",
+    [
+        "nv.jit(plain).forall(1)",
+        "nv.cuda.jit(plain)[1, 1]",
+        "nv.jit(forking)[1, 1]",
+        "nv.cuda.reduce(lambda a, b: a + b + EDIT)",
+    ],
+)
+def test_an_edit_shows_through_what_was_bound_beforehand(bound):
+    def code(edit):
+        scope = {"nv": nv, "fork": nv_autotune.forks.autotune, "EDIT": edit, "__name__": "program"}
+        exec(
+            "def plain(a): a[0] = EDIT\n"
+            "def forking(a): a[0] = fork(1, 2) + EDIT\n"
+            f"launch = {bound}\n"
+            "def tuned(a): yield 'only', lambda: launch(a)",
+            scope,
+        )
+        return fingerprint(scope["tuned"]).code
+
+    assert code(1) == code(1) != code(2)
 
 
 def test_each_device_has_its_own_choice(monkeypatch, launches):

@@ -224,7 +224,9 @@ library.imported = imported
 def wrapped(x): return x + 7
 class Solver:
     def run(self): return self.step()
-    def step(self): return 8
+    def step(self): return 8 + self.offset
+    @property
+    def offset(self): return 77
 TABLE, solver = {"a": [in_a_table]}, Solver()
 bound = functools.partial(given_to_partial, y=9)
 
@@ -244,7 +246,8 @@ def code_digest(source):
 
 
 @pytest.mark.parametrize(
-    "text", ["16", "kernel text", "x + 1", "x + 3", "x + 4", "x + 5", "x + 6", "x + 7", "8", "y=9"]
+    "text",
+    ["16", "kernel text", "x + 1", "x + 3", "x + 4", "x + 5", "x + 6", "x + 7", "8", "y=9", "77"],
 )
 def test_the_fingerprint_follows_all_code_that_is_reached(text):
     assert code_digest(SOURCE.replace(text, text + "0")) != code_digest(SOURCE)

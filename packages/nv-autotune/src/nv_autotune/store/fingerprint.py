@@ -25,8 +25,15 @@ from nv_autotune.store.spelling import digest, spell
 _CONSTANTS = (int, float, complex, str, bytes, range, type(None), enum.Enum, np.generic, np.dtype)
 #: Where each library's kernel objects keep their code.
 _CODE_ATTRIBUTES = {
-    "numba": ("py_func", "targetoptions", "_dispatcher", "pyfunc", "name"),
-    "numba_vulkan": ("py_func", "targetoptions"),
+    "numba": ("py_func", "targetoptions", "dispatcher", "_dispatcher", "pyfunc", "name"),
+    "numba_vulkan": (
+        "py_func",
+        "targetoptions",
+        "dispatcher",
+        "local_size",
+        "_kernel",
+        "_reducer.function",
+    ),
     "triton": ("fn", "value"),
     "cupy": ("code", "options", "operation", "preamble", "map_expr", "reduce_expr", "_func"),
     "pyopencl": ("_source", "operation", "preamble", "program.source"),
@@ -166,8 +173,7 @@ class _Walk:
     def _members(self, members: Any, names: tuple[str, ...], data: bool) -> None:
         for name in names:
             if name in members:
-                member = members[name]
-                self.visit(getattr(member, "__func__", member), names, data)
+                self.visit(_unwrapped(members[name]), names, data)
 
     def _object(self, value: Any, names: tuple[str, ...]) -> None:
         kind = value if isinstance(value, type) else type(value)
@@ -181,7 +187,7 @@ class _Walk:
         state = getattr(value, "__dict__", {})
         if own:
             # Methods read attributes that the caller does not name.
-            methods = [m for base in own for m in vars(base).values() if callable(m)]
+            methods = [_unwrapped(member) for base in own for member in vars(base).values()]
             names = tuple(sorted({"__call__", *names}.union(*map(_attributes, methods))))
             for base in own:
                 self._members(vars(base), names, data=False)
@@ -197,8 +203,8 @@ class _Walk:
         for attribute in _CODE_ATTRIBUTES.get(library, ()):
             try:
                 # PyOpenCL's programs take an unknown attribute for a kernel's name, and build.
-                if not hasattr(type(kernel), attribute.partition(".")[0]):
-                    vars(kernel)[attribute]
+                if not hasattr(type(kernel), first := attribute.partition(".")[0]):
+                    vars(kernel)[first]
                 part = operator.attrgetter(attribute)(kernel)
             except Exception:
                 continue
@@ -218,6 +224,13 @@ class _Walk:
             return True
         self.modules.add(module or "")
         return False
+
+
+def _unwrapped(member: Any) -> Any:
+    """The function of a property, or of a static or class method."""
+    if isinstance(member, property):
+        return member.fget
+    return member.__func__ if isinstance(member, staticmethod | classmethod) else member
 
 
 def _package(module: str | None) -> str:

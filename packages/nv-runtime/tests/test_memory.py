@@ -48,6 +48,13 @@ def test_bad_sizes_leave_the_device_working(device):
     assert device.to_buffer(b"abc").read().tobytes() == b"abc"
 
 
+def test_a_refusal_counts_dropped_buffers_as_free():
+    with rt.open_device(mask={"memory_bytes": 64 << 20}) as device:
+        device.allocate(40 << 20)
+        with pytest.raises(MemoryError, match="67,108,864 of 67,108,864 are free"):
+            device.allocate(80 << 20)
+
+
 def test_many_small_buffers_share_few_allocations(census):
     with rt.open_device() as device:
         kept = [device.allocate(100) for _ in range(10_000)]

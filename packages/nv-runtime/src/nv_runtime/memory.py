@@ -50,9 +50,9 @@ class Pool:
         context.require_usable()
         features = context.features
         size = round_up(max(nbytes, 1), ALIGNMENT)
+        context.collect()
         if size > min(features.max_allocation_bytes, self._capacity()):
             raise memory.refusal(nbytes)
-        context.collect()
         # A small region in a huge block would keep the whole from ever being released.
         if region := self._cut(size, max(2 * size, LARGEST_BLOCK)):
             return region

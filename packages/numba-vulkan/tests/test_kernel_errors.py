@@ -356,6 +356,14 @@ def test_a_refusal_gives_cause_line_and_way_out(function, error, cause, way_out)
     assert way_out in summary
 
 
+def test_raising_with_a_cause_is_refused():
+    def kernel(x):
+        raise ValueError("negative") from None
+
+    with pytest.raises(nv.UnsupportedError, match=r"(?s)raise \.\.\. from.*def kernel.*Leave out"):
+        nv.jit(kernel).compile((VECTOR,))
+
+
 def test_the_cpu_cannot_call_a_function_for_vulkan():
     with pytest.raises(TypingError, match="only a kernel can call it"):
         numba.njit(lambda x: FIRST(x))(1)

@@ -67,12 +67,8 @@ def _along(quantity: str, axis: types.Type) -> Any:
     fixed = getattr(axis, "literal_value", None)
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
-        if fixed not in (
-            None,
-            0,
-            1,
-            2,
-        ):  # Refused while typing, Numba would retry it as a variable.
+        # Refused while typing, Numba would retry it as a variable.
+        if fixed not in (None, 0, 1, 2):
             raise UnsupportedError(f"{quantity} has no axis {fixed}.", "Use 0, 1 or 2.")
         if fixed is not None:
             return builder.zext(read(builder, quantity, fixed), I64)

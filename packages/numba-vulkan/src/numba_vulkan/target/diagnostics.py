@@ -125,6 +125,10 @@ def from_numba(name: str, error: Exception, definition: Any) -> Exception:
         )
     if "Unknown attribute '_allocate'" in str(error):  # Only the CPU target has that method.
         return UnsupportedError(*ALLOCATION, stack or [definition])
+    if "Multiple argument raise" in str(error):  # A plain ValueError, as if the kernel had raised.
+        return UnsupportedError(
+            "a kernel cannot use 'raise ... from'.", "Leave out the cause.", stack or [definition]
+        )
     cause = f"'{name}' cannot be compiled: {_reason(error)}"
     if isinstance(error, errors.TypingError):
         summary = describe(cause, places(stack or [definition]), _way_out(cause))

@@ -36,16 +36,19 @@ def test_a_search_ends_in_a_workgroup_that_does_not_fill_its_subgroups(local):
 def test_a_thread_keeps_what_it_loaded_in_a_loop_that_others_stay_in(memory, changes):
     source = f"""
     @tile = internal addrspace(3) global [64 x i64] undef
-    define void @kernel(ptr %table, ptr %out) {{
+    define void @kernel(ptr %table, ptr %out, i32 %count) {{
     start:
       %own = alloca [64 x i64]
       %tile = addrspacecast ptr addrspace(3) @tile to ptr
-      %i = call i32 @thread()
+      %first = call i32 @thread()
       call void @llvm.memmove.p0.p0.i64(ptr {memory}, ptr %table, i64 512, i1 false)
       call void @nv.barrier()
+      br label %outer
+    outer:
+      %i = phi i32 [%first, %start], [%later, %done]
       br label %loop
     loop:
-      %at = phi i32 [0, %start], [%next, %loop]
+      %at = phi i32 [0, %outer], [%next, %loop]
       %next = add i32 %at, 1
       %cell = getelementptr i64, ptr {memory}, i32 %at
       %value = load i64, ptr %cell
@@ -55,11 +58,15 @@ def test_a_thread_keeps_what_it_loaded_in_a_loop_that_others_stay_in(memory, cha
     done:
       %to = getelementptr i64, ptr %out, i32 %i
       store i64 %value, ptr %to
+      %later = add i32 %i, 16
+      %more = icmp ult i32 %later, %count
+      br i1 %more, label %outer, label %end
+    end:
       ret void
     }}"""
-    table, out = np.arange(1, 65) * (2**32 + 1), np.zeros(16, np.int64)
-    run(source, table.copy(), out, local=16, changes=changes)
-    np.testing.assert_array_equal(out, table[:16])
+    table, out = np.arange(1, 65) * (2**32 + 1), np.zeros(40, np.int64)
+    run(source, table.copy(), out, 40, local=16, changes=changes)
+    np.testing.assert_array_equal(out, table[:40])
 
 
 @pytest.mark.parametrize("count", [3 * 64 + 20, 4 * 64 + 20])

@@ -174,7 +174,8 @@ class FunctionWriter:
         e, module = self.e, self.module
         count = Instr("builtin", I32, [], ("NumWorkgroups", 0))
         groups = _WRITERS[count.op](e, count, module.type(I32), [])
-        never = e.value("IEqual", module.type(BOOL), groups, module.word(0))
+        # Each loop has a number of its own, or an outer one's test would settle those within it.
+        never = e.value("IEqual", module.type(BOOL), groups, module.word(2**31 + end))
         rest = module.new_id()
         e.do("BranchConditional", never, end, rest)
         e.do("Label", rest)

@@ -204,7 +204,8 @@ try:
     kernel[1, 1](x)
 except Late as error:
     print(error.args, error.__notes__[0].splitlines()[1].strip())
-print("compiled" if "numba_vulkan.target.pipeline" in sys.modules else "loaded")
+compilers = {"numba_vulkan.target.pipeline", "nv_compiler.pipeline"}
+print("compiled" if compilers & set(sys.modules) else "loaded")
 """
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,9 +15,14 @@ _HOST_MEMORY = (1, 3, 11)
 _NO_ARRAYS = (int, float, complex, str, list, tuple, np.generic, type)
 
 
+def is_masked(value: Any) -> bool:
+    # Naming np.ma would import it, which takes as long as loading a cached kernel.
+    return "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray)
+
+
 def view_of(value: Any) -> np.ndarray | DeviceArray | None:
     """The array that shares `value`'s memory, or None if it has none to share."""
-    if isinstance(value, np.ma.MaskedArray):
+    if is_masked(value):
         raise TypeError("a masked array would lose its mask on a device. Pass its filled() values.")
     if isinstance(value, np.ndarray | np.void):
         return np.asarray(value)

@@ -14,9 +14,8 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from nv_autotune.errors import warn
+from nv_autotune.store.location import cache_folder
 from nv_autotune.store.locking import locked
 from nv_autotune.store.records import (
     VERSION,
@@ -31,12 +30,6 @@ from nv_autotune.store.spelling import spell
 from nv_autotune.trial import Trial
 
 _DAMAGE = (ValueError, RecursionError, OverflowError)
-
-
-def cache_folder() -> Path:
-    """Where results are kept: ``NUMBA_VULKAN_CACHE_DIR``, or else the user's cache folder."""
-    chosen = os.environ.get("NUMBA_VULKAN_CACHE_DIR")
-    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("numba-vulkan")
 
 
 def open_store(folder: Path | None = None) -> Store | None:

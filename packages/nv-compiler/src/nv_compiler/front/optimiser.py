@@ -8,12 +8,9 @@ from functools import cache
 import llvmlite.binding as llvm
 
 from nv_compiler.errors import CompileError
+from nv_compiler.front.machine import DATA_LAYOUT, TRIPLE
 from nv_compiler.front.prelude import ENTRY, prelude
 from nv_compiler.options import Options
-
-# This machine's cost model suits any GPU, and it yields no vectors, lookup tables or library calls.
-TRIPLE = "nvptx64-nvidia-cuda"
-DATA_LAYOUT = "e-p:64:64-p3:32:32-i64:64-n32:64"
 
 
 @cache

@@ -1,5 +1,6 @@
 """Exceptions that kernels raise, and what is refused before they run."""
 
+import contextlib
 import ctypes
 import math
 import pickle
@@ -153,6 +154,29 @@ def test_boundscheck_guards_an_array_of_indices():
     assert x.tolist() == [1, 0, 0, 1]
     with pytest.raises(IndexError):
         kernel[1, 1](x, np.array([0, 4]))
+
+
+@pytest.mark.parametrize(
+    ("count", "stride", "error"),
+    [
+        (3, 8, None),
+        (0, 800, None),
+        (4, 8, IndexError),
+        (2, -4, IndexError),
+        (2**62 + 1, 4, IndexError),
+        (2, 2, ValueError),
+    ],
+)
+def test_boundscheck_guards_a_view_with_strides_of_its_own(count, stride, error):
+    @nv.jit(boundscheck=True, narrow=False)
+    def kernel(x, count, stride):
+        np.lib.stride_tricks.as_strided(x[1:6], (count,), (stride,))[-3:] = 1
+
+    x = nv.to_device(np.zeros(8, np.int32))
+    with pytest.raises(error) if error else contextlib.nullcontext():
+        kernel[1, 1](x, count, stride)
+        nv.synchronize()
+    assert np.flatnonzero(x.copy_to_host()).tolist() == ([] if error else [1, 3, 5][:count])
 
 
 def test_an_index_error_gives_the_figures():

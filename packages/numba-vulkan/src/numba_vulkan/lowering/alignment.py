@@ -47,16 +47,21 @@ def declare(context: Any, builder: Any, element: types.Type, data: ir.Value, kno
 
 def check_view(context: Any, builder: Any, old: types.Type, view: View) -> None:
     """Raise if a view of `old` elements is less aligned than its own type says."""
-    new = view.type.dtype
-    had, step = _needed(context, old), _needed(context, new)
+    had, step = _needed(context, old), _needed(context, view.type.dtype)
     if step is None or not view.type.aligned:
-        declare(context, builder, new, view.data, 1)
+        declare(context, builder, view.type.dtype, view.data, 1)
     elif had is not None and step > had:
-        bits = functools.reduce(builder.or_, view.strides, builder.ptrtoint(view.data, I64))
-        context.call_conv.require(
-            builder,
-            cgutils.is_null(builder, builder.and_(bits, I64(step - 1))),
-            ValueError,
-            f"each element of this view must start at a multiple of {step} bytes. "
-            "Pad the data, or make the view on the host.",
-        )
+        require_multiples(context, builder, view, [builder.ptrtoint(view.data, I64), *view.strides])
+
+
+def require_multiples(context: Any, builder: Any, view: View, offsets: list[ir.Value]) -> None:
+    """Raise unless the offsets, in bytes, keep the elements of `view` aligned."""
+    step = _needed(context, view.type.dtype) or 1
+    bits = functools.reduce(builder.or_, offsets, I64(0))
+    context.call_conv.require(
+        builder,
+        cgutils.is_null(builder, builder.and_(bits, I64(step - 1 if view.type.aligned else 0))),
+        ValueError,
+        f"each element of this view must start at a multiple of {step} bytes. "
+        "Pad the data, or make the view on the host.",
+    )

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.np import arrayobj, ufunc_db
 
-from numba_vulkan.lowering import views
+from numba_vulkan.lowering import alignment, views
 from numba_vulkan.lowering.assignment import assign, broadcast
 from numba_vulkan.lowering.indexing import position_of
 from numba_vulkan.target.descriptor import lowering_registry as registry
@@ -48,6 +48,38 @@ for _operator in _IN_PLACE:
     _guard_broadcast(_operator, 0, types.Array, types.Array)
 for _ufunc in ufunc_db.get_ufuncs():
     _guard_broadcast(_ufunc, _ufunc.nin, *[types.Any] * _ufunc.nin, *[types.Array] * _ufunc.nout)
+
+
+def _span(builder: Any, view: views.View) -> tuple[ir.Value, ir.Value, ir.Value]:
+    """Whether a view is empty; if not, how far it reaches before and after its first element."""
+    wide = ir.IntType(128)
+    empty, before, after = cgutils.false_bit, wide(0), wide(0)
+    for extent, stride in zip(view.shape, view.strides, strict=True):
+        empty = builder.or_(empty, cgutils.is_null(builder, extent))
+        reach = builder.mul(
+            builder.sub(builder.zext(extent, wide), wide(1)), builder.sext(stride, wide)
+        )
+        backwards = builder.icmp_signed("<", stride, stride.type(0))
+        before = builder.sub(before, builder.select(backwards, reach, wide(0)))
+        after = builder.add(after, builder.select(backwards, wide(0), reach))
+    return empty, before, after
+
+
+@registry.lower(arrayobj.reshape_unchecked, types.Array, types.BaseTuple, types.BaseTuple)
+def _restride(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+    """What ``as_strided`` comes down to."""
+    result = context.call_stock(builder, arrayobj.reshape_unchecked, signature, args)
+    view = views.View.of(context, builder, signature.return_type, result)
+    alignment.require_multiples(context, builder, view, view.strides)
+    if context.enable_boundscheck:
+        source = views.View.of(context, builder, signature.args[0], args[0])
+        (empty, *reach), (source_empty, *room) = (_span(builder, v) for v in (view, source))
+        inside = builder.not_(source_empty)
+        for needed, offered in zip(reach, room, strict=True):
+            inside = builder.and_(inside, builder.icmp_unsigned("<=", needed, offered))
+        message = "this shape and these strides reach beyond the array"
+        context.call_conv.require(builder, builder.or_(empty, inside), IndexError, message)
+    return result
 
 
 @registry.lower_setattr_generic(types.Record)

@@ -69,6 +69,33 @@ def test_a_thread_keeps_what_it_loaded_in_a_loop_that_others_stay_in(memory, cha
     np.testing.assert_array_equal(out, table[:40])
 
 
+@pytest.mark.parametrize("divisor", ["%converted", "%carried"])
+def test_a_zero_that_shows_once_the_driver_unrolls_still_divides(divisor):
+    source = f"""
+    define void @kernel(ptr %data) {{
+    start:
+      br label %loop
+    loop:
+      %k = phi i32 [-1, %start], [%next, %loop]
+      %carried = phi float [-1.0, %start], [%more, %loop]
+      %next = add i32 %k, 1
+      %more = fadd float %carried, 1.0
+      %converted = sitofp i32 %k to float
+      %cell = getelementptr float, ptr %data, i32 %next
+      %x = load float, ptr %cell
+      %y = fdiv float %x, {divisor}
+      store float %y, ptr %cell
+      %again = icmp slt i32 %k, 1
+      br i1 %again, label %loop, label %done, !llvm.loop !0
+    done:
+      ret void
+    }}
+    !0 = distinct !{{!0, !{{!"llvm.loop.unroll.disable"}}}}"""
+    data = np.full(3, 2, np.float32)
+    run(source, data, local=1)
+    assert data.tolist() == [-2, np.inf, 2]
+
+
 @pytest.mark.parametrize("count", [3 * 64 + 20, 4 * 64 + 20])
 def test_threads_that_may_return_from_a_loop_of_uneven_length_meet_at_a_barrier(count):
     source = """

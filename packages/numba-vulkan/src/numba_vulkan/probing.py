@@ -31,7 +31,7 @@ from nv_compiler import Features
 __all__ = ["features_of"]
 
 #: Raise this when the probes change, so that stored findings are passed over.
-_REVISION = 7
+_REVISION = 8
 _THREADS = 512
 #: No sample can vouch for every result of Exp2. NVIDIA's has been measured on all of them.
 _NVIDIA = 0x10DE
@@ -157,7 +157,7 @@ def _probe(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
     calls = "\n".join(f"call void @probe{w}(ptr %rows{w}, i32 %i)" for w in widths)
     text = _KERNEL.format(calls=calls) + "".join(map(_arithmetic, widths))
     trusting = dataclasses.replace(
-        reported, rounds_doubles=True, caps_loops=False, fences_wait=False, folds_zeros=False
+        reported, rounds_doubles=True, caps_loops=False, fences_wait=False, folds_floats=False
     )
     shader = nv_compiler.compile_llvm(text, "probe", trusting)
     rows = [_rows(_FLOATS[w][1]) for w in widths]
@@ -173,7 +173,7 @@ def _probe(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
         "accurate_exp2": device.info.vendor_id == _NVIDIA and "fma" in right[32],
         # llvmpipe rounds 1.5 to 1, and leaves doubles above 2**24 as they are.
         "rounds_doubles": {"floor", "ceil", "trunc", "rint"} <= right.get(64, set()),
-        "folds_zeros": any(not zeros <= right[w] for w in widths),
+        "folds_floats": reported.folds_floats or any(not zeros <= right[w] for w in widths),
         "caps_loops": int(rounds[0]) != _ROUNDS,
         "fences_wait": int(rounds[1]) != 0,
     }

@@ -58,8 +58,8 @@ class Features:
     accurate_exp2: bool = False
     #: ``Floor``, ``Ceil``, ``Trunc`` and ``RoundEven`` are right for large doubles.
     rounds_doubles: bool = False
-    #: The driver drops operations on a constant 0, even where that changes the result.
-    folds_zeros: bool = False
+    #: The driver drops operations on a constant 0, and conversions, that would change a float.
+    folds_floats: bool = False
     #: The driver can miscompile what it recognises as 64-bit saturation, a carry or a negation.
     breaks_idioms: bool = False
     #: The driver ends long loops early, so that each loop must check how it ended.

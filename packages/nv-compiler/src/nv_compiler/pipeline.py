@@ -24,6 +24,7 @@ from nv_compiler.passes.doubles import lower_doubles
 from nv_compiler.passes.faults import lower_faults
 from nv_compiler.passes.grid import Shape, guard_extra_groups, lower_ids
 from nv_compiler.passes.halves import lower_halves
+from nv_compiler.passes.hiding import hide_floats
 from nv_compiler.passes.hoisting import hoist_loads
 from nv_compiler.passes.irreducible import make_reducible
 from nv_compiler.passes.library import legalise
@@ -41,7 +42,6 @@ from nv_compiler.passes.unrolling import unroll_loops
 from nv_compiler.passes.votes import mark_votes
 from nv_compiler.passes.warps import lower_warps
 from nv_compiler.passes.wide_integers import split_integers
-from nv_compiler.passes.zeros import hide_zeros
 from nv_compiler.shader import Shader
 
 #: Of the optimised IR. Drivers take minutes over a tenth of this.
@@ -109,8 +109,8 @@ def _lower_floats(kernel: Kernel, features: Features, options: Options) -> None:
     lower_halves(kernel.function)
     lower_doubles(kernel.function, features, options.narrow_floats)
     fuse(kernel.function, features)
-    if features.folds_zeros:
-        hide_zeros(kernel.function)
+    if features.folds_floats:
+        hide_floats(kernel.function)
 
 
 def _lower_threads(kernel: Kernel, features: Features, options: Options) -> None:

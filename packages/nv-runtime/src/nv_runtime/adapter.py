@@ -277,7 +277,7 @@ class Adapter:
             caps_loops=is_old_lavapipe,
             forgets_loads=is_old_lavapipe,
             fences_wait=is_old_lavapipe,
-            folds_zeros=is_lavapipe,
+            folds_floats="Mesa" in limits.driverInfo,
             breaks_idioms=self.properties.vendorID == NVIDIA,
         )
 

@@ -91,8 +91,8 @@ class Features:
     forgets_loads: bool = False
     #: It takes any fence for a barrier, and loses the invocations that reach one alone.
     fences_wait: bool = False
-    #: It drops operations on a constant 0, even where that changes the result.
-    folds_zeros: bool = False
+    #: It drops operations on a constant 0, and conversions, that would change a float.
+    folds_floats: bool = False
     #: It can miscompile what it recognises as 64-bit saturation, a carry or a negation.
     breaks_idioms: bool = False
 

@@ -20,7 +20,7 @@ _NOT_FEATURES = (
     "caps_loops",
     "forgets_loads",
     "fences_wait",
-    "folds_zeros",
+    "folds_floats",
     "breaks_idioms",
 )
 _COMMON = {"max_groups": (65535, 65535, 65535), "external_memory": False, "host_import": False}

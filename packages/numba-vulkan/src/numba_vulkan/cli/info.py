@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nv_runtime import DeviceInfo
 
-_FAULTS = ("caps_loops", "forgets_loads", "fences_wait", "folds_zeros", "breaks_idioms")
+_FAULTS = ("caps_loops", "forgets_loads", "fences_wait", "folds_floats", "breaks_idioms")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,10 +11,10 @@ from nv_compiler.ir.nodes import Function, Instr, Value
 from nv_compiler.ir.rewriting import clone_blocks, contains, prune, rewrite
 from nv_compiler.passes.cleanup import clean_up
 from nv_compiler.passes.division import lower_divisions
+from nv_compiler.passes.hiding import hide_negations
 from nv_compiler.passes.phis import demote_phis
 from nv_compiler.passes.small_integers import promote_integers
 from nv_compiler.passes.wide_integers import split_integers
-from nv_compiler.passes.zeros import hide_negations
 
 
 def legalise(function: Function, features: Features) -> None:

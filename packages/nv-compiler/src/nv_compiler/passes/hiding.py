@@ -1,0 +1,79 @@
+"""Hides values from drivers that go wrong once they see through them."""
+
+from __future__ import annotations
+
+from nv_compiler.ir.builder import Builder
+from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value
+from nv_compiler.ir.rewriting import contains, rewrite
+from nv_compiler.ir.types import F32, I32
+
+_ARITHMETIC = frozenset({"fadd", "fsub", "fmul", "math", "native"})
+_CARRIERS = frozenset({"phi", "select", "set"})
+_CONVERSIONS = frozenset({"sitofp", "uitofp", "bitcast"})
+
+
+def _is_exposed(x: Value, user: Instr) -> bool:
+    if not (isinstance(x, Const) and x.type.is_float):
+        return False
+    return user.op in _CARRIERS or (user.op in _ARITHMETIC and x.real == 0)
+
+
+def _unknown_zero(b: Builder) -> Value:
+    # An odd square is 1 modulo 8, which no analysis of ranges or of single bits finds out.
+    n = b.emit("builtin", I32, attr=("NumWorkgroups", 0))
+    square = b.mul(n, n)
+    return b.and_(b.and_(square, b.lshr(square, 2)), 1)
+
+
+def hide_negations(function: Function) -> None:
+    """Leave the driver no ``0 - x``, nor a difference under a minimum that it might reduce to one.
+
+    NVIDIA's drops the sign from ``max(max(a, -b), c)``, and does not wrap a negation of 16 bits.
+    """
+    prologue = Builder(function, Block())
+    zero = _unknown_zero(prologue)
+
+    def is_difference(x: Value) -> bool:
+        return isinstance(x, Instr) and x.op == "sub" and x.args[0] is not zero
+
+    def rule(b: Builder, instr: Instr, args: list[Value]) -> Value | None:
+        if instr.type is not I32:
+            return None
+        if instr.op == "sub" and args[0] == Const(I32, 0):
+            return b.sub(zero, args[1])
+        if instr.op in ("smin", "smax") and any(map(is_difference, args)):
+            return b.emit(instr.op, I32, *(b.add(x, zero) if is_difference(x) else x for x in args))
+        return None
+
+    if contains(function, {"sub"}):
+        rewrite(function, rule)
+        function.blocks[0].instrs[:0] = prologue.block.instrs
+
+
+def hide_floats(function: Function) -> None:
+    """Keep the driver from seeing a zero, or that a float was made from an integer.
+
+    Mesa's simplify ``x + 0``, ``x * 0`` and ``x / 0``, and skip the rounding in ``int(float(n))``.
+    Once they have unrolled a loop, any constant that it carries may add up to a zero.
+    """
+    prologue = Builder(function, Block())
+    zero = _unknown_zero(prologue)
+
+    def hidden(b: Builder, x: Value) -> Value:
+        if x.type is F32:
+            return b.bitcast(b.or_(b.bitcast(x, I32), zero), F32)
+        halves = (b.or_(b.emit(half, I32, x), zero) for half in ("low", "high"))
+        return b.emit("join", x.type, *halves)
+
+    def rule(b: Builder, instr: Instr, args: list[Value]) -> Value | None:
+        if instr.op in _CONVERSIONS and instr.type.is_float and args[0].type.is_int:
+            return hidden(b, b.emit(instr.op, instr.type, *args))
+        return None
+
+    rewrite(function, rule)
+    constants: dict[Value, Value] = {}
+    for instr in function:
+        for position, x in enumerate(instr.args):
+            if _is_exposed(x, instr):
+                instr.args[position] = constants[x] = constants.get(x) or hidden(prologue, x)
+    function.blocks[0].instrs[:0] = prologue.block.instrs

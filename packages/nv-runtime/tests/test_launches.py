@@ -107,8 +107,9 @@ def test_bad_launches_are_refused(device, affine):
         launch(affine, (1, 1, 1), bytes(20), [ones(device)])
 
 
-def test_arguments_spill_past_the_push_constants():
-    with rt.open_device(mask={"max_push_constant_bytes": 128}) as device:
+@pytest.mark.parametrize("mask", [{"max_push_constant_bytes": 128}, None], ids=["small", "as is"])
+def test_arguments_spill_past_the_modules_push_constants(mask):
+    with rt.open_device(mask=mask) as device:
         pipeline = device.pipeline(glsl(SPILLED), argument_bytes=8 + 800 + 1)
         total, recording = device.to_buffer(bytes(4)), device.recording()
         values = np.random.default_rng(0).integers(0, 100, (20, 200), np.uint32)

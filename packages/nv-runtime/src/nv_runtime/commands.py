@@ -98,7 +98,7 @@ class Commands:
             context.require_usable()
             if 0 in counts:
                 return
-            room = context.features.max_push_constant_bytes
+            room = pipeline._room
             if len(block) > room:
                 rest = block[room - 8 :]
                 spill = encoder.scratch(len(rest))

@@ -135,9 +135,8 @@ class Device:
         """Check a module against the device, and have the driver compile it.
 
         `constants` gives specialization constants by id or name. `argument_bytes` is the size of
-        a launch's arguments, by default that of the module's push constants. If it exceeds
-        ``features.max_push_constant_bytes``, the push constants hold all but 8 bytes of that
-        many, and then the address of the rest.
+        a launch's arguments, by default that of the module's push constants. If those are
+        128 bytes or more and it exceeds them, their last 8 bytes hold the address of the rest.
 
         `cache` is an earlier `Pipeline.cache_data`, which spares the driver its work, or ``b""``.
 

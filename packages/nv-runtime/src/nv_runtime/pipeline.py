@@ -26,6 +26,9 @@ from .values import pack_fields, pack_scalar
 if TYPE_CHECKING:
     from .device import Device
 
+#: The bytes of push constants that every device has.
+_LEAST_ROOM = 128
+
 
 class Pipeline:
     """One entry point of a module, with its specialization constants fixed."""
@@ -55,6 +58,9 @@ class Pipeline:
             if argument_bytes is None
             else operator.index(argument_bytes)
         )
+        declared, room = self.entry.push_constant_bytes, context.features.max_push_constant_bytes
+        #: Arguments past this many bytes spill. A module for a smaller device expects that sooner.
+        self._room = declared if _LEAST_ROOM <= declared <= self.argument_bytes - 4 else room
         uses_subgroups = any(
             name.startswith("GroupNonUniform") for name in self.module.capabilities
         )
@@ -77,7 +83,7 @@ class Pipeline:
                 with PipelineCache(context, spirv, bytes(cache)) as store:
                     self._build(code, store.handle)
                     self.cache_data = store.data()
-        fits = 0 < self.argument_bytes <= context.features.max_push_constant_bytes
+        fits = 0 < self.argument_bytes <= self._room
         #: The context on which a launch needs nothing but push constants.
         self._plain_on = (
             context if fits and self.argument_bytes % 4 == 0 and not self.bindings else None
@@ -137,7 +143,7 @@ class Pipeline:
             self._own(create_set_layout(context, self.bindings, number))
             for number in range(set_count(self.bindings))
         ]
-        pushed = min(round_up(self.argument_bytes, 4), context.features.max_push_constant_bytes)
+        pushed = min(round_up(self.argument_bytes, 4), self._room)
         layout = struct(
             "PipelineLayoutCreateInfo",
             setLayoutCount=len(self._set_layouts),

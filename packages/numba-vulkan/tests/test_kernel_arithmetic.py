@@ -59,15 +59,16 @@ def test_idioms_that_nvidias_driver_miscompiles_beside_a_division():
 
 
 @pytest.mark.parametrize("real", [np.float32, np.float64])
-def test_an_integer_is_rounded_on_its_way_through_a_float(real):
+def test_a_number_is_rounded_on_its_way_through_a_float(real):
     def kernel(n, out):
         for i in range(len(n)):
             out[i, 0] = np.int32(real(np.int32(n[i])))
             out[i, 1] = np.int64(real(n[i]))
             out[i, 2] = real(np.int32(n[i])) == real(np.int32(n[0]))
+            out[i, 3] = np.float64(real(n[i] * 0.5))
 
     n = np.array([2**24, 2**24 + 1, 2**30 + 3, 2**53 + 1, -(2**60) - 7])
-    check_against_cpu(kernel, n, np.zeros((len(n), 3), np.int64), narrow=False)
+    check_against_cpu(kernel, n, np.zeros((len(n), 4), np.int64), narrow=False)
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)

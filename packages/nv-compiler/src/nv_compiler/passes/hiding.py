@@ -9,7 +9,7 @@ from nv_compiler.ir.types import F32, I32
 
 _ARITHMETIC = frozenset({"fadd", "fsub", "fmul", "math", "native"})
 _CARRIERS = frozenset({"phi", "select", "set"})
-_CONVERSIONS = frozenset({"sitofp", "uitofp", "bitcast"})
+_CONVERSIONS = frozenset({"sitofp", "uitofp", "bitcast", "fptrunc"})
 
 
 def _is_exposed(x: Value, user: Instr) -> bool:
@@ -51,9 +51,9 @@ def hide_negations(function: Function) -> None:
 
 
 def hide_floats(function: Function) -> None:
-    """Keep the driver from seeing a zero, or that a float was made from an integer.
+    """Keep the driver from seeing a zero, or what a float was converted from.
 
-    Mesa's simplify ``x + 0``, ``x * 0`` and ``x / 0``, and skip the rounding in ``int(float(n))``.
+    Mesa's simplify ``x + 0``, ``x * 0`` and ``x / 0``, and skip the rounding of a round trip.
     Once they have unrolled a loop, any constant that it carries may add up to a zero.
     """
     prologue = Builder(function, Block())
@@ -66,7 +66,7 @@ def hide_floats(function: Function) -> None:
         return b.emit("join", x.type, *halves)
 
     def rule(b: Builder, instr: Instr, args: list[Value]) -> Value | None:
-        if instr.op in _CONVERSIONS and instr.type.is_float and args[0].type.is_int:
+        if instr.op in _CONVERSIONS and instr.type.is_float:
             return hidden(b, b.emit(instr.op, instr.type, *args))
         return None
 

@@ -80,14 +80,9 @@ def _copy_array(context: Any, builder: Any, target: View, source: View) -> None:
 
 def _span(context: Any, builder: Any, view: View) -> tuple[ir.Value, ir.Value]:
     """The addresses of the first byte and of the one after the last."""
-    start = builder.ptrtoint(view.data, I64)
-    end = builder.add(start, I64(itemsize(context, view.type)))
-    for extent, stride in zip(view.shape, view.strides, strict=True):
-        reach = builder.mul(builder.sub(extent, I64(1)), stride)
-        down = builder.icmp_signed("<", reach, I64(0))
-        start = builder.add(start, builder.select(down, reach, I64(0)))
-        end = builder.add(end, builder.select(down, I64(0), reach))
-    return start, end
+    first, (lowest, highest) = builder.ptrtoint(view.data, I64), view.reach(builder)
+    last = builder.add(first, highest)
+    return builder.add(first, lowest), builder.add(last, I64(itemsize(context, view.type)))
 
 
 def _must_go_backwards(context: Any, builder: Any, target: View, source: View) -> ir.Value:

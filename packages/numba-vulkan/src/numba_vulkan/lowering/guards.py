@@ -52,17 +52,11 @@ for _ufunc in ufunc_db.get_ufuncs():
 
 def _span(builder: Any, view: views.View) -> tuple[ir.Value, ir.Value, ir.Value]:
     """Whether a view is empty; if not, how far it reaches before and after its first element."""
-    wide = ir.IntType(128)
-    empty, before, after = cgutils.false_bit, wide(0), wide(0)
-    for extent, stride in zip(view.shape, view.strides, strict=True):
+    empty = cgutils.false_bit
+    for extent in view.shape:
         empty = builder.or_(empty, cgutils.is_null(builder, extent))
-        reach = builder.mul(
-            builder.sub(builder.zext(extent, wide), wide(1)), builder.sext(stride, wide)
-        )
-        backwards = builder.icmp_signed("<", stride, stride.type(0))
-        before = builder.sub(before, builder.select(backwards, reach, wide(0)))
-        after = builder.add(after, builder.select(backwards, wide(0), reach))
-    return empty, before, after
+    lowest, highest = view.reach(builder, ir.IntType(128))  # The user's figures may overflow 64.
+    return empty, builder.neg(lowest), highest
 
 
 @registry.lower(arrayobj.reshape_unchecked, types.Array, types.BaseTuple, types.BaseTuple)

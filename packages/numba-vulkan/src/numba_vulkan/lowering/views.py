@@ -92,6 +92,17 @@ class View:
             offset = builder.add(offset, builder.mul(index, stride))
         return cgutils.pointer_add(builder, self.data, offset)
 
+    def reach(self, builder: Any, integer: ir.IntType = I64) -> tuple[ir.Value, ir.Value]:
+        """The lowest and the highest offset of an element from the first, if there are any."""
+        lowest = highest = zero = integer(0)
+        for extent, stride in zip(self.shape, self.strides, strict=True):
+            steps = builder.sub(builder.zext(extent, integer), integer(1))
+            offset = builder.mul(steps, builder.sext(stride, integer))
+            down = builder.icmp_signed("<", offset, zero)
+            lowest = builder.add(lowest, builder.select(down, offset, zero))
+            highest = builder.add(highest, builder.select(down, zero, offset))
+        return lowest, highest
+
 
 @registry.lower_getattr(types.Array, "shape")
 def _shape(context: Any, builder: Any, arrayty: types.Array, array: ir.Value) -> ir.Value:

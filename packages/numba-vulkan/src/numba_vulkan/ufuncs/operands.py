@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from numba_vulkan.arrays import DeviceArray, device_array, to_device
-from numba_vulkan.interop import foreign_array
+from numba_vulkan.interop import foreign_array, is_masked
 
 #: A device array, a host array or a number. Python's numbers stay as they are until a signature
 #: is chosen, since they take the type of the arrays beside them.
@@ -19,7 +19,7 @@ PYTHON_NUMBERS = (bool, int, float, complex)
 def operand(value: Any) -> Operand:
     if isinstance(value, DeviceArray) or type(value) in PYTHON_NUMBERS:
         return value
-    if isinstance(value, np.ma.MaskedArray):
+    if is_masked(value):
         raise TypeError("a masked array cannot go to the device: pass its filled() values")
     foreign = foreign_array(value)
     return np.asarray(value) if foreign is None else foreign

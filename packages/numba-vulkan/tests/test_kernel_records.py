@@ -6,7 +6,7 @@ from numba.core.errors import NumbaError
 
 import numba_vulkan as nv
 from kernel_checks import check_against_cpu, run
-from nv_compiler.passes.accesses import _Accesses
+from nv_compiler.passes.memory.accesses import _Accesses
 
 PACKED = np.dtype([("flag", "u1"), ("at", "f4", (3,)), ("count", "i4")])
 

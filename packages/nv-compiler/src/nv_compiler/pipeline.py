@@ -14,34 +14,34 @@ from nv_compiler.front.prelude import ENTRY
 from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import Function
 from nv_compiler.options import Options
-from nv_compiler.passes.accesses import lower_accesses
-from nv_compiler.passes.atomics import lower_atomics
-from nv_compiler.passes.barrier_counts import lower_barrier_counts
-from nv_compiler.passes.cleanup import clean_up, remove_unused
-from nv_compiler.passes.contraction import fuse
-from nv_compiler.passes.counters import shorten_counters
-from nv_compiler.passes.doubles import lower_doubles
-from nv_compiler.passes.faults import lower_faults
-from nv_compiler.passes.grid import Shape, guard_extra_groups, lower_ids
-from nv_compiler.passes.halves import lower_halves
-from nv_compiler.passes.hiding import hide_floats
-from nv_compiler.passes.hoisting import hoist_loads
-from nv_compiler.passes.irreducible import make_reducible
-from nv_compiler.passes.library import legalise
-from nv_compiler.passes.locks import spin_in_rounds, spin_in_turns
-from nv_compiler.passes.loop_cap import check_loop_cap
-from nv_compiler.passes.merging import merge_threads
-from nv_compiler.passes.ordering import mark_coherence
-from nv_compiler.passes.phis import demote_phis
-from nv_compiler.passes.pointers import lower_pointers
-from nv_compiler.passes.registers import scalarise_local_arrays, unroll_over_local_arrays
-from nv_compiler.passes.rounds import needs_rounds, run_in_rounds
-from nv_compiler.passes.shaping import choose_shape
-from nv_compiler.passes.subgroups import lower_subgroups
-from nv_compiler.passes.unrolling import unroll_loops
-from nv_compiler.passes.votes import mark_votes
-from nv_compiler.passes.warps import lower_warps
-from nv_compiler.passes.wide_integers import split_integers
+from nv_compiler.passes.control.faults import lower_faults
+from nv_compiler.passes.control.irreducible import make_reducible
+from nv_compiler.passes.control.phis import demote_phis
+from nv_compiler.passes.drivers.hiding import hide_floats
+from nv_compiler.passes.drivers.loop_cap import check_loop_cap
+from nv_compiler.passes.memory.accesses import lower_accesses
+from nv_compiler.passes.memory.atomics import lower_atomics
+from nv_compiler.passes.memory.ordering import mark_coherence
+from nv_compiler.passes.memory.pointers import lower_pointers
+from nv_compiler.passes.numbers.contraction import fuse
+from nv_compiler.passes.numbers.doubles import lower_doubles
+from nv_compiler.passes.numbers.halves import lower_halves
+from nv_compiler.passes.numbers.library import legalise
+from nv_compiler.passes.numbers.wide_integers import split_integers
+from nv_compiler.passes.optimise.cleanup import clean_up, remove_unused
+from nv_compiler.passes.optimise.counters import shorten_counters
+from nv_compiler.passes.optimise.hoisting import hoist_loads
+from nv_compiler.passes.optimise.registers import scalarise_local_arrays, unroll_over_local_arrays
+from nv_compiler.passes.optimise.unrolling import unroll_loops
+from nv_compiler.passes.threads.barrier_counts import lower_barrier_counts
+from nv_compiler.passes.threads.grid import Shape, guard_extra_groups, lower_ids
+from nv_compiler.passes.threads.locks import spin_in_rounds, spin_in_turns
+from nv_compiler.passes.threads.merging import merge_threads
+from nv_compiler.passes.threads.rounds import needs_rounds, run_in_rounds
+from nv_compiler.passes.threads.shaping import choose_shape
+from nv_compiler.passes.threads.subgroups import lower_subgroups
+from nv_compiler.passes.threads.votes import mark_votes
+from nv_compiler.passes.threads.warps import lower_warps
 from nv_compiler.shader import Shader
 
 #: Of the optimised IR. Drivers take minutes over a tenth of this.

@@ -6,7 +6,7 @@ from nv_compiler.back.arithmetic import Writer
 from nv_compiler.back.emitter import Emitter
 from nv_compiler.back.opcodes import SCOPES, Semantics
 from nv_compiler.ir.nodes import Instr
-from nv_compiler.passes.ordering import ORDERS_GLOBAL
+from nv_compiler.passes.memory.ordering import ORDERS_GLOBAL
 
 _VECTORS = ("NumWorkgroups", "WorkgroupId", "LocalInvocationId")
 _SCANS = {"reduce": 0, "inclusive": 1, "exclusive": 2}

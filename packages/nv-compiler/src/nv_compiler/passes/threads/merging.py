@@ -18,7 +18,7 @@ from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value, Variable
 from nv_compiler.ir.operations import ROLLED
 from nv_compiler.ir.rewriting import clone_blocks, prune, retarget
 from nv_compiler.ir.types import I32
-from nv_compiler.passes.phis import demote_phis, demote_values
+from nv_compiler.passes.control.phis import demote_phis, demote_values
 
 _MOST_GROWTH = 5
 

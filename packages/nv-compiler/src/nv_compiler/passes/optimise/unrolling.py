@@ -16,7 +16,7 @@ from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value
 from nv_compiler.ir.operations import COLLECTIVE, ROLLED
 from nv_compiler.ir.rewriting import clone_blocks, prune, retarget
-from nv_compiler.passes.votes import VOTE
+from nv_compiler.passes.threads.votes import VOTE
 
 _FACTOR = 4
 _MOST_INSTRUCTIONS = 48

@@ -9,12 +9,12 @@ from nv_compiler.features import Features
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import Function, Instr, Value
 from nv_compiler.ir.rewriting import clone_blocks, contains, prune, rewrite
-from nv_compiler.passes.cleanup import clean_up
-from nv_compiler.passes.division import lower_divisions
-from nv_compiler.passes.hiding import hide_negations
-from nv_compiler.passes.phis import demote_phis
-from nv_compiler.passes.small_integers import promote_integers
-from nv_compiler.passes.wide_integers import split_integers
+from nv_compiler.passes.control.phis import demote_phis
+from nv_compiler.passes.drivers.hiding import hide_negations
+from nv_compiler.passes.numbers.division import lower_divisions
+from nv_compiler.passes.numbers.small_integers import promote_integers
+from nv_compiler.passes.numbers.wide_integers import split_integers
+from nv_compiler.passes.optimise.cleanup import clean_up
 
 
 def legalise(function: Function, features: Features) -> None:

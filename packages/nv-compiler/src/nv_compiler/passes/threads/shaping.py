@@ -13,7 +13,7 @@ from nv_compiler.ir.nodes import Block, Function, Instr
 from nv_compiler.ir.operations import ACCESSES, in_space
 from nv_compiler.ir.rewriting import contains
 from nv_compiler.options import Options
-from nv_compiler.passes.grid import Shape
+from nv_compiler.passes.threads.grid import Shape
 
 #: A device starts only so many workgroups a second, so small ones starve it.
 _GOOD_WORKGROUP = 256

@@ -18,7 +18,7 @@ from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import NO_FLAGS, Const, Function, Instr, Value, Variable
 from nv_compiler.ir.rewriting import contains, rewrite, types_in
 from nv_compiler.ir.types import BOOL, I32, I64, VOID, Type, integer
-from nv_compiler.passes.phis import demote_phis
+from nv_compiler.passes.control.phis import demote_phis
 
 I128 = integer(128)
 #: Vulkan has these for 32 bits alone.

@@ -15,7 +15,7 @@ from nv_compiler.ir.nodes import Const, Function, Instr, Object, Value, Variable
 from nv_compiler.ir.operations import in_space
 from nv_compiler.ir.rewriting import prune, retarget, rewrite
 from nv_compiler.ir.types import VOID
-from nv_compiler.passes.unrolling import copy_pass
+from nv_compiler.passes.optimise.unrolling import copy_pass
 
 _MOST_BYTES = 1024
 _MOST_PASSES = 64

@@ -13,7 +13,7 @@ from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import TRUE, Block, Const, Function, Instr, Value
 from nv_compiler.ir.rewriting import contains, rewrite
 from nv_compiler.ir.types import I32, VOID
-from nv_compiler.passes.subgroups import ballot, shuffle
+from nv_compiler.passes.threads.subgroups import ballot, shuffle
 
 WARP = 32
 

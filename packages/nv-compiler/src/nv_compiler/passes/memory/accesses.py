@@ -12,7 +12,7 @@ from nv_compiler.ir.nodes import Const, Function, Instr, Object, Value
 from nv_compiler.ir.operations import ACCESSES, Access, accessed_type
 from nv_compiler.ir.rewriting import rewrite
 from nv_compiler.ir.types import F16, I8, I16, I32, I64, VOID, Type, integer
-from nv_compiler.passes.atomics import lane_of
+from nv_compiler.passes.memory.atomics import lane_of
 
 
 def lower_accesses(function: Function, features: Features) -> None:

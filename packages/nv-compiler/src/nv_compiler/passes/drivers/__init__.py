@@ -1,0 +1,1 @@
+"""Ways around the known faults of drivers."""

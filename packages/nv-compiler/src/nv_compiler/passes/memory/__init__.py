@@ -1,0 +1,1 @@
+"""Pointers, accesses, atomics, and the order in which threads see them."""

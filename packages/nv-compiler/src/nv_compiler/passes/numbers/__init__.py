@@ -1,0 +1,1 @@
+"""Arithmetic that the device lacks, or does otherwise than the kernel means."""

@@ -1,0 +1,1 @@
+"""Passes that change only the speed."""

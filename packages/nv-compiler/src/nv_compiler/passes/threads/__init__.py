@@ -1,0 +1,1 @@
+"""How the kernel's threads are laid on invocations, and how they meet."""

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from nv_runtime.instance import get_instance
-from nv_runtime.loader import VK, Functions, struct
+from nv_runtime.vulkan.instance import get_instance
+from nv_runtime.vulkan.loader import VK, Functions, struct
 
 #: Masks that send copies down each of their paths, whatever the device is.
 PATHS = {
@@ -129,7 +129,7 @@ def intercepted(intercept):
     instance = get_instance()
     create = functools.partial(intercept, "vkCreateDevice", instance.vk.vkCreateDevice)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("nv_runtime.context.Functions", Intercepted)
+        patch.setattr("nv_runtime.vulkan.context.Functions", Intercepted)
         patch.setattr(instance.vk, "vkCreateDevice", create)
         yield
 

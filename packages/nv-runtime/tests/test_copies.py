@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import nv_runtime as rt
-from nv_runtime import commands, hostcopy, transfers
+from nv_runtime.memory import hostcopy
+from nv_runtime.queues import commands, transfers
 from runtime_rig import PATHS, Gate
 
 

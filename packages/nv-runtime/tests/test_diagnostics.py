@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import nv_runtime as rt
-from nv_runtime.diagnostics import inspect_module
-from nv_runtime.instance import get_instance
+from nv_runtime.vulkan.diagnostics import inspect_module
+from nv_runtime.vulkan.instance import get_instance
 from runtime_rig import SAXPY, glsl
 
 OFFENDERS = """

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 import nv_runtime as rt
-from nv_runtime import clocks, discovery, loader
-from nv_runtime.adapter import CACHED, COHERENT, DEVICE_LOCAL, VISIBLE, choose_family
-from nv_runtime.allocation import ON_DEVICE, ON_HOST, STAGING
-from nv_runtime.instance import get_instance
+from nv_runtime.devices import discovery
+from nv_runtime.memory.allocation import ON_DEVICE, ON_HOST, STAGING
+from nv_runtime.vulkan import clocks, loader
+from nv_runtime.vulkan.adapter import CACHED, COHERENT, DEVICE_LOCAL, VISIBLE, choose_family
+from nv_runtime.vulkan.instance import get_instance
 from runtime_rig import AFFINE, SAXPY, glsl, run_python
 
 

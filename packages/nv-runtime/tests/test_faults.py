@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import nv_runtime as rt
-from nv_runtime import instance
-from nv_runtime.discovery import _survey
-from nv_runtime.loader import VK, Functions, ffi
+from nv_runtime.devices.discovery import _survey
+from nv_runtime.vulkan import instance
+from nv_runtime.vulkan.loader import VK, Functions, ffi
 from runtime_rig import AFFINE, PATHS, SAXPY, Census, glsl, intercepted
 
 

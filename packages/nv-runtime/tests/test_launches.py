@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import nv_runtime as rt
-from nv_runtime.diagnostics import inspect_module
 from nv_runtime.spirv.loop_check import with_loop_check
+from nv_runtime.vulkan.diagnostics import inspect_module
 from runtime_rig import AFFINE, BY_ADDRESS, SAXPY, Gate, glsl, intercepted
 
 #: Sums the 200 words that follow a pointer, of which only 28 fit in 128 bytes of push constants.
@@ -43,7 +43,7 @@ def test_launches_run_in_order_and_share_submissions(census):
 
 
 def test_launches_start_without_a_later_call(device, affine, monkeypatch):
-    monkeypatch.setattr("nv_runtime.timeline.FIRST_WINDOW", 0.02)
+    monkeypatch.setattr("nv_runtime.queues.timeline.FIRST_WINDOW", 0.02)
     buffer = device.allocate(4, host=True)
     word, block = buffer.host.view(np.uint32), affine.pack(x=buffer, a=1, b=1, n=1)
     for _ in range(3):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import nv_runtime as rt
-from nv_runtime.ranges import Ranges
+from nv_runtime.memory.ranges import Ranges
 from runtime_rig import AFFINE, Gate, glsl
 
 MIB = 1 << 20

@@ -1,10 +1,9 @@
 """Run compute SPIR-V on any Vulkan device."""
 
-from .allocation import Allocation
-from .buffer import Buffer
-from .device import Device, open_device
-from .discovery import DeviceInfo, find_device, list_devices
-from .errors import (
+from nv_runtime.devices.device import Device, open_device
+from nv_runtime.devices.discovery import DeviceInfo, find_device, list_devices
+from nv_runtime.devices.profiles import PROFILES
+from nv_runtime.errors import (
     ArgumentError,
     ClosedError,
     DeviceLostError,
@@ -16,14 +15,15 @@ from .errors import (
     OutOfMemoryError,
     VulkanError,
 )
-from .events import Event, Timer
-from .features import Features
-from .pipeline import Pipeline
-from .profiles import PROFILES
-from .recording import Recording
-from .spirv import Binding, Constant, EntryPoint, Module, read_module
-from .stream import Stream
-from .values import Field
+from nv_runtime.features import Features
+from nv_runtime.memory.allocation import Allocation
+from nv_runtime.memory.buffer import Buffer
+from nv_runtime.pipelines.pipeline import Pipeline
+from nv_runtime.queues.events import Event, Timer
+from nv_runtime.queues.recording import Recording
+from nv_runtime.queues.stream import Stream
+from nv_runtime.spirv import Binding, Constant, EntryPoint, Module, read_module
+from nv_runtime.spirv.values import Field
 
 __all__ = [
     "PROFILES",

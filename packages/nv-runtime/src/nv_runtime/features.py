@@ -6,7 +6,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
-from .errors import ArgumentError
+from nv_runtime.errors import ArgumentError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,9 +15,9 @@ from pathlib import Path
 
 import pytest
 
-from .errors import NoDeviceError
-from .instance import VALIDATION_LAYER, validation_layer_patch
-from .loader import NULL, Functions, open_library
+from nv_runtime.errors import NoDeviceError
+from nv_runtime.vulkan.instance import VALIDATION_LAYER, validation_layer_patch
+from nv_runtime.vulkan.loader import NULL, Functions, open_library
 
 _LOG = pytest.StashKey[Path]()
 _CHECKS = pytest.StashKey[str]()

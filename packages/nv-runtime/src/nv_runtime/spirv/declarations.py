@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ArgumentError, ModuleError
-from ..values import convert
-from . import layout
-from .layout import Member, Scalar, Type
-from .words import Instruction, Op, string
+from nv_runtime.errors import ArgumentError, ModuleError
+from nv_runtime.spirv import layout
+from nv_runtime.spirv.layout import Member, Scalar, Type
+from nv_runtime.spirv.values import convert
+from nv_runtime.spirv.words import Instruction, Op, string
 
 Operands = Sequence[int]
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import ModuleError
-from ..values import Field
+from nv_runtime.errors import ModuleError
+from nv_runtime.spirv.values import Field
 
 #: The specification's universal limit on the nesting of structures.
 MAX_DEPTH = 255

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import struct
 
-from .words import GL_COMPUTE, HEADER_WORDS, Instruction, Op, split, string
+from nv_runtime.spirv.words import GL_COMPUTE, HEADER_WORDS, Instruction, Op, split, string
 
 _ADDRESSES_CAPABILITY, _ADDRESSING_MODEL, _BY_ADDRESS = 5347, 5348, 5349
 _EXTENSION = struct.unpack("<8I", b"SPV_KHR_physical_storage_buffer\0")

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ..capabilities import capability_name
-from ..errors import ArgumentError, ModuleError
-from ..values import Field
-from .declarations import Constant, Declarations, Decoration
-from .layout import Array, Struct, Type, fields
-from .words import GL_COMPUTE, split
+from nv_runtime.errors import ArgumentError, ModuleError
+from nv_runtime.spirv.capabilities import capability_name
+from nv_runtime.spirv.declarations import Constant, Declarations, Decoration
+from nv_runtime.spirv.layout import Array, Struct, Type, fields
+from nv_runtime.spirv.values import Field
+from nv_runtime.spirv.words import GL_COMPUTE, split
 
 _LOCAL_SIZE, _LOCAL_SIZE_ID = 17, 38
 _WORKGROUP_SIZE = 25

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..errors import ModuleError
+from nv_runtime.errors import ModuleError
 
 MAGIC = 0x07230203
 HEADER_WORDS = 5

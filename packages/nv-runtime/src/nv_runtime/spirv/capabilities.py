@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .features import Features
+from nv_runtime.features import Features
 
 if TYPE_CHECKING:
-    from .spirv import Module
+    from nv_runtime.spirv import Module
 
 #: The bits without which a device is of no use.
 REQUIRED_BITS = ("bufferDeviceAddress", "timelineSemaphore")

@@ -7,12 +7,12 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .context import Context
-from .loader import NULL, VK, ffi, struct
+from nv_runtime.vulkan.context import Context
+from nv_runtime.vulkan.loader import NULL, VK, ffi, struct
 
 if TYPE_CHECKING:
-    from .memory import Pool, Region
-    from .pipeline import Pipeline
+    from nv_runtime.memory.pools import Pool, Region
+    from nv_runtime.pipelines.pipeline import Pipeline
 
 COMPUTE_STAGE = VK.PIPELINE_STAGE_COMPUTE_SHADER_BIT
 ALL_STAGES = VK.PIPELINE_STAGE_ALL_COMMANDS_BIT

@@ -7,15 +7,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .buffer import Buffer, span_of
-from .context import Context
-from .encoder import BIND_POINT, Encoder
-from .errors import ArgumentError, FeatureError, LimitError
-from .loader import NULL, VK, ffi, struct
-from .spirv import Binding
+from nv_runtime.errors import ArgumentError, FeatureError, LimitError
+from nv_runtime.memory.buffer import Buffer, span_of
+from nv_runtime.spirv import Binding
+from nv_runtime.vulkan.context import Context
+from nv_runtime.vulkan.encoder import BIND_POINT, Encoder
+from nv_runtime.vulkan.loader import NULL, VK, ffi, struct
 
 if TYPE_CHECKING:
-    from .pipeline import Pipeline
+    from nv_runtime.pipelines.pipeline import Pipeline
 
 T = TypeVar("T")
 Buffers = Sequence[Buffer] | Mapping[str, Buffer]

@@ -7,14 +7,14 @@ from time import perf_counter
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
-from .context import Context
-from .errors import ArgumentError
-from .loader import VK, ffi, struct
-from .timeline import Timeline
+from nv_runtime.errors import ArgumentError
+from nv_runtime.queues.timeline import Timeline
+from nv_runtime.vulkan.context import Context
+from nv_runtime.vulkan.loader import VK, ffi, struct
 
 if TYPE_CHECKING:
-    from .device import Device
-    from .stream import Stream
+    from nv_runtime.devices.device import Device
+    from nv_runtime.queues.stream import Stream
 
 _QUERIES_PER_POOL = 64
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .errors import ArgumentError
+from nv_runtime.errors import ArgumentError
 
 
 @dataclass(frozen=True)

@@ -12,17 +12,17 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from .adapter import NVIDIA, Adapter
-from .clocks import ClockHold
-from .errors import ClosedError, DeviceLostError, ForkError, VulkanError
-from .features import Features
-from .flusher import Flusher
-from .instance import FORKED
-from .loader import NULL, Functions, error_for, ffi
+from nv_runtime.errors import ClosedError, DeviceLostError, ForkError, VulkanError
+from nv_runtime.features import Features
+from nv_runtime.vulkan.adapter import NVIDIA, Adapter
+from nv_runtime.vulkan.clocks import ClockHold
+from nv_runtime.vulkan.flusher import Flusher
+from nv_runtime.vulkan.instance import FORKED
+from nv_runtime.vulkan.loader import NULL, Functions, error_for, ffi
 
 if TYPE_CHECKING:
-    from .encoder import Encoder
-    from .timeline import Timeline
+    from nv_runtime.queues.timeline import Timeline
+    from nv_runtime.vulkan.encoder import Encoder
 
 
 class Handles:

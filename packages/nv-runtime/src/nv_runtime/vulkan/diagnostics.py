@@ -9,8 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .errors import ModuleError
-from .spirv.words import without_mode
+from nv_runtime.errors import ModuleError
+from nv_runtime.spirv.words import without_mode
 
 _MAXIMALLY_RECONVERGES = 6023
 _valid_modules: set[bytes] = set()

@@ -7,11 +7,11 @@ import operator
 import os
 from dataclasses import dataclass, field
 
-from .adapter import Adapter
-from .errors import NoDeviceError, OutOfMemoryError, VulkanError
-from .features import Features
-from .instance import Instance, get_instance
-from .loader import install_advice
+from nv_runtime.errors import NoDeviceError, OutOfMemoryError, VulkanError
+from nv_runtime.features import Features
+from nv_runtime.vulkan.adapter import Adapter
+from nv_runtime.vulkan.instance import Instance, get_instance
+from nv_runtime.vulkan.loader import install_advice
 
 #: By ``VkPhysicalDeviceType``.
 _KINDS = ("other", "integrated", "discrete", "virtual", "cpu")

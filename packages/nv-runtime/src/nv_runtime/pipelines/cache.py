@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 from typing import Any
 
-from .context import Context
-from .loader import NULL, ffi, struct
+from nv_runtime.vulkan.context import Context
+from nv_runtime.vulkan.loader import NULL, ffi, struct
 
 _DIGEST_BYTES = 32
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from .allocation import ON_HOST, Allocation
-from .context import Context
-from .errors import LimitError
-from .loader import ffi
-from .memory import ALIGNMENT
+from nv_runtime.errors import LimitError
+from nv_runtime.memory.allocation import ON_HOST, Allocation
+from nv_runtime.memory.pools import ALIGNMENT
+from nv_runtime.vulkan.context import Context
+from nv_runtime.vulkan.loader import ffi
 
 
 class LoopCap:

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from .buffer import Buffer, span_of
-from .descriptors import Buffers, bind_descriptors, match_buffers
-from .encoder import Encoder
-from .errors import ArgumentError, LimitError
-from .loader import VK
-from .pipeline import Pipeline
+from nv_runtime.errors import ArgumentError, LimitError
+from nv_runtime.memory.buffer import Buffer, span_of
+from nv_runtime.pipelines.descriptors import Buffers, bind_descriptors, match_buffers
+from nv_runtime.pipelines.pipeline import Pipeline
+from nv_runtime.vulkan.encoder import Encoder
+from nv_runtime.vulkan.loader import VK
 
 if TYPE_CHECKING:
-    from .device import Device
+    from nv_runtime.devices.device import Device
 
 _COMPUTE = VK.SHADER_STAGE_COMPUTE_BIT
 #: Overlapping copies go through scratch memory in pieces of this size.

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .buffer import Buffer
-from .hostcopy import HostCopy
-from .memory import Memory, Pool, Region
-from .timeline import Timeline
+from nv_runtime.memory.buffer import Buffer
+from nv_runtime.memory.hostcopy import HostCopy
+from nv_runtime.memory.pools import Memory, Pool, Region
+from nv_runtime.queues.timeline import Timeline
 
 #: While the host fills or empties one chunk, the device works on the others.
 SMALLEST_CHUNK = 8 << 20

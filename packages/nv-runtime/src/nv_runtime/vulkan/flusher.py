@@ -9,10 +9,10 @@ import time
 import weakref
 from typing import TYPE_CHECKING
 
-from .errors import VulkanError
+from nv_runtime.errors import VulkanError
 
 if TYPE_CHECKING:
-    from .context import Context
+    from nv_runtime.vulkan.context import Context
 
 #: Each look takes the GIL from the thread that is launching, so they are kept rare.
 PERIOD = 1e-3

@@ -6,15 +6,15 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .commands import Commands
-from .context import Context
-from .encoder import Encoder
-from .errors import ArgumentError, ClosedError, VulkanError
-from .loader import VK, ffi, struct
-from .memory import Pool, Region
+from nv_runtime.errors import ArgumentError, ClosedError, VulkanError
+from nv_runtime.memory.pools import Pool, Region
+from nv_runtime.queues.commands import Commands
+from nv_runtime.vulkan.context import Context
+from nv_runtime.vulkan.encoder import Encoder
+from nv_runtime.vulkan.loader import VK, ffi, struct
 
 if TYPE_CHECKING:
-    from .device import Device
+    from nv_runtime.devices.device import Device
 
 
 class Tape(Encoder):

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from .features import Features
+from nv_runtime.features import Features
 
 _NOT_FEATURES = (
     "subgroup_size",

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .allocation import Allocation
-from .context import Context
-from .errors import ArgumentError, ClosedError
+from nv_runtime.errors import ArgumentError, ClosedError
+from nv_runtime.memory.allocation import Allocation
+from nv_runtime.vulkan.context import Context
 
 if TYPE_CHECKING:
-    from .device import Device
+    from nv_runtime.devices.device import Device
 
 
 class Claim:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 from typing import NamedTuple
 
-from .allocation import ON_DEVICE, ON_HOST, STAGING, UNIFIED, Allocation, Placement
-from .context import Context
-from .errors import OutOfMemoryError
-from .ranges import Ranges
+from nv_runtime.errors import OutOfMemoryError
+from nv_runtime.memory.allocation import ON_DEVICE, ON_HOST, STAGING, UNIFIED, Allocation, Placement
+from nv_runtime.memory.ranges import Ranges
+from nv_runtime.vulkan.context import Context
 
 #: No device's ``minStorageBufferOffsetAlignment`` or ``nonCoherentAtomSize`` is larger.
 ALIGNMENT = 256

@@ -8,9 +8,9 @@ import threading
 import warnings
 from typing import Any
 
-from . import diagnostics
-from .errors import ForkError, NoDeviceError, OutOfMemoryError, VulkanError
-from .loader import (
+from nv_runtime.errors import ForkError, NoDeviceError, OutOfMemoryError, VulkanError
+from nv_runtime.vulkan import diagnostics
+from nv_runtime.vulkan.loader import (
     NULL,
     VK,
     Functions,

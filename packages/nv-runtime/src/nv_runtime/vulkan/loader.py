@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .errors import DeviceLostError, NoDeviceError, OutOfMemoryError, VulkanError
+from nv_runtime.errors import DeviceLostError, NoDeviceError, OutOfMemoryError, VulkanError
 
 LIBRARY_NAMES = {
     "win32": ("vulkan-1.dll",),

@@ -6,11 +6,11 @@ from collections import deque
 from time import perf_counter
 from typing import Any
 
-from .context import Context
-from .encoder import AFTER_BATCH, ALL_STAGES, MAX_UPDATE_BYTES, Encoder
-from .errors import DeviceLostError, VulkanError
-from .loader import NULL, VK, ffi, struct
-from .memory import Pool, Region
+from nv_runtime.errors import DeviceLostError, VulkanError
+from nv_runtime.memory.pools import Pool, Region
+from nv_runtime.vulkan.context import Context
+from nv_runtime.vulkan.encoder import AFTER_BATCH, ALL_STAGES, MAX_UPDATE_BYTES, Encoder
+from nv_runtime.vulkan.loader import NULL, VK, ffi, struct
 
 #: A submission costs as much as several launches, so launches that follow one gather for a while.
 #: The while starts short, to keep the device fed, and doubles for as long as the burst lasts.

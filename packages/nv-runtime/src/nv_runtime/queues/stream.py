@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .buffer import Buffer, bytes_of, span_of
-from .commands import Commands
-from .errors import ArgumentError
-from .events import Event, Timer
-from .recording import Recording
-from .timeline import Timeline
+from nv_runtime.errors import ArgumentError
+from nv_runtime.memory.buffer import Buffer, bytes_of, span_of
+from nv_runtime.queues.commands import Commands
+from nv_runtime.queues.events import Event, Timer
+from nv_runtime.queues.recording import Recording
+from nv_runtime.queues.timeline import Timeline
 
 if TYPE_CHECKING:
-    from .device import Device
+    from nv_runtime.devices.device import Device
 
 
 class Stream(Commands):

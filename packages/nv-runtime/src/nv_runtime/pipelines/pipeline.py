@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import diagnostics
-from .buffer import Buffer
-from .capabilities import lacking
-from .descriptors import check_bindings, create_set_layout, in_order, set_count
-from .encoder import MAX_UPDATE_BYTES
-from .errors import ArgumentError, FeatureError, LimitError
-from .loader import NULL, VK, ffi, struct
-from .memory import round_up
-from .pipeline_cache import PipelineCache
-from .spirv import Binding, EntryPoint, Module, read_module
-from .spirv.loop_check import with_loop_check
-from .values import pack_fields, pack_scalar
+from nv_runtime.errors import ArgumentError, FeatureError, LimitError
+from nv_runtime.memory.buffer import Buffer
+from nv_runtime.memory.pools import round_up
+from nv_runtime.pipelines.cache import PipelineCache
+from nv_runtime.pipelines.descriptors import check_bindings, create_set_layout, in_order, set_count
+from nv_runtime.spirv import Binding, EntryPoint, Module, read_module
+from nv_runtime.spirv.capabilities import lacking
+from nv_runtime.spirv.loop_check import with_loop_check
+from nv_runtime.spirv.values import pack_fields, pack_scalar
+from nv_runtime.vulkan import diagnostics
+from nv_runtime.vulkan.encoder import MAX_UPDATE_BYTES
+from nv_runtime.vulkan.loader import NULL, VK, ffi, struct
 
 if TYPE_CHECKING:
-    from .device import Device
+    from nv_runtime.devices.device import Device
 
 #: The bytes of push constants that every device has.
 _LEAST_ROOM = 128

@@ -5,10 +5,10 @@ from __future__ import annotations
 from types import SimpleNamespace
 from typing import Any
 
-from . import capabilities
-from .features import Features
-from .instance import API_VERSION, Instance
-from .loader import NULL, VK, chain, ffi, strings, struct, text
+from nv_runtime.features import Features
+from nv_runtime.spirv import capabilities
+from nv_runtime.vulkan.instance import API_VERSION, Instance
+from nv_runtime.vulkan.loader import NULL, VK, chain, ffi, strings, struct, text
 
 #: Each queue adds to the time that opening a device takes.
 MAX_QUEUES = 4

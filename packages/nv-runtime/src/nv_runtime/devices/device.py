@@ -11,21 +11,21 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .allocation import ON_HOST, Allocation
-from .buffer import Buffer, Claim, bytes_of
-from .context import Context
-from .discovery import DeviceInfo, find_device
-from .errors import ArgumentError, ClosedError, FeatureError, ForkError, VulkanError
-from .events import Stamps
-from .features import Features
-from .loop_cap import LoopCap
-from .memory import Memory, round_up
-from .pipeline import Pipeline
-from .profiles import PROFILES
-from .recording import Recording
-from .stream import Stream
-from .timeline import Timeline
-from .transfers import Transfers
+from nv_runtime.devices.discovery import DeviceInfo, find_device
+from nv_runtime.devices.profiles import PROFILES
+from nv_runtime.errors import ArgumentError, ClosedError, FeatureError, ForkError, VulkanError
+from nv_runtime.features import Features
+from nv_runtime.memory.allocation import ON_HOST, Allocation
+from nv_runtime.memory.buffer import Buffer, Claim, bytes_of
+from nv_runtime.memory.pools import Memory, round_up
+from nv_runtime.pipelines.loop_cap import LoopCap
+from nv_runtime.pipelines.pipeline import Pipeline
+from nv_runtime.queues.events import Stamps
+from nv_runtime.queues.recording import Recording
+from nv_runtime.queues.stream import Stream
+from nv_runtime.queues.timeline import Timeline
+from nv_runtime.queues.transfers import Transfers
+from nv_runtime.vulkan.context import Context
 
 
 def open_device(

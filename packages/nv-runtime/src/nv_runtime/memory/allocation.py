@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .adapter import BUFFER_USAGE, CACHED, COHERENT, DEVICE_LOCAL, VISIBLE
-from .context import Context
-from .errors import FeatureError
-from .loader import VK, chain, ffi, struct
+from nv_runtime.errors import FeatureError
+from nv_runtime.vulkan.adapter import BUFFER_USAGE, CACHED, COHERENT, DEVICE_LOCAL, VISIBLE
+from nv_runtime.vulkan.context import Context
+from nv_runtime.vulkan.loader import VK, chain, ffi, struct
 
 _OPAQUE_FD = VK.EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT
 _HOST_POINTER = VK.EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT

@@ -1,0 +1,1 @@
+"""Allocations, the pools that cut them up, and buffers."""

@@ -1,0 +1,1 @@
+"""Modules that the driver has compiled, and how their buffers are bound."""

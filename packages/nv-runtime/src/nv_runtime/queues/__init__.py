@@ -1,0 +1,1 @@
+"""Streams, recordings and events, and the batches of commands under them."""

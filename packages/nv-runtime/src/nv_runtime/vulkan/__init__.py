@@ -1,0 +1,1 @@
+"""Vulkan itself: the loader, the instance, and the handles of an open device."""

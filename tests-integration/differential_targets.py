@@ -10,7 +10,7 @@ import numba
 import numpy as np
 
 import numba_vulkan as nv
-from numba_vulkan.launch import LaunchCache
+from numba_vulkan.launch.launcher import LaunchCache
 from random_expressions import FLOATS, LONG_INTEGERS, SHORT_INTEGERS
 from random_programs import PARAMETERS
 

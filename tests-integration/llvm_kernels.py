@@ -6,7 +6,7 @@ import struct
 import numpy as np
 
 import nv_compiler
-from numba_vulkan import runtime
+from numba_vulkan.device import devices as runtime
 
 DECLARATIONS = """
 declare i32 @nv.local_id.x()

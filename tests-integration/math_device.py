@@ -7,7 +7,7 @@ import numpy as np
 
 import nv_compiler
 import nv_runtime
-from numba_vulkan.probing import features_of, run_shader
+from numba_vulkan.device.probing import features_of, run_shader
 
 _TYPES = {
     "float16": "half",

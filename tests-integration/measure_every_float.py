@@ -13,7 +13,7 @@ import numpy as np
 import nv_compiler
 from math_cases import CASES, operands
 from math_device import device, evaluate, features, flushes
-from numba_vulkan.probing import run_shader
+from numba_vulkan.device.probing import run_shader
 from ulp_errors import worst_error
 
 THREADS = 2**20

@@ -15,7 +15,7 @@ import numpy as np
 
 from math_cases import CASES, any_bits, operands, signed, spread
 from math_device import VARIANTS, device, differences, evaluate, features, flushes
-from numba_vulkan.probing import hard_quotients, hard_roots
+from numba_vulkan.device.probing import hard_quotients, hard_roots
 from ulp_errors import worst_error
 
 DTYPES = (np.float32, np.float64)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from llvm_kernels import FAST, FULL, KernelFault, run
-from numba_vulkan import runtime
+from numba_vulkan.device import devices as runtime
 
 THREADS, FUEL = 64, 40
 

@@ -11,7 +11,7 @@ import pytest
 
 from math_cases import any_bits, edge_values, signed, spread
 from math_device import apply, assert_identical, convert, evaluate, flushes
-from numba_vulkan.probing import hard_quotients, hard_roots
+from numba_vulkan.device.probing import hard_quotients, hard_roots
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 both_widths = pytest.mark.parametrize("dtype", [np.float32, np.float64])

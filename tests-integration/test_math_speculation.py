@@ -7,7 +7,7 @@ import numpy as np
 import nv_compiler
 from math_cases import any_bits, edge_values
 from math_device import assert_identical, device, features
-from numba_vulkan.probing import run_shader
+from numba_vulkan.device.probing import run_shader
 
 # The loop's only block is its own successor, its results feed its phis and the code after it, and
 # a store in the middle needs a value that is sure.

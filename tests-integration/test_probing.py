@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import nv_runtime
-from numba_vulkan import probing
+from numba_vulkan.device import probing
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 import numba_vulkan as nv
 from launch_kernels import add, increment, running_sum
 from numba_vulkan import cuda
-from numba_vulkan.interop import libcuda
+from numba_vulkan.arrays.interop import libcuda
 
 
 class HostCard:

@@ -12,7 +12,7 @@ import pytest
 from numba import types
 
 import numba_vulkan as nv
-from numba_vulkan.caching.files import read_checked, write_checked
+from numba_vulkan.base.files import read_checked, write_checked
 
 FACTOR = 2
 WEIGHTS = np.array([1.0, 2.0])
@@ -171,7 +171,7 @@ def test_an_entry_cannot_name_code_to_run(folder):
 
 
 def test_another_version_is_a_miss(monkeypatch):
-    from numba_vulkan.caching import kernels
+    from numba_vulkan.kernels.caching import kernels
 
     launch(uses_globals)
     monkeypatch.setattr(kernels, "_toolchain", lambda: ("another",))
@@ -204,7 +204,7 @@ try:
     kernel[1, 1](x)
 except Late as error:
     print(error.args, error.__notes__[0].splitlines()[1].strip())
-compilers = {"numba_vulkan.target.pipeline", "nv_compiler.pipeline"}
+compilers = {"numba_vulkan.frontend.translation.pipeline", "nv_compiler.pipeline"}
 print("compiled" if compilers & set(sys.modules) else "loaded")
 """
 

@@ -12,10 +12,10 @@ from numba import float32, float64, int32, types
 from numba.extending import overload
 
 import numba_vulkan as nv
+from numba_vulkan.base.parameters import Parameter
 from numba_vulkan.compiler import compile_kernel
 from numba_vulkan.dispatcher import VulkanDispatcher
 from numba_vulkan.narrowing import Mode
-from numba_vulkan.parameters import Parameter
 from numba_vulkan.stubs import global_id
 
 VECTOR = float32[::1]

@@ -248,7 +248,7 @@ def test_the_drop_in_numbers_the_preferred_device_0_and_hides_cpu_drivers(monkey
     real = nv.list_devices()[0]
     kinds = enumerate(["cpu", "integrated", "discrete"])
     listed = [dataclasses.replace(real, index=i, name=kind, kind=kind) for i, kind in kinds]
-    for module in (nv_runtime, nv_runtime.discovery):
+    for module in (nv_runtime, nv_runtime.devices.discovery):
         monkeypatch.setattr(module, "list_devices", lambda: listed)
     monkeypatch.delenv("NV_RUNTIME_DEVICE", raising=False)
     for wanted, names in [("", "discrete integrated"), ("integ", "integrated discrete")]:

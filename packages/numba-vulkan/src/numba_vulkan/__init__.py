@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from numba.np import ufunc as _ufunc
 
+from numba_vulkan import wiring  # noqa: F401
 from numba_vulkan.autotune import autotune
-from numba_vulkan.dispatcher import VulkanDispatcher, jit
-from numba_vulkan.errors import UnsupportedError
+from numba_vulkan.base.errors import UnsupportedError
+from numba_vulkan.base.handing import hand
+from numba_vulkan.launch.dispatcher import VulkanDispatcher, jit
 from numba_vulkan.stubs import (
     atomic,
     barrier,
@@ -35,8 +38,7 @@ if TYPE_CHECKING:
         pinned_array,
         to_device,
     )
-    from numba_vulkan.replay import record  # noqa: F401
-    from numba_vulkan.runtime import (  # noqa: F401
+    from numba_vulkan.device.devices import (  # noqa: F401
         event,
         get_device,
         list_devices,
@@ -44,6 +46,7 @@ if TYPE_CHECKING:
         stream,
         synchronize,
     )
+    from numba_vulkan.device.recording import record  # noqa: F401
     from numba_vulkan.tuning.generated import VulkanKernelAutotuner  # noqa: F401
     from numba_vulkan.ufuncs import guvectorize, vectorize  # noqa: F401
 
@@ -66,7 +69,16 @@ _DEFERRED = {
     "guvectorize": "ufuncs",
     "vectorize": "ufuncs",
 }
-_SUBMODULES = ("cuda", "runtime")
+_SUBMODULES = (
+    "compiler",
+    "cuda",
+    "dispatcher",
+    "errors",
+    "narrowing",
+    "replay",
+    "runtime",
+    "tracing",
+)
 
 __all__ = [
     "UnsupportedError",
@@ -89,6 +101,8 @@ __all__ = [
     *_DEFERRED,
 ]
 
+
+hand("package")(lambda: sys.modules[__name__])
 
 # These give numba.vectorize and numba.guvectorize the target "vulkan".
 _ufunc.Vectorize.target_registry.ondemand["vulkan"] = lambda: _builders().UFuncBuilder

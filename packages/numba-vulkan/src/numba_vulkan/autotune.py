@@ -1,34 +1,5 @@
 """Choosing the fastest of several launches, on the Vulkan device."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Hashable
-from typing import Any
+from numba_vulkan.tuning.launches import autotune
 
 __all__ = ["autotune"]
-
-
-def autotune(
-    function: Callable[..., Any] | None = None,
-    *,
-    key: Callable[..., Hashable] | None = None,
-    repeat: int = 3,
-    **options: Any,
-) -> Any:
-    """Turn a generator of ``(name, launch)`` into a function that runs the fastest launch.
-
-    The first call for a key runs each candidate once untimed and `repeat` times timed, from the
-    same contents of the arrays, and drops those whose results differ from the first one's. The
-    choice is stored for the device and its driver, so later calls and processes time nothing.
-    The result has `choices`, `timings` and `rejected`.
-
-    :param key: takes the arguments, and returns what the choice depends on. By default, the
-        shapes and types of the arrays.
-    :param options: those of `nv_autotune.autotune`, such as ``ignore``, ``restore``, ``version``,
-        ``rtol``, ``atol`` and ``flush``.
-    """
-    import nv_autotune
-    from numba_vulkan.tuning.backend import VulkanBackend
-
-    options.setdefault("backend", VulkanBackend)
-    return nv_autotune.autotune(function, key=key, repeat=repeat, **options)

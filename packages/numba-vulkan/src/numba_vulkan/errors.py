@@ -1,49 +1,5 @@
-"""The errors of compiling a kernel, each with its cause, its place and the way out."""
+"""The error of a kernel that cannot be compiled."""
 
-from __future__ import annotations
-
-import linecache
-import os
-from collections.abc import Iterable
-from typing import Any, NamedTuple
-
-from numba.core import errors
+from numba_vulkan.base.errors import Place, UnsupportedError  # noqa: F401 (pickles name both)
 
 __all__ = ["UnsupportedError"]
-
-
-class Place(NamedTuple):
-    """A line of the user's source."""
-
-    file: str
-    line: int
-
-    def __str__(self) -> str:
-        text = linecache.getline(self.file, self.line).strip()
-        return f"{os.path.basename(self.file)}:{self.line}" + (f": {text}" if text else "")
-
-
-def places(stack: Iterable[Any]) -> tuple[Place, ...]:
-    """The lines of a stack of locations, Numba's or the compiler's, without repeats."""
-    found = (Place(getattr(at, "file", None) or at.filename, at.line) for at in stack)
-    return tuple(dict.fromkeys(place for place in found if place.line))
-
-
-def describe(cause: str, stack: Iterable[Place], remedy: str = "") -> str:
-    """The text of an error. The innermost line comes first."""
-    return "\n".join(filter(None, [cause, *(f"  {place}" for place in stack), remedy]))
-
-
-class UnsupportedError(errors.UnsupportedError):
-    """A kernel uses something that Vulkan, or this device, does not offer."""
-
-    def __init__(self, cause: str, remedy: str = "", stack: Iterable[Any] = ()) -> None:
-        self.cause, self.remedy, self.stack = cause, remedy, places(stack)
-        super().__init__(str(self), highlighting=False)
-
-    def __str__(self) -> str:
-        # Numba rewrites `args` with the history of its passes as an error travels up.
-        return describe(self.cause, self.stack, self.remedy)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.cause, self.remedy, self.stack)

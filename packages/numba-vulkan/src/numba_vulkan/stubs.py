@@ -1,7 +1,7 @@
 """The names that only mean something inside a kernel."""
 
-from numba_vulkan.intrinsics import atomic, local, shared, subgroup
-from numba_vulkan.intrinsics.grid import (
+from numba_vulkan.frontend.intrinsics import atomic, local, shared, subgroup
+from numba_vulkan.frontend.intrinsics.grid import (
     global_id,
     global_size,
     group_id,
@@ -9,7 +9,7 @@ from numba_vulkan.intrinsics.grid import (
     local_size,
     num_groups,
 )
-from numba_vulkan.intrinsics.sync import barrier, fence, group_fence
+from numba_vulkan.frontend.intrinsics.sync import barrier, fence, group_fence
 
 __all__ = [
     "atomic",

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
-from numba_vulkan.arrays import layout, transfers
+from numba_vulkan.arrays import layout, services, transfers
 from numba_vulkan.arrays.kinds import ArrayKind, kind_of
 from numba_vulkan.arrays.layout import Shape
 from numba_vulkan.arrays.storage import Pointer, Storage, plain_dtype
-from numba_vulkan.runtime import Device, Stream, stream_on
+from numba_vulkan.device.devices import Device
+from numba_vulkan.device.streams import Stream, stream_on
 
 if TYPE_CHECKING:
     from numba.core import types
@@ -339,9 +340,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         return host if dtype is None else host.astype(dtype, copy=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from numba_vulkan.arrays.creation import to_device
-
-        return to_device, (self.copy_to_host(),)
+        return services.to_device.value, (self.copy_to_host(),)
 
     def __copy__(self) -> DeviceArray:
         return self.copy()
@@ -352,11 +351,9 @@ class DeviceArray(NDArrayOperatorsMixin):
     # Arithmetic, and other libraries
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        from numba_vulkan.ufuncs import array_ufunc
-
         if ufunc in (np.equal, np.not_equal) and any(value is None for value in inputs):
             return ufunc is np.not_equal
-        return array_ufunc(ufunc, method, *inputs, **kwargs)
+        return services.array_ufunc.value(ufunc, method, *inputs, **kwargs)
 
     def sum(self, axis: Any = None, **options: Any) -> Any:
         return np.add.reduce(self, axis, **options)
@@ -369,9 +366,7 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        from numba_vulkan.interop.exporting import cuda_interface
-
-        return cuda_interface(self)
+        return services.exporter.value.cuda_interface(self)
 
     @property
     def device_ctypes_pointer(self) -> ctypes.c_void_p:
@@ -383,14 +378,10 @@ class DeviceArray(NDArrayOperatorsMixin):
         )
 
     def __dlpack__(self, **options: Any) -> Any:
-        from numba_vulkan.interop.exporting import dlpack
-
-        return dlpack(self, **options)
+        return services.exporter.value.dlpack(self, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        from numba_vulkan.interop.exporting import dlpack_device
-
-        return dlpack_device(self)
+        return services.exporter.value.dlpack_device(self)
 
 
 class DeviceRecord(DeviceArray):

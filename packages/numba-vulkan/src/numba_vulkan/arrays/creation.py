@@ -10,7 +10,8 @@ from numpy.typing import DTypeLike
 from numba_vulkan.arrays import layout, transfers
 from numba_vulkan.arrays.array import DeviceArray, DeviceRecord
 from numba_vulkan.arrays.storage import plain_dtype
-from numba_vulkan.runtime import Device, get_device, stream_on
+from numba_vulkan.device.devices import Device, get_device
+from numba_vulkan.device.streams import stream_on
 
 Which = int | str | Device | None
 

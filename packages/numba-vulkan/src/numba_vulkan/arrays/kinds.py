@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numba.core import errors, types
 
-from numba_vulkan.parameters import element_type
+from numba_vulkan.base.parameters import element_type
 
 if TYPE_CHECKING:
     from numba_vulkan.arrays.array import DeviceArray
-    from numba_vulkan.runtime import Device
+    from numba_vulkan.device.devices import Device
 
 #: The first count that a narrowed kernel cannot hold.
 INDEX_LIMIT = 2**31

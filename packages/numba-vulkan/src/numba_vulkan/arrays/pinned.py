@@ -15,7 +15,8 @@ from numba_vulkan.arrays.array import DeviceArray
 from numba_vulkan.arrays.creation import described
 from numba_vulkan.arrays.storage import Pointer, Sharing, Storage
 from numba_vulkan.arrays.transfers import pinned_ranges
-from numba_vulkan.runtime import Device, get_device, stream_on
+from numba_vulkan.device.devices import Device, get_device
+from numba_vulkan.device.streams import stream_on
 
 
 class MappedArray(np.ndarray):

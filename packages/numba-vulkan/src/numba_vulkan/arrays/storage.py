@@ -13,7 +13,8 @@ from numba.np.numpy_support import as_dtype
 import nv_runtime
 
 if TYPE_CHECKING:
-    from numba_vulkan.runtime import Device, Stream
+    from numba_vulkan.device.devices import Device
+    from numba_vulkan.device.streams import Stream
 
 
 class Storage:

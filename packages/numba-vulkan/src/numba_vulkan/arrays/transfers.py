@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from numba_vulkan.arrays import layout
+from numba_vulkan.arrays import layout, services
 from numba_vulkan.arrays.storage import Storage
-from numba_vulkan.runtime import Stream, commands_of, current, refuse_while_recording
-from numba_vulkan.tracing import traced
+from numba_vulkan.device.current import commands_of, current, refuse_while_recording
+from numba_vulkan.device.streams import Stream
+from numba_vulkan.device.tracing import traced
 
 if TYPE_CHECKING:
     from numba_vulkan.arrays.array import DeviceArray
@@ -52,9 +52,7 @@ def as_array(value: Any, *, writable: bool = False, dtype: Any = None) -> Any:
     elif isinstance(value, bytes) and dtype is not None and dtype.kind == "S":
         array = None
     else:
-        from numba_vulkan.interop import view_of
-
-        array = view_of(value)
+        array = services.view_of.value(value)
     if writable and not (isinstance(array, np.ndarray) and array.flags.writeable):
         given = "a read-only one" if isinstance(array, np.ndarray) else type(value).__name__
         raise (ValueError if isinstance(array, np.ndarray) else TypeError)(
@@ -228,17 +226,9 @@ def copy(target: DeviceArray, source: DeviceArray, stream: Stream) -> None:
         with turn(target, stream), turn(source, stream), _traced("copy", stream, target):
             commands.copy(*buffers, target.nbytes, target._offset, source._offset)
     else:
-        _strided()(
+        services.copy_strided.value(
             target, source.copy(stream=stream) if source.overlaps(target) else source, stream
         )
-
-
-@functools.cache
-def _strided() -> Any:
-    # It launches a kernel, and launching imports this module.
-    from numba_vulkan.arrays.strided import copy_strided
-
-    return copy_strided
 
 
 def _is_foreign(array: DeviceArray) -> bool:

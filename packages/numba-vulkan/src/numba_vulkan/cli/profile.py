@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 from typing import Any
 
-from numba_vulkan.profiling import Span
+from numba_vulkan.device.profiling import Span
 
 
 def table(spans: list[Span]) -> str:

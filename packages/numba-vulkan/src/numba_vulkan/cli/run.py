@@ -15,8 +15,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from numba_vulkan import profiling
 from numba_vulkan.cli import profile
+from numba_vulkan.device import profiling
 
 STARTUP = Path(__file__).with_name("startup")
 

@@ -55,10 +55,10 @@ from numba_vulkan.cuda.warps import (
     syncwarp,
     warpsize,
 )
-from numba_vulkan.intrinsics import atomic, local, shared
-from numba_vulkan.intrinsics.sync import barrier as syncthreads
-from numba_vulkan.intrinsics.sync import fence as threadfence
-from numba_vulkan.intrinsics.sync import group_fence as threadfence_block
+from numba_vulkan.frontend.intrinsics import atomic, local, shared
+from numba_vulkan.frontend.intrinsics.sync import barrier as syncthreads
+from numba_vulkan.frontend.intrinsics.sync import fence as threadfence
+from numba_vulkan.frontend.intrinsics.sync import group_fence as threadfence_block
 
 #: The host sees a kernel's writes when the kernel ends, so a wider fence would order no more.
 threadfence_system = threadfence

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from numba_vulkan.cuda.declaring import accepting
-from numba_vulkan.intrinsics.declaring import call, intrinsic
+from numba_vulkan.frontend.intrinsics.declaring import call, intrinsic
 
 INTEGERS = sorted(types.integer_domain, key=str)
 FLOATS = (types.float32, types.float64)

@@ -18,17 +18,20 @@ from numba.core import types
 from numba.core.datamodel import models, register_default
 from numba.core.extending import overload_method, register_jitable
 
-from numba_vulkan import launch
 from numba_vulkan.arrays import DeviceArray, to_device
-from numba_vulkan.compiler import CompiledKernel, Specialization
 from numba_vulkan.cuda.cudadrv.driver import CudaAPIError
 from numba_vulkan.cuda.threads import blockIdx, gridDim, threadIdx
-from numba_vulkan.intrinsics import atomic
-from numba_vulkan.intrinsics.declaring import intrinsic
-from numba_vulkan.intrinsics.storage import Storage
-from numba_vulkan.intrinsics.sync import barrier, fence
+from numba_vulkan.device.devices import Device, get_device
+from numba_vulkan.device.streams import Stream
+from numba_vulkan.frontend.intrinsics import atomic
+from numba_vulkan.frontend.intrinsics.declaring import intrinsic
+from numba_vulkan.frontend.intrinsics.storage import Storage
+from numba_vulkan.frontend.intrinsics.sync import barrier, fence
+from numba_vulkan.kernels.compiled import CompiledKernel
+from numba_vulkan.kernels.specialization import Specialization
 from numba_vulkan.launch.grid import axes, triple
-from numba_vulkan.runtime import Device, Stream, get_device
+from numba_vulkan.launch.launcher import supervising
+from numba_vulkan.launch.variants import run_blank
 
 __all__ = ["GridGroup", "this_grid"]
 
@@ -188,7 +191,7 @@ def _resident_blocks(
         bounds, counters = _bounds(device), counters_for(SYMBOL, device)
         device.synchronize()
         counters.copy_to_device(np.array([True, bounds.roll_call, 0, 0], np.uint32))
-        launch.run_blank(dispatcher, kernel, device, (bounds.blocks, 1, 1), shared)
+        run_blank(dispatcher, kernel, device, (bounds.blocks, 1, 1), shared)
         known[key] = max(known[key], int(counters[PRESENT]))
     return known[key]
 
@@ -206,7 +209,7 @@ def max_blocks(dispatcher: Any, argtypes: Any, blockdim: Any, dynsmemsize: int =
     kernel = dispatcher.kernel_for(spec)
     if SYMBOL not in kernel.symbols:
         raise ValueError(f"kernel '{kernel.name}' does not use this_grid(), so any grid will do")
-    with launch.supervising:
+    with supervising:
         return _resident_blocks(dispatcher, kernel, device, dynsmemsize, _bounds(device).blocks)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from numba.core import types
 
-from numba_vulkan.intrinsics.declaring import intrinsic
+from numba_vulkan.frontend.intrinsics.declaring import intrinsic
 
 
 @intrinsic

@@ -1,6 +1,6 @@
 """Where extensions of numba.cuda register their typing templates."""
 
-from numba_vulkan.target.descriptor import typing_registry as registry
+from numba_vulkan.frontend.target.descriptor import typing_registry as registry
 
 __all__ = ["register", "register_attr", "register_global", "registry"]
 

@@ -1,6 +1,6 @@
 """Where extensions of numba.cuda register their lowerings."""
 
-from numba_vulkan.target.descriptor import lowering_registry as registry
+from numba_vulkan.frontend.target.descriptor import lowering_registry as registry
 
 __all__ = ["lower", "lower_attr", "lower_constant", "registry"]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from numba import typeof
 
-from numba_vulkan.intrinsics.declaring import intrinsic
+from numba_vulkan.frontend.intrinsics.declaring import intrinsic
 
 
 def accepting(*signatures: Any, name: str | None = None) -> Callable[[Callable[..., Any]], Any]:

@@ -13,7 +13,7 @@ from numba.core.typing.templates import AbstractTemplate
 from numba.cpython.builtins import round_impl_binary
 
 from numba_vulkan.cuda.arithmetic import call_llvm, call_math
-from numba_vulkan.target.descriptor import cuda_target, lowering_registry
+from numba_vulkan.frontend.target.descriptor import cuda_target, lowering_registry
 
 REALS = (types.float32, types.float64)
 

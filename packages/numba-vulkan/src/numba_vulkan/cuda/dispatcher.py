@@ -10,16 +10,18 @@ from typing import Any
 
 from numba.core import config, errors, sigutils, types
 
-from numba_vulkan import launch
-from numba_vulkan.compiler import CompiledKernel, Specialization
+from numba_vulkan.base.faults import Report
+from numba_vulkan.base.modes import Mode
 from numba_vulkan.cuda import cg
 from numba_vulkan.cuda.cudadrv.driver import CudaAPIError
 from numba_vulkan.cuda.nvidia_only import REWRITE, SPIRV, refusal, refused
-from numba_vulkan.dispatcher import VulkanDispatcher, register_target
-from numba_vulkan.faults import Report
-from numba_vulkan.narrowing import Mode
-from numba_vulkan.runtime import get_device
-from numba_vulkan.target.descriptor import cuda_target
+from numba_vulkan.device.devices import get_device
+from numba_vulkan.frontend.target.descriptor import cuda_target
+from numba_vulkan.kernels.compiled import CompiledKernel
+from numba_vulkan.kernels.specialization import Specialization
+from numba_vulkan.launch import launcher
+from numba_vulkan.launch.arguments import typeof
+from numba_vulkan.launch.dispatcher import VulkanDispatcher, register_target
 
 #: The environment variables that narrow a type in every kernel of the drop-in.
 NARROWING = {"int64": "NUMBA_VULKAN_NARROW_INTS", "float64": "NUMBA_VULKAN_NARROW_FLOATS"}
@@ -67,7 +69,7 @@ class CUDADispatcher(VulkanDispatcher):
         if ntasks < 0:
             raise ValueError(f"Can't create ForAll with negative task count: {ntasks}")
         tpb = tpb or min(FORALL_THREADS, get_device().features.max_invocations)
-        return launch.forall(self, ntasks, None, tpb, stream, shared=sharedmem)
+        return launcher.forall(self, ntasks, None, tpb, stream, shared=sharedmem)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         name = self.__name__
@@ -91,7 +93,7 @@ class CUDADispatcher(VulkanDispatcher):
         """A copy compiled for these arguments, or types, which converts later ones to them."""
         if self.specialized:
             raise RuntimeError("Dispatcher already specialized")
-        argtypes = tuple(a if isinstance(a, types.Type) else launch.typeof(a) for a in args)
+        argtypes = tuple(a if isinstance(a, types.Type) else typeof(a) for a in args)
         if argtypes not in self.specializations:
             copy = type(self)(self.py_func, {**self.targetoptions, "extensions": self.extensions})
             copy.declare(argtypes)

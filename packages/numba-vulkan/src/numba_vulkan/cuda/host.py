@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import nv_runtime
-from numba_vulkan import runtime as _runtime
 from numba_vulkan.arrays import (
     DeviceArray,
     MappedArray,
@@ -21,6 +20,7 @@ from numba_vulkan.arrays import (
     pinned_array,
     to_device,
 )
+from numba_vulkan.arrays.interop.views import foreign_array
 from numba_vulkan.arrays.pinned import mapping
 from numba_vulkan.cuda import args, cudadrv
 from numba_vulkan.cuda.args import In, InOut, Out
@@ -32,8 +32,9 @@ from numba_vulkan.cuda.cudadrv.driver import event_elapsed_time
 from numba_vulkan.cuda.cudadrv.error import CudaSupportError
 from numba_vulkan.cuda.cudadrv.runtime import runtime
 from numba_vulkan.cuda.nvidia_only import refused
-from numba_vulkan.interop import foreign_array
-from numba_vulkan.runtime import Stream, event, stream, synchronize
+from numba_vulkan.device import devices as _runtime
+from numba_vulkan.device.devices import event, stream, synchronize
+from numba_vulkan.device.streams import Stream
 
 __all__ = [
     "CudaSupportError", "In", "InOut", "Out", "args", "as_cuda_array", "close", "cuda_error",
@@ -181,7 +182,7 @@ def as_cuda_array(obj: Any, sync: bool = True) -> DeviceArray:
 
 def from_cuda_array_interface(desc: Any, owner: Any = None, sync: bool = True) -> DeviceArray:
     """The array that `desc` describes. It keeps `owner` alive."""
-    from numba_vulkan.interop.importing import from_interface
+    from numba_vulkan.arrays.interop.importing import from_interface
 
     return from_interface(desc, owner)
 

@@ -17,7 +17,7 @@ from numba.core.types import float32, float64, int16, int32, int64
 
 from numba_vulkan.cuda.arithmetic import call_llvm, call_math, first_set, resize
 from numba_vulkan.cuda.declaring import accepting
-from numba_vulkan.intrinsics.declaring import call
+from numba_vulkan.frontend.intrinsics.declaring import call
 
 _I32, _I64, _F32, _F64 = ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.DoubleType()
 _ROUNDINGS = {"rn": "roundeven", "rz": "trunc", "rd": "floor", "ru": "ceil"}

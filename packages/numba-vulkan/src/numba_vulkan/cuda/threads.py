@@ -10,9 +10,9 @@ from numba.core.datamodel import models, register_default
 from numba.core.typing.templates import AttributeTemplate
 
 from numba_vulkan.cuda.declaring import accepting
-from numba_vulkan.intrinsics.declaring import call, intrinsic
-from numba_vulkan.intrinsics.grid import read
-from numba_vulkan.target.descriptor import lowering_registry, typing_registry
+from numba_vulkan.frontend.intrinsics.declaring import call, intrinsic
+from numba_vulkan.frontend.intrinsics.grid import read
+from numba_vulkan.frontend.target.descriptor import lowering_registry, typing_registry
 
 AXES = ("x", "y", "z")
 I32 = ir.IntType(32)

@@ -9,7 +9,7 @@ from numba.core import cgutils, types
 from numba.core.datamodel import models, register_default
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
 
-from numba_vulkan.target.descriptor import lowering_registry, typing_registry
+from numba_vulkan.frontend.target.descriptor import lowering_registry, typing_registry
 
 _FIELDS = ("x", "y", "z", "w")
 _C_NAMES = {

@@ -8,8 +8,8 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from numba_vulkan.cuda.declaring import accepting
-from numba_vulkan.intrinsics.declaring import call
-from numba_vulkan.intrinsics.grid import read
+from numba_vulkan.frontend.intrinsics.declaring import call
+from numba_vulkan.frontend.intrinsics.grid import read
 
 warpsize = 32
 

@@ -6,8 +6,18 @@ kind, with the code from `packing` that checks and packs such arguments. Later c
 first, and go straight to the stream.
 """
 
-from numba_vulkan.launch.arguments import typeof
-from numba_vulkan.launch.launcher import LaunchCache, Launcher, configure, forall, supervising
-from numba_vulkan.launch.variants import run_blank
+from typing import TYPE_CHECKING
 
-__all__ = ["LaunchCache", "Launcher", "configure", "forall", "run_blank", "supervising", "typeof"]
+if TYPE_CHECKING:
+    from numba_vulkan.launch.launcher import Launcher
+
+__all__ = ["Launcher"]
+
+
+def __getattr__(name: str) -> object:
+    if name != "Launcher":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # It brings in the runtime, which importing the dispatcher must not pay for.
+    from numba_vulkan.launch.launcher import Launcher
+
+    return Launcher

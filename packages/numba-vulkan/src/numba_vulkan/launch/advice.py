@@ -12,11 +12,11 @@ from typing import Any
 from numba.core import config
 from numba.core.errors import NumbaPerformanceWarning
 
-from numba_vulkan.compiler import CompiledKernel
+from numba_vulkan.device.devices import Device
+from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.launch import arguments
 from numba_vulkan.launch.clusters import Visitor
 from numba_vulkan.launch.grid import Triple
-from numba_vulkan.runtime import Device
 
 #: The same host array in this many launches in a row is being copied in a loop.
 REPEATS = 10

@@ -10,7 +10,7 @@ import numpy as np
 from numba.core import types
 
 from numba_vulkan.arrays import DeviceArray
-from numba_vulkan.parameters import element_type
+from numba_vulkan.base.parameters import element_type
 
 Path = tuple[int, ...]
 Pairs = tuple[tuple[int, int], ...]

@@ -13,9 +13,9 @@ from numba_vulkan.arrays import DeviceArray, DeviceRecord, layout, transfers
 from numba_vulkan.arrays.creation import compact_strides
 from numba_vulkan.arrays.kinds import kind_of
 from numba_vulkan.arrays.storage import Pointer, Storage
+from numba_vulkan.device.streams import Stream
+from numba_vulkan.device.tracing import traced
 from numba_vulkan.launch.arguments import Path
-from numba_vulkan.runtime import Stream
-from numba_vulkan.tracing import traced
 
 #: A copy keeps its original's address modulo this, and so its alignment.
 _ALIGNMENT = 16
@@ -108,12 +108,12 @@ class HostRange(Cluster):
 
 class CudaRange(Cluster):
     def bring(self) -> None:
-        from numba_vulkan.interop.importing import pull
+        from numba_vulkan.arrays.interop.importing import pull
 
         pull(self.copy_of(self.start), self.start, self.nbytes, self.stream)
 
     def send_back(self, changed: list[Visitor], wait: bool) -> None:
-        from numba_vulkan.interop.importing import push
+        from numba_vulkan.arrays.interop.importing import push
 
         for start, end in {(visitor.start, visitor.end) for visitor in changed}:
             push(self.copy_of(start), start, end - start, self.stream)

@@ -10,15 +10,17 @@ from typing import Any
 
 from numba_vulkan.arrays import transfers
 from numba_vulkan.arrays.kinds import kind_of
-from numba_vulkan.dispatcher import DEFAULT_LOCAL_SIZES
+from numba_vulkan.device.current import commands_of, current
+from numba_vulkan.device.devices import Device, get_device
+from numba_vulkan.device.mailboxes import Mailbox
+from numba_vulkan.device.streams import Stream, stream_on
+from numba_vulkan.device.tracing import detours, traced
+from numba_vulkan.kernels.specialization import DEFAULT_LOCAL_SIZES
 from numba_vulkan.launch import arguments, grid
 from numba_vulkan.launch.advice import Advice
 from numba_vulkan.launch.grid import Triple
 from numba_vulkan.launch.staging import Staging
 from numba_vulkan.launch.variants import ORIGIN, Site, Variant, limit_error
-from numba_vulkan.reports import Mailbox
-from numba_vulkan.runtime import Device, Stream, commands_of, current, get_device, stream_on
-from numba_vulkan.tracing import detours, traced
 
 #: How many grids a kernel remembers.
 MAX_LAUNCHERS = 256

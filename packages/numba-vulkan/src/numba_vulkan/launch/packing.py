@@ -24,9 +24,9 @@ from numba.core import types
 from numba.np.numpy_support import as_dtype
 
 from numba_vulkan.arrays import DeviceArray
-from numba_vulkan.compiler import CompiledKernel
+from numba_vulkan.base.parameters import Parameter, is_constant
+from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.launch.arguments import Path, at, device_arrays, overlapping
-from numba_vulkan.parameters import Parameter, is_constant
 from nv_compiler import Field
 
 #: The fields that change from launch to launch.

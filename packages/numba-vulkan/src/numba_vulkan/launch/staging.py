@@ -10,14 +10,15 @@ import numpy as np
 from numba.core import errors
 
 from numba_vulkan.arrays import DeviceArray, DeviceRecord, MappedArray
+from numba_vulkan.arrays.interop.views import view_of
 from numba_vulkan.arrays.kinds import element_of
 from numba_vulkan.arrays.storage import plain_dtype
-from numba_vulkan.interop import view_of
+from numba_vulkan.base.parameters import flatten
+from numba_vulkan.device.current import refuse_while_recording
+from numba_vulkan.device.streams import Stream
 from numba_vulkan.launch import arguments
 from numba_vulkan.launch.arguments import Path
 from numba_vulkan.launch.clusters import Visitor, clusters
-from numba_vulkan.parameters import flatten
-from numba_vulkan.runtime import Stream, refuse_while_recording
 
 #: What needs no asking Numba whether a kernel can take it: numbers, and the codes of dtypes.
 _NUMBERS = (float, complex, np.float32, np.integer, np.bool_, enum.Enum)

@@ -8,14 +8,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import nv_runtime
-from numba_vulkan import printing
 from numba_vulkan.arrays import DeviceArray
-from numba_vulkan.caching.files import read_checked, write_checked
-from numba_vulkan.compiler import CompiledKernel, Specialization
+from numba_vulkan.base import printing
+from numba_vulkan.base.files import read_checked, write_checked
+from numba_vulkan.base.modes import Mode
+from numba_vulkan.device.devices import Device
+from numba_vulkan.kernels.compiled import CompiledKernel
+from numba_vulkan.kernels.specialization import Specialization
 from numba_vulkan.launch import arguments, packing
 from numba_vulkan.launch.grid import Shaping, Triple, dispatches
-from numba_vulkan.narrowing import Mode
-from numba_vulkan.runtime import Device
 
 ORIGIN = (0, 0, 0)
 

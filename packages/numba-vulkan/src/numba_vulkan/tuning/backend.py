@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from numba_vulkan import runtime
 from numba_vulkan.arrays import DeviceArray, device_array
+from numba_vulkan.device import devices
 from nv_autotune.backends import FLUSH_BYTES, Backend, Identity, register_backend
 
 
@@ -20,10 +20,10 @@ class VulkanBackend(Backend):
 
     name = "vulkan"
     libraries = ("numba_vulkan",)
-    current_device = staticmethod(runtime.get_device)
+    current_device = staticmethod(devices.get_device)
 
     def __init__(self, device: Any = None) -> None:
-        super().__init__(runtime.get_device(device))
+        super().__init__(devices.get_device(device))
 
     @classmethod
     def handles(cls, kind: type) -> bool:

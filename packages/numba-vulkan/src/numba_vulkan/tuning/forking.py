@@ -10,26 +10,19 @@ from pathlib import Path
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
-from numba_vulkan.autotune import autotune
-from numba_vulkan.compiler import CompiledKernel, Specialization
-from numba_vulkan.tuning.references import reached, reaches_fork
+from numba_vulkan.frontend.forks.references import reached
+from numba_vulkan.kernels.compiled import CompiledKernel
+from numba_vulkan.kernels.specialization import Specialization
+from numba_vulkan.tuning.launches import autotune
 
 if TYPE_CHECKING:
-    from numba_vulkan.dispatcher import VulkanDispatcher
-
-
-def forked(kernel: VulkanDispatcher) -> Forked | None:
-    """None for a kernel that does not fork, and for a variant."""
-    if "fork_path" in kernel.targetoptions or not reaches_fork(kernel.py_func):
-        return None
-    # Threads that arrive together must share one, or each would tune.
-    return kernel.__dict__.setdefault("_forked", Forked(kernel))
+    from numba_vulkan.launch.dispatcher import VulkanDispatcher
 
 
 def compiled_for(kernel: VulkanDispatcher, args: tuple[Any, ...]) -> CompiledKernel:
     """Compile for these arguments on the current device, ahead of knowing the grid."""
-    from numba_vulkan.launch import typeof
-    from numba_vulkan.runtime import get_device
+    from numba_vulkan.device.devices import get_device
+    from numba_vulkan.launch.arguments import typeof
 
     features = get_device().features
     argtypes = kernel.launch_types(tuple(map(typeof, kernel.fold_arguments(args, {}))))
@@ -76,7 +69,7 @@ def last_compiled(kernel: VulkanDispatcher) -> CompiledKernel:
 class Forked:
     def __init__(self, kernel: VulkanDispatcher) -> None:
         from numba_vulkan.arrays import DeviceArray
-        from numba_vulkan.tuning.elaboration import variant, ways
+        from numba_vulkan.frontend.forks.elaboration import variant, ways
 
         self._kernel = kernel
         self.variants: dict[Hashable, VulkanDispatcher] = {}
@@ -109,7 +102,7 @@ class Forked:
         return functools.partial(self._launch, bind, parts[:2], where)
 
     def _launch(self, bind: Any, grid: tuple, device: Any, /, *args: Any, **kwargs: Any) -> None:
-        from numba_vulkan.runtime import get_device
+        from numba_vulkan.device.devices import get_device
 
         with contextlib.nullcontext() if device is None else get_device(device):
             # The kernel goes along so that an edit of its code drops the stored choice.

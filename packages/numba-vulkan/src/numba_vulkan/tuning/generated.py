@@ -8,12 +8,14 @@ import linecache
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-import numba_vulkan
-from numba_vulkan.dispatcher import VulkanDispatcher, jit
+from numba_vulkan.arrays import to_device
+from numba_vulkan.base.handing import Handed
+from numba_vulkan.launch.dispatcher import VulkanDispatcher, jit
 from numba_vulkan.tuning.backend import VulkanBackend
 from numba_vulkan.tuning.forking import compiled_for
 from nv_autotune import (
@@ -26,6 +28,7 @@ from nv_autotune import (
 )
 
 Sizes = tuple[int, ...]
+_package: Handed[ModuleType] = Handed("package")
 
 
 @dataclass
@@ -125,7 +128,7 @@ class VulkanKernelAutotuner(KernelAutotuner):
         file = f"<{self.name} {hashlib.sha256(source.encode()).hexdigest()[:8]}>"
         # So that errors can quote the line.
         linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-        module = {"__name__": "generated", "nv": numba_vulkan, "np": np, "math": math}
+        module = {"__name__": "generated", "nv": _package.value, "np": np, "math": math}
         exec(compile(source, file, "exec"), module)
         return module
 
@@ -134,4 +137,4 @@ class VulkanKernelAutotuner(KernelAutotuner):
 
     def _zeros(self, shape: Sizes, dtype: np.dtype) -> Any:
         with self.device:
-            return numba_vulkan.to_device(np.zeros(shape, dtype))
+            return to_device(np.zeros(shape, dtype))

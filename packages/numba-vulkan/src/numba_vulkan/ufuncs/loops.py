@@ -11,11 +11,11 @@ import numpy as np
 from numba.core import types
 
 from numba_vulkan.arrays import DeviceArray
-from numba_vulkan.dispatcher import VulkanDispatcher
-from numba_vulkan.intrinsics.declaring import intrinsic
-from numba_vulkan.intrinsics.grid import global_id
-from numba_vulkan.narrowing import Mode
-from numba_vulkan.parameters import element_type
+from numba_vulkan.base.modes import Mode
+from numba_vulkan.base.parameters import element_type
+from numba_vulkan.frontend.intrinsics.declaring import intrinsic
+from numba_vulkan.frontend.intrinsics.grid import global_id
+from numba_vulkan.launch.dispatcher import VulkanDispatcher
 
 
 class LoopDispatcher(VulkanDispatcher):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from numba_vulkan.arrays import DeviceArray, device_array, to_device
-from numba_vulkan.interop import foreign_array, is_masked
+from numba_vulkan.arrays.interop.views import foreign_array, is_masked
 
 #: A device array, a host array or a number. Python's numbers stay as they are until a signature
 #: is chosen, since they take the type of the arrays beside them.

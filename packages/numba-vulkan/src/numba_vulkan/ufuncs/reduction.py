@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from numba_vulkan.arrays import DeviceArray
-from numba_vulkan.intrinsics.grid import global_id
+from numba_vulkan.frontend.intrinsics.grid import global_id
 from numba_vulkan.ufuncs.loops import apart_from, converter, kernel_around, start
 from numba_vulkan.ufuncs.operands import Call, Operand, operand
 

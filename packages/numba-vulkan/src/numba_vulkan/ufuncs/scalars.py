@@ -11,7 +11,7 @@ from numba.core import types
 from numba.core.extending import register_jitable
 from numba.np.ufunc_db import get_ufuncs
 
-from numba_vulkan.intrinsics.declaring import intrinsic
+from numba_vulkan.frontend.intrinsics.declaring import intrinsic
 
 
 @register_jitable(target="vulkan")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from nv_compiler.analysis.flow import Flow, Loop
-from nv_compiler.analysis.graph import reachable
 from nv_compiler.ir.builder import Builder
+from nv_compiler.ir.graph import reachable
 from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value
 from nv_compiler.ir.operations import is_pure
 

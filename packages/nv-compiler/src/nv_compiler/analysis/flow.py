@@ -5,12 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from nv_compiler.analysis import graph
-from nv_compiler.ir.nodes import Block, Function
-
-
-def successors(block: Block) -> list[Block]:
-    return block.instrs[-1].targets
+from nv_compiler.ir import graph
+from nv_compiler.ir.nodes import Block, Function, successors
 
 
 @dataclass(eq=False, repr=False)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from nv_compiler.analysis.flow import Flow
-from nv_compiler.analysis.graph import reachable
+from nv_compiler.ir.graph import reachable
 from nv_compiler.ir.nodes import Block, Function, Instr, Value, Variable
 
 Holder = Value | Variable

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from nv_compiler.analysis.graph import reachable
 from nv_compiler.back.arguments import Arguments
 from nv_compiler.back.functions import FunctionWriter, arguments_of
 from nv_compiler.back.memory import element_count
 from nv_compiler.back.module import Module
 from nv_compiler.errors import CompileError
 from nv_compiler.features import Features
+from nv_compiler.ir.graph import reachable
 from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import Function, Instr, Object
 from nv_compiler.ir.operations import ACCESSES

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from nv_compiler.analysis.graph import reverse_postorder
 from nv_compiler.errors import CompileError
 from nv_compiler.front.calls import lower_call
 from nv_compiler.front.layout import Layout, align_of, size_of, starts_type
@@ -13,6 +12,7 @@ from nv_compiler.front.operands import CASTS, FLAGS, OperandReader, Scalars, par
 from nv_compiler.front.outline import outline
 from nv_compiler.front.tokens import Tokens, is_integer, name_of
 from nv_compiler.ir.builder import Builder
+from nv_compiler.ir.graph import reverse_postorder
 from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import NO_FLAGS, Block, Const, Function, Instr, Object, Param
 from nv_compiler.ir.operations import Access

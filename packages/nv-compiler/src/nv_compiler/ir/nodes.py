@@ -150,3 +150,7 @@ class Function:
         for block in self.blocks:
             yield from block.phis
             yield from block.instrs
+
+
+def successors(block: Block) -> list[Block]:
+    return block.instrs[-1].targets

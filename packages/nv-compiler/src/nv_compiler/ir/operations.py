@@ -97,3 +97,7 @@ def in_space(instr: Instr, space: str) -> bool:
     """Whether `instr` accesses a "shared" or "local" array."""
     array = instr.attr.object if instr.op in ACCESSES else None
     return array is not None and array.space == space
+
+
+#: The flag of a branch that needs a vote.
+VOTE = "vote"

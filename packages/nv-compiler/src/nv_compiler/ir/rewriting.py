@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container
 
-from nv_compiler.analysis.flow import successors
-from nv_compiler.analysis.graph import reverse_postorder
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.folding import fold
-from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value, Variable
+from nv_compiler.ir.graph import reverse_postorder
+from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value, Variable, successors
 from nv_compiler.ir.types import Type
 
 #: Given an instruction and its operands as already rewritten, builds its replacement and gives the

@@ -6,8 +6,9 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from numba_vulkan import runtime
 from numba_vulkan.cuda.cudadrv.driver import Context, Device, driver, visible_devices
+from numba_vulkan.device import devices
+from numba_vulkan.device.current import current
 from nv_runtime import DeviceLostError
 
 __all__ = ["get_context", "gpus", "require_context", "reset"]
@@ -23,7 +24,7 @@ class DeviceList:
     @property
     def current(self) -> Device | None:
         """This thread's device, if it has used one."""
-        device = runtime.current.device
+        device = current.device
         return None if device is None or device.closed else Context(device).device
 
     def __getitem__(self, index: Any) -> Any:
@@ -45,8 +46,8 @@ gpus = DeviceList()
 def get_context(devnum: int | None = None) -> Context:
     """The context of this thread's device. `devnum` selects another first."""
     if devnum is not None:
-        runtime.select_device(driver.get_device(devnum)._index)
-    return Context(runtime.get_device())
+        devices.select_device(driver.get_device(devnum)._index)
+    return Context(devices.get_device())
 
 
 def require_context(fn: Callable[..., Any]) -> Callable[..., Any]:
@@ -54,7 +55,7 @@ def require_context(fn: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(fn)
     def with_context(*args: Any, **kwargs: Any) -> Any:
-        runtime.get_device()
+        devices.get_device()
         return fn(*args, **kwargs)
 
     return with_context
@@ -62,7 +63,7 @@ def require_context(fn: Callable[..., Any]) -> Callable[..., Any]:
 
 def reset() -> None:
     """Finish this thread's work and let go of its device. Arrays stay valid, unless it is lost."""
-    device, runtime.current.device = runtime.current.device, None
+    device, current.device = current.device, None
     if device is not None and not device.closed:
         try:
             Context(device).reset()

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import nv_runtime
-from numba_vulkan import runtime
 from numba_vulkan.arrays import DeviceArray, MappedArray, layout
 from numba_vulkan.cuda.cudadrv.error import CudaAPIError, CudaDriverError, CudaSupportError
 from numba_vulkan.cuda.cudadrv.runtime import get_version
-from numba_vulkan.runtime import Event, Stream
+from numba_vulkan.device import devices
+from numba_vulkan.device.streams import Event, Stream
 
 __all__ = [
     "Context",
@@ -70,8 +70,8 @@ _ATTRIBUTES: dict[str, Callable[[nv_runtime.Features], Any]] = {
 
 
 def _ranked() -> list[nv_runtime.DeviceInfo]:
-    first = runtime.preferred_device()
-    return sorted(runtime.list_devices(), key=lambda d: (d.index != first.index, d.kind == "cpu"))
+    first = devices.preferred_device()
+    return sorted(devices.list_devices(), key=lambda d: (d.index != first.index, d.kind == "cpu"))
 
 
 def visible_devices() -> list[nv_runtime.DeviceInfo]:
@@ -93,7 +93,7 @@ class Device:
 
     compute_capability = COMPUTE_CAPABILITY
 
-    def __init__(self, info: nv_runtime.DeviceInfo, opened: runtime.Device | None = None) -> None:
+    def __init__(self, info: nv_runtime.DeviceInfo, opened: devices.Device | None = None) -> None:
         self.id = [known.index for known in _ranked()].index(info.index)
         self._index = info.index
         self.name = info.name.encode()
@@ -101,8 +101,8 @@ class Device:
         self._features = opened.raw.features if opened else info.features
         self._opened = opened
 
-    def _open(self) -> runtime.Device:
-        return runtime.get_device(self._opened or self._index)
+    def _open(self) -> devices.Device:
+        return devices.get_device(self._opened or self._index)
 
     def __getattr__(self, name: str) -> int:
         if name not in _ATTRIBUTES:
@@ -142,7 +142,7 @@ class Device:
 class _Deallocations:
     """Freed memory stays in a pool for the next array. `clear` hands it back to the driver."""
 
-    def __init__(self, device: runtime.Device) -> None:
+    def __init__(self, device: devices.Device) -> None:
         self.clear = device.raw.trim
 
     def __len__(self) -> int:
@@ -152,12 +152,12 @@ class _Deallocations:
 class Context:
     """An open device."""
 
-    def __init__(self, opened: runtime.Device) -> None:
+    def __init__(self, opened: devices.Device) -> None:
         self._opened = opened
         self.deallocations = _Deallocations(opened)
         self.synchronize = opened.synchronize
         self.create_stream = opened.stream
-        self.create_event = runtime.event
+        self.create_event = devices.event
 
     @functools.cached_property
     def device(self) -> Device:
@@ -203,7 +203,7 @@ class Driver:
     @property
     def initialization_error(self) -> str | None:
         try:
-            runtime.preferred_device()
+            devices.preferred_device()
         except nv_runtime.NoDeviceError as error:
             return str(error)
         return None

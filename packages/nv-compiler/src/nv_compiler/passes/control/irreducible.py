@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from nv_compiler.analysis.flow import Flow, successors
-from nv_compiler.analysis.graph import cycles, invert
+from nv_compiler.analysis.flow import Flow
 from nv_compiler.ir.builder import Builder
-from nv_compiler.ir.nodes import Block, Function, Variable
+from nv_compiler.ir.graph import cycles, invert
+from nv_compiler.ir.nodes import Block, Function, Variable, successors
 from nv_compiler.ir.rewriting import prune, retarget
 from nv_compiler.ir.types import I32
 

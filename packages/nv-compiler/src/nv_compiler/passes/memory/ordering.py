@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from nv_compiler.analysis.aliasing import may_alias
-from nv_compiler.analysis.flow import Flow, successors
-from nv_compiler.analysis.graph import reachable
-from nv_compiler.ir.nodes import Block, Function, Instr
+from nv_compiler.analysis.flow import Flow
+from nv_compiler.ir.graph import reachable
+from nv_compiler.ir.nodes import Block, Function, Instr, successors
 from nv_compiler.ir.operations import ACCESSES
 
 #: The flag of a barrier that must order global memory as well as shared.

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from nv_compiler.analysis.flow import Flow
-from nv_compiler.analysis.graph import reachable
 from nv_compiler.ir.folding import fold
+from nv_compiler.ir.graph import reachable
 from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value
 from nv_compiler.ir.operations import has_effect, is_pure
 from nv_compiler.ir.rewriting import prune

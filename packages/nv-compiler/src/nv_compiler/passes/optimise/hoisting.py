@@ -6,8 +6,8 @@ A driver cannot do this past a store, since it does not know which arguments ove
 from __future__ import annotations
 
 from nv_compiler.analysis.aliasing import may_alias
-from nv_compiler.analysis.graph import reachable
 from nv_compiler.analysis.variation import is_global_load
+from nv_compiler.ir.graph import reachable
 from nv_compiler.ir.nodes import Function, Instr, Variable
 from nv_compiler.ir.operations import COLLECTIVE, Access, is_pure
 

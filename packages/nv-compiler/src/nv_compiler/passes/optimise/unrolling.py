@@ -14,9 +14,8 @@ from nv_compiler.analysis.flow import Flow
 from nv_compiler.analysis.variation import is_global_load
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value
-from nv_compiler.ir.operations import COLLECTIVE, ROLLED
+from nv_compiler.ir.operations import COLLECTIVE, ROLLED, VOTE
 from nv_compiler.ir.rewriting import clone_blocks, prune, retarget
-from nv_compiler.passes.threads.votes import VOTE
 
 _FACTOR = 4
 _MOST_INSTRUCTIONS = 48

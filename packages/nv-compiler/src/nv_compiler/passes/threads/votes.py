@@ -11,12 +11,10 @@ from nv_compiler.analysis.flow import Flow
 from nv_compiler.analysis.uniformity import divergent_regions
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import Block, Function, Instr, Value
-from nv_compiler.ir.operations import Access
+from nv_compiler.ir.operations import VOTE, Access
 from nv_compiler.ir.rewriting import contains
 from nv_compiler.ir.types import I32, VOID
 
-#: The flag of a branch that needs a vote.
-VOTE = "vote"
 # Each costs a barrier, so with many, as under bounds checks, the copy would gain nothing.
 _MOST_VOTES = 4
 

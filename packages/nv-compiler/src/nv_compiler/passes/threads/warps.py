@@ -6,10 +6,10 @@ Elsewhere the operations stay, and `nv_compiler.passes.rounds` runs them through
 from __future__ import annotations
 
 from nv_compiler.analysis.flow import Flow
-from nv_compiler.analysis.graph import reachable
 from nv_compiler.analysis.uniformity import divergent_regions
 from nv_compiler.features import Features
 from nv_compiler.ir.builder import Builder
+from nv_compiler.ir.graph import reachable
 from nv_compiler.ir.nodes import TRUE, Block, Const, Function, Instr, Value
 from nv_compiler.ir.rewriting import contains, rewrite
 from nv_compiler.ir.types import I32, VOID

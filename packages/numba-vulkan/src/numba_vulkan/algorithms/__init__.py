@@ -1,0 +1,1 @@
+"""Work on whole arrays, written as kernels."""

@@ -1,0 +1,146 @@
+"""Device arrays as CUDA libraries' arrays, with no copy."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import threading
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from numba_vulkan.arrays import DeviceArray
+from numba_vulkan.arrays.interop import libcuda
+from numba_vulkan.arrays.storage import Pointer, Sharing, Storage
+from numba_vulkan.device.current import current, refuse_while_recording
+from numba_vulkan.device.streams import Stream
+
+#: DLPack's device types.
+_CPU, _CUDA, _VULKAN = 1, 2, 7
+
+_lock = threading.Lock()
+#: The address under which each buffer has been given out.
+_exported: weakref.WeakKeyDictionary[Storage, int] = weakref.WeakKeyDictionary()
+
+
+class _WithCuda(Sharing):
+    """Each side waits for the other on the host, which orders any of their streams."""
+
+    def __init__(self, card: libcuda.Card, storage: Storage) -> None:
+        super().__init__()
+        self._card = card
+        # CUDA may still be at work when the last array goes. The buffer outlives that wait.
+        weakref.finalize(storage, _await_card, card, storage.buffer).atexit = False
+
+    @contextlib.contextmanager
+    def turn(self, stream: Stream) -> Iterator[None]:
+        refuse_while_recording("use an array that a CUDA library shares")
+        self._card.synchronize()
+        yield
+        stream.raw.synchronize()
+
+
+def _await_card(card: libcuda.Card, buffer: object) -> None:
+    with contextlib.suppress(libcuda.CudaError):
+        card.synchronize()
+
+
+def _card_of(array: DeviceArray) -> libcuda.Card | None:
+    storage = array._storage
+    if storage.foreign:
+        return libcuda.card_holding(storage.address)
+    in_host_memory = storage.shared is not None and storage.shared.space == "host"
+    return None if in_host_memory else libcuda.card_sharing(array.device.raw)
+
+
+def _share(array: DeviceArray, card: libcuda.Card | None) -> int:
+    """The address by which others know the array, once the work on it so far has ended."""
+    storage = array._storage
+    if storage.foreign:
+        return array.address
+    with _lock:
+        if storage not in _exported:
+            _exported[storage] = card.address_of(storage.buffer) if card else storage.address
+            if card:
+                storage.shared = _WithCuda(card, storage)
+    array.device.raw.synchronize()
+    return _exported[storage] + array._offset
+
+
+def find(address: int) -> Pointer | None:
+    """The place in one of our own buffers that was given out under this address."""
+    with _lock:
+        found = [(s, address - start) for s, start in _exported.items() if not s.device.closed]
+    inside = [Pointer(s, offset) for s, offset in found if 0 <= offset < s.nbytes]
+    return min(inside, key=lambda at: at.storage.device is not current.device, default=None)
+
+
+def cuda_interface(array: DeviceArray) -> dict[str, Any]:
+    """Version 3 of the CUDA array interface.
+
+    Where there is no CUDA at all, only this package can be the reader, and it gets the Vulkan
+    address. Where there is, memory that CUDA cannot map has no interface.
+    """
+    card = _card_of(array)
+    if card is None and libcuda.is_present():
+        raise AttributeError(
+            f"this array on {array.device.name} has no __cuda_array_interface__, since CUDA "
+            "cannot map its memory. Go through copy_to_host()."
+        )
+    return {
+        "version": 3,
+        "shape": array.shape,
+        "strides": None if array.is_c_contiguous() else array.strides,
+        "typestr": array.dtype.str,
+        "descr": array.dtype.descr,
+        "data": (_share(array, card) if array.size else 0, array._storage.readonly),
+        "stream": None,
+    }
+
+
+def dlpack_device(array: DeviceArray) -> tuple[int, int]:
+    card = _card_of(array)
+    return (_CUDA, card.ordinal) if card else (_VULKAN, array.device.index)
+
+
+class _Described:
+    """Memory that NumPy describes without ever reading it."""
+
+    def __init__(self, array: DeviceArray, address: int) -> None:
+        self.array = array
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": array.shape,
+            "strides": array.strides,
+            "typestr": array.dtype.str,
+            "data": (address, False),
+        }
+
+
+def dlpack(
+    array: DeviceArray,
+    *,
+    stream: Any = None,
+    max_version: Any = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
+) -> Any:
+    if dl_device is not None and dl_device[0] == _CPU and copy is not False:
+        version = {"max_version": max_version} if max_version else {}
+        return array.copy_to_host().__dlpack__(**version)
+    card = _card_of(array)
+    if card is None or (dl_device is not None and tuple(dl_device) != (_CUDA, card.ordinal)):
+        raise BufferError(
+            f"an array on {array.device.name} can be shared only with CUDA on the same card. "
+            "Ask for a copy on the CPU, or use copy_to_host()."
+        )
+    array = array.copy() if copy else array
+    # NumPy builds the capsule and its deleter. Only the device, after the pointer, is ours to set.
+    capsule = np.asarray(_Described(array, _share(array, card))).__dlpack__()
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    tensor = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+    place = (ctypes.c_int32 * 2).from_address(tensor + ctypes.sizeof(ctypes.c_void_p))
+    place[:] = [_CUDA, card.ordinal]
+    return capsule

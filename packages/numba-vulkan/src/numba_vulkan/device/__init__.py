@@ -1,0 +1,1 @@
+"""Devices and streams, and what is reported or recorded of their work."""

@@ -1,0 +1,168 @@
+"""Devices, and which of them each thread works on."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import threading
+import weakref
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import nv_runtime
+from numba_vulkan.device import profiling
+from numba_vulkan.device.current import current, refuse_while_recording
+from numba_vulkan.device.mailboxes import Reports
+from numba_vulkan.device.streams import Event, Stream
+
+if TYPE_CHECKING:
+    from nv_compiler import Features
+
+_lock = threading.RLock()
+_shared: dict[int, Device] = {}
+#: The device that a thread starts with.
+_selected: Device | None = None
+
+
+class Device:
+    """An open device. ``with device:`` makes it this thread's for the length of the block."""
+
+    def __init__(self, raw: nv_runtime.Device) -> None:
+        #: The device as nv-runtime sees it.
+        self.raw = raw
+        self.name = raw.name
+        self.index = raw.info.index
+        self.closed = False
+        self._reports = Reports(raw)
+        #: One object for each kind of array, so that a launch can compare them by identity.
+        self._kinds: dict[Any, Any] = {}
+        #: The pipelines of each compiled kernel.
+        self._programs: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self.default_stream = Stream(self, raw.default_stream)
+        self._profiling = profiling.watch(self)
+
+    @functools.cached_property
+    def features(self) -> Features:
+        """What kernels are compiled for."""
+        from numba_vulkan.device.probing import features_of
+
+        return features_of(self.raw)
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """What tells this device and its driver from others, in any process."""
+        info = self.raw.info
+        return {"name": info.name, "driver": info.driver, "uuid": info.uuid.hex()}
+
+    def stream(self) -> Stream:
+        """A new stream on this device."""
+        return Stream(self, self.raw.stream(blocking=True))
+
+    def synchronize(self) -> None:
+        """Wait for every stream, show what kernels printed, and raise what one raised."""
+        refuse_while_recording("wait for the device")
+        self.raw.synchronize()
+        self._reports.deliver()
+
+    def memory_info(self) -> tuple[int, int]:
+        """The bytes that are free, and the bytes in all."""
+        return self.raw.memory_info()
+
+    def close(self) -> None:
+        """Wait for the device and release it. Its arrays and streams can no longer be used."""
+        try:
+            # Closing is the way out of a lost device, so it does not report that again.
+            with contextlib.suppress(nv_runtime.DeviceLostError), self._profiling:
+                self._reports.deliver_last()
+        finally:
+            self.closed = True
+            self._reports.close()
+            self.raw.close()
+            self._kinds.clear()
+
+    def __enter__(self) -> Device:
+        current.outer += (current.device,)
+        current.device = self
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        current.device, current.outer = current.outer[-1], current.outer[:-1]
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a device cannot be pickled or copied. Pass its index instead.")
+
+    def __repr__(self) -> str:
+        return f"<Device {self.index}: {self.name}{', closed' if self.closed else ''}>"
+
+
+def list_devices() -> list[nv_runtime.DeviceInfo]:
+    """Describe the devices that kernels can run on, without opening any."""
+    return nv_runtime.list_devices()
+
+
+def get_device(which: int | str | Device | None = None) -> Device:
+    """The device with this index or this in its name, or by default this thread's.
+
+    A thread starts with the device last selected, else the one that ``NUMBA_VULKAN_DEVICE`` names,
+    else a discrete GPU if there is one.
+    """
+    if which is None:
+        device = current.device
+        if device is None or device.closed:
+            device = current.device = _default_device()
+        return device
+    if isinstance(which, Device):
+        return which
+    info = nv_runtime.find_device(which)
+    with _lock:
+        if info.index not in _shared or _shared[info.index].closed:
+            _shared[info.index] = Device(nv_runtime.open_device(info))
+        return _shared[info.index]
+
+
+def _default_device() -> Device:
+    if _selected is not None and not _selected.closed:
+        return _selected
+    return get_device(preferred_device().index)
+
+
+def preferred_device() -> nv_runtime.DeviceInfo:
+    wanted = os.environ.get("NUMBA_VULKAN_DEVICE") or None
+    try:
+        return nv_runtime.find_device(wanted)
+    except nv_runtime.NoDeviceError as error:
+        if wanted:
+            error.add_note(f"NUMBA_VULKAN_DEVICE is set to {wanted!r}.")
+        raise
+
+
+def select_device(which: int | str | Device) -> Device:
+    """Work on this device in this thread, and in threads that have not used one yet."""
+    global _selected
+    _selected = current.device = device = get_device(which)
+    return device
+
+
+def open_device(which: int | str | None = None, **masked: Any) -> Device:
+    """Open a device anew, with memory and streams apart from those of `get_device`.
+
+    Keywords lower its features, to stand in for a smaller one: ``float64=False``, or
+    ``**nv_runtime.PROFILES["mali"]``.
+    """
+    info = preferred_device() if which is None else which
+    return Device(nv_runtime.open_device(info, mask=masked or None))
+
+
+def stream() -> Stream:
+    """A new stream on this thread's device."""
+    return get_device().stream()
+
+
+def event(timing: bool = True) -> Event:
+    """A new event. Without `timing` it is cheaper, and serves only to wait."""
+    return Event(timing)
+
+
+def synchronize() -> None:
+    """Wait for this thread's device, show what kernels printed, and raise what one raised."""
+    get_device().synchronize()

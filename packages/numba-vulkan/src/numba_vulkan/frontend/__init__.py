@@ -1,0 +1,1 @@
+"""Numba's side: from a Python function to LLVM IR."""

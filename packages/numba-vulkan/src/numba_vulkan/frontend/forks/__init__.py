@@ -1,0 +1,1 @@
+"""Resolving a kernel's forks into compile-time constants."""

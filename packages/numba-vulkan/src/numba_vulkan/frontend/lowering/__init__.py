@@ -1,0 +1,19 @@
+"""Implementations that replace Numba's own, which would be slow or impossible on a device.
+
+Importing a module registers what it holds.
+"""
+
+from numba_vulkan.frontend.lowering import (  # noqa: F401
+    assignment,
+    constants,
+    floats,
+    guards,
+    halves,
+    indexing,
+    integers,
+    more_math,
+    output,
+    ranges,
+    reductions,
+    views,
+)

@@ -1,0 +1,118 @@
+"""Reading and writing one element of an array, in few instructions that LLVM can reason about."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.np import arrayobj
+
+from numba_vulkan.base.errors import UnsupportedError
+from numba_vulkan.frontend.lowering import views
+from numba_vulkan.frontend.lowering.assignment import assign
+from numba_vulkan.frontend.target.descriptor import lowering_registry as registry
+
+I64 = ir.IntType(64)
+_NO_OVERFLOW = ["nsw"]
+
+
+def _index_types(indexty: types.Type) -> tuple[types.Type, ...]:
+    return tuple(indexty) if isinstance(indexty, types.BaseTuple) else (indexty,)
+
+
+def _is_element(arrayty: types.Array, indexty: types.Type) -> bool:
+    indices = _index_types(indexty)
+    return len(indices) == arrayty.ndim and all(isinstance(i, types.Integer) for i in indices)
+
+
+def position_of(
+    context: Any, builder: Any, indexty: types.Integer, index: ir.Value, extent: ir.Value, axis: int
+) -> ir.Value:
+    """The index as counted from the start, and checked if the function asks for that."""
+    position = index = context.cast(builder, index, indexty, types.intp)
+    if indexty.signed and getattr(indexty, "literal_value", -1) < 0:
+        from_end = builder.add(index, extent, flags=_NO_OVERFLOW)
+        position = builder.select(builder.icmp_signed("<", index, I64(0)), from_end, index)
+    if context.enable_boundscheck:
+        message = f"index {{}} is out of bounds for axis {axis} with size {{}}"
+        inside = builder.icmp_unsigned("<", position, extent)
+        context.call_conv.require(builder, inside, IndexError, message, index, extent)
+    return position
+
+
+def element_pointer(
+    context: Any,
+    builder: Any,
+    arrayty: types.Array,
+    indexty: types.Type,
+    array: ir.Value,
+    index: ir.Value,
+) -> ir.Value:
+    """The address of ``array[index]``, where `index` has an integer for each axis."""
+    indices = (
+        cgutils.unpack_tuple(builder, index) if isinstance(indexty, types.BaseTuple) else [index]
+    )
+    shape = views.axes(context, builder, arrayty, array, "shape")
+    parts = enumerate(zip(_index_types(indexty), indices, shape, strict=True))
+    positions = [position_of(context, builder, *part, axis) for axis, part in parts]
+    data = views.field(context, builder, arrayty, array, "data")
+    if not positions:
+        return data
+    if arrayty.layout == "A":
+        strides = views.axes(context, builder, arrayty, array, "strides")
+        return views.View(arrayty, data, shape, strides).pointer(builder, positions)
+    if arrayty.layout == "F":
+        positions, shape = positions[::-1], shape[::-1]
+    offset = positions[0]
+    for position, extent in zip(positions[1:], shape[1:], strict=True):
+        row = builder.mul(offset, extent, flags=_NO_OVERFLOW)
+        offset = builder.add(row, position, flags=_NO_OVERFLOW)
+    return builder.gep(data, [offset])
+
+
+@registry.lower(operator.getitem, types.Array, types.Integer)
+@registry.lower(operator.getitem, types.Array, types.BaseTuple)
+def _getitem(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+    arrayty, indexty = signature.args
+    if not _is_element(arrayty, indexty) or isinstance(signature.return_type, types.Array):
+        whole = isinstance(indexty, types.BaseTuple)
+        stock = arrayobj.getitem_array_tuple if whole else arrayobj.getitem_arraynd_intp
+        return stock(context, builder, signature, args)
+    pointer = element_pointer(context, builder, arrayty, indexty, *args)
+    return arrayobj.load_item(context, builder, arrayty, pointer)
+
+
+@registry.lower(operator.setitem, types.Array, types.Any, types.Any)
+def _setitem(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    (arrayty, indexty, valuety), (array, index, value) = signature.args, args
+    index_types = _index_types(indexty)
+    if _is_element(arrayty, indexty):
+        pointer = element_pointer(context, builder, arrayty, indexty, array, index)
+        value = context.cast(builder, value, valuety, arrayty.dtype)
+        if isinstance(valuety, types.Record):  # Numba's load and store would go byte by byte.
+            cgutils.raw_memcpy(builder, pointer, value, I64(1), valuety.size)
+        else:
+            arrayobj.store_item(context, builder, arrayty, value, pointer)
+        return
+    if any(isinstance(ty, types.Array) and ty.ndim > 0 for ty in index_types):
+        if isinstance(valuety, types.Array):
+            raise UnsupportedError(
+                "assigning an array through an array of indices may need a temporary copy.",
+                "Loop over the indices.",
+            )
+        arrayobj.setitem_array(context, builder, signature, args)
+        return
+    indices = (
+        cgutils.unpack_tuple(builder, index) if isinstance(indexty, types.BaseTuple) else [index]
+    )
+    data, shape, strides = arrayobj.basic_indexing(
+        context,
+        builder,
+        arrayty,
+        context.make_array(arrayty)(context, builder, array),
+        *arrayobj.normalize_indices(context, builder, index_types, indices),
+        boundscheck=context.enable_boundscheck,
+    )
+    assign(context, builder, views.View(arrayty, data, shape, strides), valuety, value)

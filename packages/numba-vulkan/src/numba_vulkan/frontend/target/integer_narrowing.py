@@ -1,0 +1,152 @@
+"""Keeps the 64-bit integers of a narrowed function within 32 bits.
+
+Types do not change. A result that may have outgrown 32 bits is cut back, and LLVM then shrinks the
+arithmetic that led to it. A value that comes from outside is checked. This cannot wait for a later
+stage: LLVM's integers have no sign, and its optimiser invents 64-bit arithmetic of its own.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from llvmlite import ir as llvm
+from numba.core import ir, types
+
+from numba_vulkan.base.errors import UnsupportedError
+
+I32 = llvm.IntType(32)
+WAY_OUT = "Use narrow=False."
+_NARROWED = "the 32-bit integers of a narrowed kernel"
+
+#: These cannot outgrow their operands, so ``(h * k) & 0xFFFFFFFF`` keeps its unsigned value.
+_CONTAINED = {
+    *(operator.and_, operator.or_, operator.xor, operator.rshift, operator.mod),
+    *(operator.iand, operator.ior, operator.ixor, operator.irshift, operator.imod),
+    *(min, max),
+}
+_SIZES = {"shape", "size", "ndim", "itemsize"}
+_OUTSIDE = (types.Array, types.Record, types.IteratorType, types.NPDatetime, types.NPTimedelta)
+
+Step = Callable[[Any, types.Integer, llvm.Value], llvm.Value]
+
+
+def narrow(lower: Any, source: Any, ty: types.Type, value: llvm.Value) -> llvm.Value:
+    """What a variable of type `ty` holds once `source` has given `value`."""
+    _check_enums(ty)
+    if not _is_wide(ty):
+        return value
+    if isinstance(source, ir.Const | ir.Global | ir.FreeVar):
+        _check_literal(source.value)
+    elif isinstance(source, ir.Arg):
+        _check_literal(getattr(lower.fndesc.argtypes[source.index], "value", None))
+    elif isinstance(source, ir.Expr) and (step := _step_after(lower, source)):
+        return _each(lower, step, ty, value)
+    return value
+
+
+def _is_wide(ty: types.Type) -> bool:
+    if isinstance(ty, types.BaseTuple):
+        return any(map(_is_wide, ty))
+    return isinstance(ty, types.Integer) and ty.bitwidth == 64
+
+
+def _check_literal(value: object) -> None:
+    if isinstance(value, tuple):
+        for item in value:
+            _check_literal(item)
+    elif isinstance(value, Integral) and not -(2**31) <= int(value) < 2**32:
+        raise UnsupportedError(f"the constant {int(value):,} does not fit {_NARROWED}.", WAY_OUT)
+
+
+def _check_enums(ty: types.Type) -> None:
+    """A member can stand for any other, as a constant or as an argument."""
+    if isinstance(ty, types.BaseTuple):
+        for item in ty:
+            _check_enums(item)
+    elif isinstance(ty, types.EnumMember) and _is_wide(ty.dtype):
+        _check_literal(tuple(member.value for member in ty.instance_class.__members__.values()))
+
+
+def _step_after(lower: Any, expr: ir.Expr) -> Step | None:
+    arithmetic = _overflow_checked if lower.context.enable_boundscheck else _wrapped
+    if expr.op in ("binop", "inplace_binop", "unary"):
+        return None if expr.fn in _CONTAINED else arithmetic
+    if expr.op == "call":
+        callee = lower.typeof(expr.func.name)
+        function = getattr(callee, "typing_key", None)
+        if isinstance(callee, types.Dispatcher) or function is len:
+            return None  # A callee has narrowed its own result, and the launch has checked sizes.
+        if function is np.iinfo:
+            return None  # Each limit is checked where it is read.
+        if _reads(lower.fndesc.calltypes[expr]):
+            return _loaded
+        return None if function in _CONTAINED else arithmetic
+    if expr.op in ("getitem", "static_getitem", "getattr", "exhaust_iter", "pair_first"):
+        owner = lower.typeof(expr.value.name)
+        if expr.op == "pair_first":
+            step = lower.func_ir.get_definition(expr.value)
+            owner = lower.typeof(step.value.name)
+        if expr.op == "getattr" and isinstance(owner, types.Array) and expr.attr in _SIZES:
+            return None
+        if isinstance(owner, types.BaseNamedTuple) and owner.instance_class.__name__ == "iinfo":
+            return _limit
+        return None if _holds_narrowed(owner) else _loaded
+    return None
+
+
+def _reads(signature: Any) -> bool:
+    """Whether a call's result may come from memory, a datetime or the bits of a float."""
+    sources = (signature.recvr, *signature.args)
+    return isinstance(signature.recvr, types.Float) or any(isinstance(t, _OUTSIDE) for t in sources)
+
+
+def _holds_narrowed(owner: types.Type) -> bool:
+    if isinstance(owner, types.EnumerateType):
+        return _holds_narrowed(owner.source_type) or not _is_wide(owner.source_type.yield_type)
+    return isinstance(owner, types.BaseTuple | types.UniTupleIter | types.RangeIteratorType)
+
+
+def _each(lower: Any, step: Step, ty: types.Type, value: llvm.Value) -> llvm.Value:
+    if not isinstance(ty, types.BaseTuple):
+        return step(lower, ty, value)
+    for i, item in enumerate(ty):
+        if _is_wide(item):
+            narrowed = _each(lower, step, item, lower.builder.extract_value(value, i))
+            value = lower.builder.insert_value(value, narrowed, i)
+    return value
+
+
+def wrap(builder: Any, ty: types.Integer, value: llvm.Value) -> llvm.Value:
+    extend = builder.sext if ty.signed else builder.zext
+    return extend(builder.trunc(value, I32), value.type)
+
+
+def _wrapped(lower: Any, ty: types.Integer, value: llvm.Value) -> llvm.Value:
+    return wrap(lower.builder, ty, value)
+
+
+def _limit(lower: Any, ty: types.Integer, value: llvm.Value) -> llvm.Value:
+    """A limit of `np.iinfo` has the range of a literal. LLVM folds the check away."""
+    builder, message = lower.builder, f"this limit does not fit {_NARROWED}. {WAY_OUT}"
+    signed, unsigned = (wrap(builder, kind, value) for kind in (ty, types.uint64))
+    fits = builder.or_(*(builder.icmp_signed("==", value, kept) for kept in (signed, unsigned)))
+    lower.call_conv.require(builder, fits, OverflowError, message)
+    return value
+
+
+def _checked(message: str) -> Step:
+    def step(lower: Any, ty: types.Integer, value: llvm.Value) -> llvm.Value:
+        narrowed = wrap(lower.builder, ty, value)
+        fits = lower.builder.icmp_signed("==", narrowed, value)
+        lower.call_conv.require(lower.builder, fits, OverflowError, f"{message} {WAY_OUT}")
+        return narrowed
+
+    return step
+
+
+_loaded = _checked(f"a value that was loaded does not fit {_NARROWED}.")
+_overflow_checked = _checked(f"a result overflows {_NARROWED}.")

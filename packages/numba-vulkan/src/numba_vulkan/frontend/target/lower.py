@@ -1,0 +1,145 @@
+"""Typed Numba IR to LLVM IR: Numba's lowering, with line tables and narrowed integers."""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter
+from functools import cached_property
+from typing import Any
+
+from llvmlite import ir as llvm
+from numba.core import ir, lowering, types
+from numba.core.analysis import compute_cfg_from_blocks
+
+from numba_vulkan.frontend.target.builder import KernelBuilder
+from numba_vulkan.frontend.target.callees import as_callee
+from numba_vulkan.frontend.target.convergence import Convergence
+from numba_vulkan.frontend.target.integer_narrowing import narrow
+from numba_vulkan.frontend.target.lines import LineTable
+from numba_vulkan.frontend.target.options import is_user_source
+
+
+def _operands(statement: ir.Stmt) -> list[ir.Var]:
+    if not isinstance(statement, ir.Assign):
+        return statement.list_vars()
+    value = statement.value
+    return [value] if isinstance(value, ir.Var) else getattr(value, "list_vars", list)()
+
+
+class KernelLower(lowering.Lower):
+    def _find_singly_assigned_variable(self) -> None:
+        """Choose the variables that need no stack slot: their one assignment precedes each use.
+
+        Numba gives a slot to every variable that leaves its block. Writing, printing and parsing
+        those loads and stores, only for LLVM to remove them, is much of a kernel's compile time.
+        """
+        self._blk_local_varmap: dict[str, llvm.Value] = {}
+        self._singly_assigned_vars: set[str] = set()
+        if self.func_ir.is_generator:
+            return
+        blocks = self.func_ir.blocks
+        counts = Counter(a.target.name for b in blocks.values() for a in b.find_insts(ir.Assign))
+        dominators = compute_cfg_from_blocks(blocks).dominators()
+        direct = {name for name, count in counts.items() if count == 1}
+        homes: dict[str, int] = {}
+        for label, block in sorted(blocks.items()):  # The order in which they are lowered.
+            for statement in block.body:
+                for used in _operands(statement):
+                    if homes.get(used.name) not in dominators.get(label, ()):
+                        direct.discard(used.name)
+                if isinstance(statement, ir.Assign):
+                    homes[statement.target.name] = label
+        self._singly_assigned_vars = direct
+
+    def emit_environment_object(self) -> None:
+        """Kernels hold no Python objects."""
+
+    def setup_function(self, fndesc: Any) -> None:
+        self.function = self.context.declare_function(self.module, fndesc)
+        self.entry_block = self.function.append_basic_block("entry")
+        self.builder = KernelBuilder(self.entry_block, self.context.options)
+        self.call_helper = None
+        self._lines = None
+        self._convergence = Convergence(self)
+        start = self.func_ir.loc
+        if is_user_source(start.filename):
+            name = self.func_ir.func_id.func_name
+            self._lines = LineTable(self.function, name, start.filename, start.line)
+            self.builder.debug_metadata = self._lines.location(start.line)
+
+    def lower_block(self, block: ir.Block) -> None:
+        start = self.func_ir.loc
+        for statement in block.body:
+            self.loc = statement.loc
+            # An inlined overload keeps the line of the statement before it, which is the call's.
+            if self.loc.filename == start.filename:
+                self.builder.place = (self.fndesc.qualname, self.loc.line - start.line)
+                if self._lines is not None:
+                    self.builder.debug_metadata = self._lines.location(self.loc.line)
+            if is_user_source(self.loc.filename):
+                self.library.user_files.add(self.loc.filename)
+            self.lower_inst(statement)
+            self._convergence.after(block, self.loc.line)
+
+    def lower_assign(self, ty: types.Type, inst: ir.Assign) -> llvm.Value:
+        value = super().lower_assign(ty, inst)
+        narrowed = self.context.options.mode.ints and is_user_source(inst.loc.filename)
+        # Checking a value that nothing reads would make every atomic wait for its old value.
+        if narrowed and inst.target.name in self._read:
+            return narrow(self, inst.value, ty, value)
+        return value
+
+    @cached_property
+    def _read(self) -> set[str]:
+        statements = (step for block in self.func_ir.blocks.values() for step in block.body)
+        return {variable.name for step in statements for variable in _operands(step)}
+
+    def lower_binop(self, resty: types.Type, expr: ir.Expr, op: Any) -> llvm.Value:
+        # Numba types each operator up to four more times here, to find forms for constants.
+        signature = self.fndesc.calltypes[expr]
+        plain = all(isinstance(arg, types.Number | types.Boolean) for arg in signature.args)
+        if not plain or op in (operator.pow, operator.ipow):
+            return super().lower_binop(resty, expr, op)
+        return self._operate(resty, op, signature, expr.lhs, expr.rhs)
+
+    def lower_getitem(
+        self, resty: types.Type, expr: ir.Expr, value: ir.Var, index: ir.Var, signature: Any
+    ) -> llvm.Value:
+        return self._operate(resty, operator.getitem, signature, value, index)
+
+    def _operate(self, resty: types.Type, op: Any, signature: Any, *operands: ir.Var) -> llvm.Value:
+        typing = self.context.typing_context
+        function = typing.resolve_value_type(op)
+        resolved = typing.resolve_function_type(function, signature.args, {})
+        args = [self._cast_var(*pair) for pair in zip(operands, signature.args, strict=True)]
+        result = self.context.get_function(function, resolved)(self.builder, args)
+        return self.context.cast(self.builder, result, signature.return_type, resty)
+
+    def _lower_call_normal(self, fnty: types.Type, expr: ir.Expr, signature: Any) -> llvm.Value:
+        if isinstance(fnty, types.Dispatcher) and (callee := as_callee(fnty.dispatcher)):
+            fnty = types.Dispatcher(callee)
+        args = self.fold_call_args(fnty, signature, expr.args, expr.vararg, expr.kws)
+        if signature.recvr:
+            args = [self.loadvar(expr.func.name), *args]
+        return self.context.get_function(fnty, signature)(self.builder, args, self.loc)
+
+    def storevar(self, value: llvm.Value, name: str, argidx: int | None = None) -> None:
+        if name in self._singly_assigned_vars:
+            self._blk_local_varmap[name] = value
+        else:
+            self.builder.store(value, self.getvar(name))
+
+    def alloca_lltype(self, name: str, lltype: llvm.Type, datamodel: Any = None) -> llvm.Value:
+        with self.builder.goto_entry_block():
+            slot = self.builder.alloca(lltype)
+            self.builder.store(lltype(None), slot)  # As in Numba, an unset variable reads as zero.
+        return slot
+
+    def delvar(self, name: str) -> None:
+        """Nothing is counted, so nothing is released."""
+
+    def incref(self, typ: types.Type, val: llvm.Value) -> None:
+        pass
+
+    def decref(self, typ: types.Type, val: llvm.Value) -> None:
+        pass

@@ -1,0 +1,68 @@
+"""The settings under which one function is compiled."""
+
+from __future__ import annotations
+
+import functools
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numba
+from numba.core import compiler, targetconfig
+
+from numba_vulkan.base.modes import Mode
+
+#: What ``fastmath=True`` allows. NaN and infinity stay values, so that tests for them still work.
+FAST_FLAGS = frozenset({"reassoc", "contract", "arcp", "afn", "nsz"})
+
+_LIBRARY_FOLDERS = tuple(
+    folder + os.sep for folder in (os.path.dirname(numba.__file__), str(Path(__file__).parents[2]))
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FunctionOptions:
+    target: str = "vulkan"
+    #: That of the kernel that the function is compiled for.
+    mode: Mode = Mode()  # noqa: RUF009 (it is frozen)
+    #: LLVM's fast-math flags for every float operation.
+    float_flags: frozenset[str] = frozenset()
+    narrow_math: bool = False
+    boundscheck: bool = False
+    error_model: str = "numpy"
+    #: The choice made at each fork, in a variant of a function that forks.
+    fork_path: tuple[object, ...] | None = None
+
+
+class Flags(compiler.Flags):
+    """Numba keeps these on a stack while it compiles, and keys its overloads by them."""
+
+    __slots__ = ()
+    function = targetconfig.Option(type=lambda given: given, default=None, doc="FunctionOptions")
+
+    # The other flags follow from `function`, and comparing them all is slow.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Flags) and self.function == other.function
+
+    def __hash__(self) -> int:
+        return hash(self.function)
+
+    @classmethod
+    def of(cls, options: FunctionOptions) -> Flags:
+        flags = cls()
+        flags.function = options
+        flags.error_model = options.error_model
+        flags.boundscheck = options.boundscheck
+        return flags
+
+
+def active_options() -> FunctionOptions | None:
+    """The options of the innermost function that this thread is compiling."""
+    flags = targetconfig.ConfigStack.top_or_none()
+    return flags.function if isinstance(flags, Flags) else None
+
+
+@functools.cache
+def is_user_source(filename: str) -> bool:
+    """False for Numba's code and ours, which is never narrowed and never named in an error."""
+    return not filename.startswith(_LIBRARY_FOLDERS) or f"{os.sep}tests{os.sep}" in filename

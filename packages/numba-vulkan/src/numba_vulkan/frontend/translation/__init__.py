@@ -1,0 +1,1 @@
+"""Numba's passes and lowering context, put together from the other folders."""

@@ -1,0 +1,1 @@
+"""From LLVM IR and what a launch knows, to a compiled kernel."""

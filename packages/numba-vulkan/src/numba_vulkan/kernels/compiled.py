@@ -1,0 +1,76 @@
+"""A kernel as SPIR-V, with all that the host needs to launch it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from numba_vulkan.base import faults, printing
+from numba_vulkan.base.parameters import Parameter, flatten
+from numba_vulkan.kernels.specialization import Specialization
+
+if TYPE_CHECKING:
+    from numba_vulkan.launch.dispatcher import VulkanDispatcher
+    from nv_compiler import Shader
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CompiledKernel:
+    """A kernel as SPIR-V, and the layout of its arguments.
+
+    A field of `shader` whose source is the number ``i`` takes ``parameters[i]``.
+    """
+
+    name: str
+    specialization: Specialization
+    shader: Shader
+    parameters: tuple[Parameter, ...]
+    #: The process-wide code of ``shader.faults[0]``.
+    fault_base: int
+    #: The device arrays that the code names, by the source of the field that takes their address.
+    captured: Mapping[str, Any] = field(default_factory=dict)
+    #: Where the driver's pipeline cache for this kernel is kept, under ``cache=True``.
+    pipeline_cache: Path | None = None
+    #: The names that the kernel and its callees declare without defining them.
+    symbols: frozenset[str] = frozenset()
+    #: What the host needs to make sense of the kernel's faults, by key, and of its printing.
+    raises: Mapping[str, faults.Raise] = field(default_factory=dict)
+    lines: tuple[printing.LineFormat, ...] = ()
+
+    @property
+    def spirv(self) -> bytes:
+        return self.shader.spirv
+
+    @property
+    def llvm_ir(self) -> str:
+        return self.shader.llvm_ir
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        return self.shader.capabilities
+
+    @property
+    def local_size(self) -> tuple[int, int, int]:
+        return self.specialization.local_size
+
+    @property
+    def uses_float64(self) -> bool:
+        """Whether any float64 is left after optimisation, and before floats are narrowed."""
+        return " double " in self.llvm_ir
+
+    def __operation_count__(self) -> int:
+        """What `nv_autotune.forks.cost_of` returns."""
+        return self.shader.operations
+
+    @classmethod
+    def registered(cls, dispatcher: VulkanDispatcher, **parts: Any) -> CompiledKernel:
+        """A kernel whose exceptions and printed lines this process can decode."""
+        name, spec = dispatcher.__name__, parts["specialization"]
+        for line in parts["lines"]:
+            printing.register(line)
+        base = faults.register(
+            name, parts["shader"].faults, parts["raises"], dispatcher.kernel_error
+        )
+        return cls(name=name, parameters=flatten(spec.argtypes), fault_base=base, **parts)

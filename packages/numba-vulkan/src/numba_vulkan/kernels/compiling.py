@@ -1,0 +1,67 @@
+"""From a typed function and what its launch knows, to a SPIR-V module."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from numba_vulkan.base import limits
+from numba_vulkan.base.errors import UnsupportedError
+from numba_vulkan.base.parameters import flatten
+from numba_vulkan.kernels.compiled import CompiledKernel
+from numba_vulkan.kernels.specialization import Specialization
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.translation.pipeline import VulkanCompileResult
+    from numba_vulkan.launch.dispatcher import VulkanDispatcher
+
+
+def compile_kernel(
+    dispatcher: VulkanDispatcher, spec: Specialization, result: VulkanCompileResult | None = None
+) -> CompiledKernel:
+    """Compile afresh. `VulkanDispatcher.kernel_for` does so only once for each `spec`."""
+    import nv_compiler
+    from numba_vulkan.frontend.target import diagnostics
+    from numba_vulkan.frontend.translation.entry import ENTRY, build_entry
+
+    name, parameters = dispatcher.__name__, flatten(spec.argtypes)
+    result = result or dispatcher.compile_in_mode(spec.mode, spec.argtypes)
+    diagnostics.check_returns_none(name, result)
+    entry = build_entry(result, spec, parameters, dispatcher.kernel_prologue)
+    if (size := entry.inlined_sizes[ENTRY]) > limits.MAX_INLINED:
+        raise UnsupportedError(
+            f"kernel '{name}' has {size:,} instructions with its calls inlined; "
+            f"the limit is {limits.MAX_INLINED:,}.",
+            "Turn repeated calls into a loop, or split it into several kernels.",
+            [result.func_ir.loc],
+        )
+
+    libraries = entry.closure()
+    # Any argument may be a view of a captured array, whose address is no parameter.
+    aliased = range(len(spec.argtypes)) if entry.captured else set().union(*spec.aliases)
+    options = nv_compiler.Options(
+        local_size=spec.local_size,
+        narrow_floats=spec.mode.floats,
+        distinct=frozenset(
+            i for i, p in enumerate(parameters) if p.part == "data" and p.path[0] not in aliased
+        ),
+        split_grid=spec.split_grid,
+        merge=spec.merge,
+        sparse_grid=spec.sparse_grid,
+        span=spec.span,
+    )
+    sources = [source for library in libraries for source in library.sources]
+    symbols = frozenset().union(*(library.symbols for library in libraries))
+    try:
+        shader = nv_compiler.compile_llvm(sources, ENTRY, spec.features, options)
+    except nv_compiler.CompileError as error:
+        raise diagnostics.from_compiler(dispatcher, error, result.func_ir.loc) from None
+    raises = {key: raised for library in libraries for key, raised in library.raises.items()}
+    return CompiledKernel.registered(
+        dispatcher,
+        specialization=spec,
+        shader=shader,
+        captured=entry.captured,
+        symbols=symbols,
+        raises={fault.key: raises[fault.key] for fault in shader.faults if fault.kind == "raise"},
+        lines=tuple(line for library in libraries for line in library.lines),
+    )

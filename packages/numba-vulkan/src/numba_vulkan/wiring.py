@@ -1,0 +1,73 @@
+"""Hands each layer what it needs of those above it. `base.handing` has the mechanism."""
+
+from numba_vulkan.base.handing import hand
+
+
+@hand("target context")
+def _target_context() -> object:
+    from numba_vulkan.frontend.translation.context import shared_context
+
+    return shared_context()
+
+
+@hand("function compiler")
+def _function_compiler() -> object:
+    from numba_vulkan.frontend.translation.pipeline import compile_function
+
+    return compile_function
+
+
+@hand("launch tuner")
+def _launch_tuner() -> object:
+    from numba_vulkan.tuning.launches import autotune
+
+    return autotune
+
+
+@hand("device finder")
+def _device_finder() -> object:
+    from numba_vulkan.device.devices import get_device
+
+    return get_device
+
+
+@hand("exporter")
+def _exporter() -> object:
+    from numba_vulkan.arrays.interop import exporting
+
+    return exporting
+
+
+@hand("importer")
+def _importer() -> object:
+    from numba_vulkan.arrays.interop.views import view_of
+
+    return view_of
+
+
+@hand("upload")
+def _upload() -> object:
+    from numba_vulkan.arrays.creation import to_device
+
+    return to_device
+
+
+@hand("strided copy")
+def _strided_copy() -> object:
+    from numba_vulkan.algorithms.strided import copy_strided
+
+    return copy_strided
+
+
+@hand("ufuncs")
+def _ufuncs() -> object:
+    from numba_vulkan.ufuncs import array_ufunc
+
+    return array_ufunc
+
+
+@hand("forks")
+def _forks() -> object:
+    from numba_vulkan.tuning import forking
+
+    return forking

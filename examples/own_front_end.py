@@ -45,13 +45,10 @@ def main() -> None:
         status = device.to_buffer(np.zeros(struct.calcsize(nv_compiler.STATUS_FORMAT), np.uint8))
         values: dict[int | str, float] = dict(enumerate([source.address, out.address, 3.0, len(x)]))
         values |= {"nv.status": status.address, "nv.fault_base": 1}
-        block = bytearray(shader.size)
-        for field in shader.fields:
-            struct.pack_into("<" + field.format, block, field.offset, values[field.source])
 
         pipeline = device.pipeline(shader.spirv, argument_bytes=shader.size)
         groups = shader.workgroups((-(-len(x) // THREADS), 1, 1))
-        device.default_stream.launch(pipeline, groups, bytes(block))
+        device.default_stream.launch(pipeline, groups, shader.pack(values))
         result = out.read(np.float32)
         if code := status.read(np.uint32)[1]:
             raise RuntimeError(f"the kernel failed: {shader.faults[code - 1]}")

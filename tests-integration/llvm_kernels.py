@@ -59,9 +59,6 @@ def run(source, *args, groups=1, local=64, changes=FULL, shared=0, **options):
     values = {i: buffers[id(a)].address if id(a) in buffers else a for i, a in enumerate(args)}
     values |= {"nv.status": status.address, "nv.constants": constants.address, "nv.fault_base": 1}
     values |= {f"nv.groups.{axis}": count for axis, count in zip("xyz", groups, strict=True)}
-    block = bytearray(shader.size)
-    for field in shader.fields:
-        struct.pack_into("<" + field.format, block, field.offset, values[field.source])
     pipeline = raw.pipeline(
         shader.spirv,
         check_loops=False,
@@ -69,7 +66,7 @@ def run(source, *args, groups=1, local=64, changes=FULL, shared=0, **options):
         subgroup_size=shader.subgroup_size,
         constants={0: shared} if shader.dynamic_shared else None,
     )
-    raw.default_stream.launch(pipeline, shader.workgroups(groups), bytes(block))
+    raw.default_stream.launch(pipeline, shader.workgroups(groups), shader.pack(values))
     for array in args:
         if id(array) in buffers:
             raw.default_stream.download(buffers[id(array)], array)

@@ -15,7 +15,7 @@ BASE = ("nv-autotune", "nv-compiler", "nv-runtime")
 ALLOWED = {
     "nv-compiler": {"llvmlite"},
     "nv-runtime": {"cffi", "numpy", "platformdirs", "vulkan"},
-    "nv-autotune": {"numpy", "platformdirs"},
+    "nv-autotune": {"filelock", "numpy", "platformdirs"},
     "numba-vulkan": {"llvmlite", "numba", "numpy", "nv_autotune", "nv_compiler", "nv_runtime"},
 }
 #: Loaded by pytest alone, which is therefore there.

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from nv_autotune.search.session import Result
     from nv_autotune.search.space import Space
     from nv_autotune.search.tuning import tune
-    from nv_autotune.store.location import cache_folder
+    from nv_autotune.settings import cache_folder
     from nv_autotune.trial import Trial
 
 #: Each name's module is imported on first use, so that a program pays only for what it calls.
@@ -41,7 +41,7 @@ _HOMES = {
     "TuningError": "errors",
     "TuningWarning": "errors",
     "autotune": "decorator",
-    "cache_folder": "store.location",
+    "cache_folder": "settings",
     "tune": "search.tuning",
 }
 __all__ = [

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import struct
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -92,3 +94,17 @@ class Shader:
         """How many groups to dispatch so that the kernel sees `groups`."""
         x, y, z = (-(-n // per) for n, per in zip(groups, self.groups_per_workgroup, strict=True))
         return x, y, z
+
+    def layout(self) -> tuple[tuple[Field, ...], struct.Struct]:
+        """The fields in the order of their offsets, and what packs one value for each."""
+        fields = tuple(sorted(self.fields, key=lambda field: field.offset))
+        text, end = "<", 0
+        for field in fields:
+            text += f"{field.offset - end}x{field.format}"
+            end = field.offset + struct.calcsize(field.format)
+        return fields, struct.Struct(f"{text}{self.size - end}x")
+
+    def pack(self, values: Mapping[int | str, float]) -> bytes:
+        """The argument block, from a value for the `Field.source` of each field."""
+        fields, layout = self.layout()
+        return layout.pack(*(values[field.source] for field in fields))

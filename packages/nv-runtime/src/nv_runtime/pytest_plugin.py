@@ -7,7 +7,6 @@ Where the tools are not installed the tests run without them, unless ``CI`` is `
 
 from __future__ import annotations
 
-import os
 import shutil
 import tempfile
 from collections.abc import Generator
@@ -16,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from nv_runtime.errors import NoDeviceError
+from nv_runtime.settings import setting, switch
 from nv_runtime.vulkan.instance import VALIDATION_LAYER, validation_layer_patch
 from nv_runtime.vulkan.loader import NULL, Functions, open_library
 
@@ -32,12 +32,12 @@ def _has_layer() -> bool:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if os.environ.get("NV_RUNTIME_VALIDATE") == "0":
+    if not switch("NV_RUNTIME_VALIDATE", default=True):
         config.stash[_CHECKS] = "off"
         return
     tools = {VALIDATION_LAYER: _has_layer(), "spirv-val": bool(shutil.which("spirv-val"))}
     missing = " and ".join(name for name, found in tools.items() if not found)
-    if missing and os.environ.get("CI") == "true":
+    if missing and setting("CI") == "true":
         raise pytest.UsageError(
             f"CI needs {missing}. On Debian: apt install vulkan-validationlayers spirv-tools"
         )

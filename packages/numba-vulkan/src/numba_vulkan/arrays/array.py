@@ -22,6 +22,8 @@ from numba_vulkan.device.streams import Stream, stream_on
 if TYPE_CHECKING:
     from numba.core import types
 
+    from numba_vulkan.device.streams import StreamLike
+
 NOT_CONTIGUOUS = (
     "the array has gaps between its elements, so it cannot be copied as one block. "
     "Assign to it instead, as in array[...] = source, which takes any strides."
@@ -41,7 +43,7 @@ class DeviceArray(NDArrayOperatorsMixin):
     #: The device address of the first element.
     address: int
     #: The stream that copies use unless they are given one.
-    stream: Any
+    stream: StreamLike
     _storage: Storage
     _offset: int
 
@@ -53,7 +55,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         shape: Any,
         strides: Any,
         dtype: DTypeLike,
-        stream: Any = 0,
+        stream: StreamLike = 0,
         gpu_data: Pointer | None = None,
         *,
         device: Device | None = None,
@@ -186,7 +188,7 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     # Views
 
-    def bind(self, stream: Any = 0) -> DeviceArray:
+    def bind(self, stream: StreamLike = 0) -> DeviceArray:
         """A view whose copies use `stream`."""
         stream_on(self.device, stream)
         return DeviceArray(self.shape, self.strides, self.dtype, stream, self.gpu_data)
@@ -205,7 +207,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         strides = layout.reshaped_strides(self, new)
         return self.copy("C").reshape(new) if strides is None else self._view(new, strides)
 
-    def ravel(self, order: str = "C", stream: Any = 0) -> DeviceArray:
+    def ravel(self, order: str = "C", stream: StreamLike = 0) -> DeviceArray:
         """A flat view of an array that is contiguous in that order."""
         if not self.flags[f"{self._order(order)}_CONTIGUOUS"]:
             raise NotImplementedError(
@@ -221,7 +223,7 @@ class DeviceArray(NDArrayOperatorsMixin):
             return "F" if self.is_f_contiguous() and not self.is_c_contiguous() else "C"
         return order
 
-    def squeeze(self, axis: Any = None, stream: Any = 0) -> DeviceArray:
+    def squeeze(self, axis: Any = None, stream: StreamLike = 0) -> DeviceArray:
         """A view without the axes of extent 1, or without those in `axis`."""
         shape = np.broadcast_to(False, self.shape).squeeze(axis).shape
         return self.reshape(shape).bind(stream or self.stream)
@@ -250,7 +252,7 @@ class DeviceArray(NDArrayOperatorsMixin):
     def T(self) -> DeviceArray:
         return self.transpose()
 
-    def split(self, section: int, stream: Any = 0) -> Iterator[DeviceArray]:
+    def split(self, section: int, stream: StreamLike = 0) -> Iterator[DeviceArray]:
         """Views of `section` elements each along the first axis. The last may be shorter."""
         for start in range(0, len(self), section):
             yield self[start : start + section].bind(stream or self.stream)
@@ -267,7 +269,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         inner = layout.packed_strides(field.shape, field.base.itemsize)
         return self._view(self.shape + field.shape, self.strides + inner, field.base, offset)
 
-    def getitem(self, key: Any, stream: Any = 0) -> Any:
+    def getitem(self, key: Any, stream: StreamLike = 0) -> Any:
         """``array[key]``: a view, or for one element its value, read on `stream`."""
         part = self._select(key)
         part.stream = stream or self.stream
@@ -277,7 +279,7 @@ class DeviceArray(NDArrayOperatorsMixin):
             return DeviceRecord(part.dtype, part.stream, part.gpu_data)
         return part.__array__()[()]
 
-    def setitem(self, key: Any, value: Any, stream: Any = 0) -> None:
+    def setitem(self, key: Any, value: Any, stream: StreamLike = 0) -> None:
         """``array[key] = value``, broadcast and converted. With no stream, it waits for the end."""
         on = self._stream(stream)
         transfers.assign(self._select(key), value, on)
@@ -298,16 +300,16 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     # Copying
 
-    def fill(self, value: Any, stream: Any = 0) -> None:
+    def fill(self, value: Any, stream: StreamLike = 0) -> None:
         transfers.assign(self, value, self._stream(stream))
 
-    def copy(self, order: str | None = None, stream: Any = 0) -> DeviceArray:
+    def copy(self, order: str | None = None, stream: StreamLike = 0) -> DeviceArray:
         """A contiguous copy on the device, by default in the order most like this array's."""
         result = self._like(layout.order_like(self) if order is None else self._order(order))
         transfers.copy(result, self, self._stream(stream))
         return result
 
-    def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
+    def copy_to_device(self, ary: Any, stream: StreamLike = 0) -> None:
         """Overwrite a contiguous array with another of its shape and dtype, from host or device."""
         source = transfers.as_array(ary)
         on_device = isinstance(source, DeviceArray)
@@ -319,7 +321,7 @@ class DeviceArray(NDArrayOperatorsMixin):
             raise ValueError(f"incompatible strides: {self.strides} vs. {source.strides}")
         transfers.assign(self, source, self._stream(stream), borrow=bool(stream or self.stream))
 
-    def copy_to_host(self, ary: Any = None, stream: Any = 0) -> np.ndarray:
+    def copy_to_host(self, ary: Any = None, stream: StreamLike = 0) -> np.ndarray:
         """The contents as a new NumPy array, or in `ary`.
 
         Given a stream and a pinned `ary`, it returns at once, and the stream fills `ary`.
@@ -330,7 +332,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         wait = not ((stream or self.stream) and transfers.is_pinned(target))
         transfers.download(_matched(self, target), self, self._stream(stream), wait)
         if wait:
-            self.device._reports.deliver()
+            self.device._mailboxes.deliver()
         return ary
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
@@ -390,7 +392,7 @@ class DeviceRecord(DeviceArray):
     def __init__(
         self,
         dtype: DTypeLike,
-        stream: Any = 0,
+        stream: StreamLike = 0,
         gpu_data: Pointer | None = None,
         *,
         device: Device | None = None,
@@ -401,10 +403,10 @@ class DeviceRecord(DeviceArray):
     def _kind(self) -> ArrayKind:
         return kind_of(self, record=True)
 
-    def bind(self, stream: Any = 0) -> DeviceRecord:
+    def bind(self, stream: StreamLike = 0) -> DeviceRecord:
         return DeviceRecord(self.dtype, stream, super().bind(stream).gpu_data)
 
-    def copy(self, order: str | None = None, stream: Any = 0) -> DeviceRecord:
+    def copy(self, order: str | None = None, stream: StreamLike = 0) -> DeviceRecord:
         return DeviceRecord(self.dtype, self.stream, super().copy(order, stream).gpu_data)
 
     def __reduce__(self) -> tuple[Any, ...]:

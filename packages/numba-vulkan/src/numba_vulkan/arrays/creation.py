@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,10 +10,11 @@ from numpy.typing import DTypeLike
 from numba_vulkan.arrays import layout, transfers
 from numba_vulkan.arrays.array import DeviceArray, DeviceRecord
 from numba_vulkan.arrays.storage import plain_dtype
-from numba_vulkan.device.devices import Device, get_device
+from numba_vulkan.device.devices import Device, Which, get_device
 from numba_vulkan.device.streams import stream_on
 
-Which = int | str | Device | None
+if TYPE_CHECKING:
+    from numba_vulkan.device.streams import StreamLike
 
 
 def device_array(
@@ -21,7 +22,7 @@ def device_array(
     dtype: DTypeLike = np.float64,
     strides: Any = None,
     order: str = "C",
-    stream: Any = 0,
+    stream: StreamLike = 0,
     *,
     device: Which = None,
 ) -> DeviceArray:
@@ -30,7 +31,7 @@ def device_array(
     return DeviceArray(shape, strides, dtype, stream, device=_named(device))
 
 
-def device_array_like(ary: Any, stream: Any = 0, *, device: Which = None) -> DeviceArray:
+def device_array_like(ary: Any, stream: StreamLike = 0, *, device: Which = None) -> DeviceArray:
     """A contiguous array with the shape, dtype and order of `ary`, and undefined contents."""
     model = transfers.as_array(ary)
     order = layout.order_like(model)
@@ -39,7 +40,7 @@ def device_array_like(ary: Any, stream: Any = 0, *, device: Which = None) -> Dev
 
 def to_device(
     obj: Any,
-    stream: Any = 0,
+    stream: StreamLike = 0,
     copy: bool = True,
     to: DeviceArray | None = None,
     *,

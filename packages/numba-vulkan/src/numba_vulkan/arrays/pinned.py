@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,6 +17,9 @@ from numba_vulkan.arrays.storage import Pointer, Sharing, Storage
 from numba_vulkan.arrays.transfers import pinned_ranges
 from numba_vulkan.device.devices import Device, get_device
 from numba_vulkan.device.streams import stream_on
+
+if TYPE_CHECKING:
+    from numba_vulkan.device.streams import StreamLike
 
 
 class MappedArray(np.ndarray):
@@ -31,11 +34,11 @@ class MappedArray(np.ndarray):
         """What is computed from it is an ordinary array."""
         return result[()] if return_scalar else result
 
-    def copy_to_host(self, ary: Any = None, stream: Any = 0) -> np.ndarray:
+    def copy_to_host(self, ary: Any = None, stream: StreamLike = 0) -> np.ndarray:
         """As for a device array, the copy follows the work that is queued."""
         return self._mapped().copy_to_host(ary, stream)
 
-    def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
+    def copy_to_device(self, ary: Any, stream: StreamLike = 0) -> None:
         self._mapped().copy_to_device(ary, stream)
         if not stream:
             self._mapped().device.default_stream.synchronize()
@@ -68,7 +71,7 @@ def mapped_array(
     dtype: DTypeLike = np.float64,
     strides: Any = None,
     order: str = "C",
-    stream: Any = 0,
+    stream: StreamLike = 0,
     portable: bool = False,
     wc: bool = False,
 ) -> MappedArray:
@@ -100,7 +103,7 @@ def _note_pinned(memory: np.ndarray) -> object:
 
 
 @contextlib.contextmanager
-def mapping(array: np.ndarray, stream: Any = 0) -> Iterator[DeviceArray]:
+def mapping(array: np.ndarray, stream: StreamLike = 0) -> Iterator[DeviceArray]:
     """Let the device reach a contiguous array in place. The block's end waits for the device."""
     device = stream_on(None, stream).device
     axes = layout.packing_axes(array)

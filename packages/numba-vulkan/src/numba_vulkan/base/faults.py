@@ -18,7 +18,7 @@ MAX_VALUES = 4
 
 
 @dataclass(frozen=True)
-class Reported:
+class DeviceValue:
     """An argument of an exception that is known only when the kernel runs."""
 
     #: The character of :mod:`struct` that reads the value from its 64 bits.
@@ -40,14 +40,14 @@ class Raise:
     def instantiate(self, values: Sequence[int] | None) -> BaseException:
         pending = iter(values or ())
         args = [
-            (arg.decode(next(pending)) if values else "?") if isinstance(arg, Reported) else arg
+            (arg.decode(next(pending)) if values else "?") if isinstance(arg, DeviceValue) else arg
             for arg in self.args
         ]
         return self.exception(*([args[0].format(*args[1:])] if self.templated else args))
 
 
 @dataclass(frozen=True)
-class Report:
+class Stop:
     """Where a kernel stopped. `thread` and `group` are None if the device's status is not given."""
 
     file: str
@@ -58,7 +58,7 @@ class Report:
 
 
 #: Rewords an exception, or drops it by returning None.
-Filter = Callable[[BaseException, Report], BaseException | None]
+Filter = Callable[[BaseException, Stop], BaseException | None]
 
 _DEVICE_FAULTS = {
     "loop_cap": Raise(
@@ -122,7 +122,7 @@ def kernel_error(
     stack = site.fault.stack
     if site.filter is not None and error is not None:
         at = (stack[0].file, stack[0].line, stack[0].function) if stack else ("", 0, name)
-        error = site.filter(error, Report(*at, thread, group))
+        error = site.filter(error, Stop(*at, thread, group))
     if error is not None:
         error.add_note(_note(name, places(stack), thread, group, asynchronous))
     return error

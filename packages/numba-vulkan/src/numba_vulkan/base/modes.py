@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 from typing import Literal
+
+from numba_vulkan.base import settings
 
 __all__ = ["Mode"]
 
@@ -37,4 +38,4 @@ def mode_for(narrow: Narrow, has_float64: bool) -> Mode:
     """What the option `narrow` comes to on a device."""
     if narrow is not None:
         return _FIXED_MODES[narrow]
-    return Mode(ints=os.environ.get("NUMBA_VULKAN_INT64") != "1", floats=not has_float64)
+    return Mode(ints=not settings.INT64.is_on(), floats=not has_float64)

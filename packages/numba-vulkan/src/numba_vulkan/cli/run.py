@@ -15,6 +15,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from numba_vulkan.base import settings
 from numba_vulkan.cli import profile
 from numba_vulkan.device import profiling
 
@@ -60,7 +61,9 @@ def _unfit_for_trace(path: Path) -> str | None:
 
 def _run_profiled(command: list[str], trace: Path | None) -> int:
     with tempfile.TemporaryDirectory(prefix="numba-vulkan-profile-") as folder:
-        program = subprocess.Popen(command, env=environment() | {profiling.FOLDER_VARIABLE: folder})
+        program = subprocess.Popen(
+            command, env=environment() | {settings.PROFILE_FOLDER.name: folder}
+        )
         # Ctrl-C reaches the program too, and what it did until then is worth showing.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, lambda *_: program.terminate())

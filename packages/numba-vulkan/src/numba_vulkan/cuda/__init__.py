@@ -12,7 +12,7 @@ from typing import Any
 from numba.core import config
 from numba.core import types as _types
 
-from numba_vulkan.cuda import cg, const, dialect, host, settings, vector_types  # noqa: F401
+from numba_vulkan.cuda import cg, const, host, redefinitions, settings, vector_types  # noqa: F401
 from numba_vulkan.cuda.arithmetic import brev, cbrt, clz, ffs, fma, popc, selp
 from numba_vulkan.cuda.dispatcher import jit
 from numba_vulkan.cuda.host import *  # noqa: F403

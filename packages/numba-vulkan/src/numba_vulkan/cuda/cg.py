@@ -10,13 +10,15 @@ from __future__ import annotations
 import math
 import os
 import weakref
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba.core import types
 from numba.core.datamodel import models, register_default
 from numba.core.extending import overload_method, register_jitable
+from numba.core.typing import Signature
 
 from numba_vulkan.arrays import DeviceArray, to_device
 from numba_vulkan.cuda.cudadrv.driver import CudaAPIError
@@ -29,9 +31,17 @@ from numba_vulkan.frontend.intrinsics.storage import Storage
 from numba_vulkan.frontend.intrinsics.sync import barrier, fence
 from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.kernels.specialization import Specialization
-from numba_vulkan.launch.grid import axes, triple
+from numba_vulkan.launch.dialect import Supervision
+from numba_vulkan.launch.grid import Triple, axes, triple
 from numba_vulkan.launch.launcher import supervising
 from numba_vulkan.launch.variants import run_blank
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.target.typing import TypingContext
+    from numba_vulkan.frontend.translation.context import TargetContext
+    from numba_vulkan.launch.dispatcher import VulkanDispatcher
+
 
 __all__ = ["GridGroup", "this_grid"]
 
@@ -67,10 +77,15 @@ grid_group = GridGroup("GridGroup")
 
 
 @intrinsic
-def _counters(typing_context: Any) -> Any:
+def _counters(typing_context: TypingContext) -> Any:
     storage = Storage((4,), types.uint32, 4)
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def lower(
+        context: TargetContext,
+        builder: KernelBuilder,
+        signature: Signature,
+        args: Sequence[ir.Value],
+    ) -> Any:
         module = builder.module
         words = module.globals.get(SYMBOL) or ir.GlobalVariable(module, ir.IntType(32), SYMBOL)
         return storage.array_at(context, builder, words)
@@ -79,8 +94,13 @@ def _counters(typing_context: Any) -> Any:
 
 
 @intrinsic
-def _load_arrivals(typing_context: Any, counters: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _load_arrivals(typing_context: TypingContext, counters: Any) -> Any:
+    def lower(
+        context: TargetContext,
+        builder: KernelBuilder,
+        signature: Signature,
+        args: Sequence[ir.Value],
+    ) -> Any:
         data = context.make_array(counters)(context, builder, args[0]).data
         return builder.load_atomic(builder.gep(data, [ir.IntType(32)(ARRIVED)]), "monotonic", 4)
 
@@ -116,10 +136,15 @@ def _answer_roll_call() -> bool:
 
 
 @intrinsic
-def this_grid(typing_context: Any) -> Any:
+def this_grid(typing_context: TypingContext) -> Any:
     """The group of all the threads in the grid."""
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def lower(
+        context: TargetContext,
+        builder: KernelBuilder,
+        signature: Signature,
+        args: Sequence[ir.Value],
+    ) -> Any:
         # Linking the roll call here is what marks the kernel as cooperative.
         context.compile_subroutine(builder, _answer_roll_call, types.boolean())
         return context.get_dummy_value()
@@ -127,7 +152,7 @@ def this_grid(typing_context: Any) -> Any:
     return grid_group(), lower
 
 
-def emit_roll_call(context: Any, builder: Any, symbols: frozenset[str]) -> None:
+def emit_roll_call(context: TargetContext, builder: KernelBuilder, symbols: frozenset[str]) -> None:
     """Begin a cooperative kernel with the test for a roll call."""
     if SYMBOL in symbols:
         function = context.compile_subroutine(builder, _answer_roll_call, types.boolean()).fndesc
@@ -182,7 +207,7 @@ def _at_rest(device: Device) -> np.ndarray:
 
 
 def _resident_blocks(
-    dispatcher: Any, kernel: CompiledKernel, device: Device, shared: int, wanted: int
+    dispatcher: VulkanDispatcher, kernel: CompiledKernel, device: Device, shared: int, wanted: int
 ) -> int:
     """How many blocks have been seen on the device at once. Below `wanted`, it looks again."""
     known, key = _residents.setdefault(kernel, {}), (device.identity["uuid"], shared)
@@ -196,7 +221,9 @@ def _resident_blocks(
     return known[key]
 
 
-def max_blocks(dispatcher: Any, argtypes: Any, blockdim: Any, dynsmemsize: int = 0) -> int:
+def max_blocks(
+    dispatcher: VulkanDispatcher, argtypes: Any, blockdim: Any, dynsmemsize: int = 0
+) -> int:
     """The most blocks of shape `blockdim` with which the kernel can be launched."""
     device = get_device()
     spec = Specialization(
@@ -214,7 +241,12 @@ def max_blocks(dispatcher: Any, argtypes: Any, blockdim: Any, dynsmemsize: int =
 
 
 def admit(
-    dispatcher: Any, kernel: CompiledKernel, device: Device, groups: Any, shared: int, on: Stream
+    dispatcher: VulkanDispatcher,
+    kernel: CompiledKernel,
+    device: Device,
+    groups: Triple,
+    shared: int,
+    on: Stream,
 ) -> None:
     """Refuse a grid that is not resident, and make ready for one that is."""
     blocks = math.prod(groups)
@@ -230,3 +262,6 @@ def admit(
         device.synchronize()
     _last_streams[device] = weakref.ref(on)
     _arrays[device].setitem(..., _at_rest(device), on)
+
+
+SUPERVISION = Supervision(prologue=emit_roll_call, array_for=counters_for, admit=admit)

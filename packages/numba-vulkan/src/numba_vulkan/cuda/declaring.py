@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba import typeof
 
 from numba_vulkan.frontend.intrinsics.declaring import intrinsic
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.target.typing import TypingContext
+    from numba_vulkan.frontend.translation.context import TargetContext
 
 
 def accepting(*signatures: Any, name: str | None = None) -> Callable[[Callable[..., Any]], Any]:
@@ -21,11 +26,13 @@ def accepting(*signatures: Any, name: str | None = None) -> Callable[[Callable[.
     def decorate(emit: Callable[..., Any]) -> Any:
         parameters = inspect.signature(emit)
 
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def lower(
+            context: TargetContext, builder: KernelBuilder, signature: Any, values: Any
+        ) -> Any:
             result = emit(builder, *values)
             return context.get_dummy_value() if result is None else result
 
-        def resolve(typing_context: Any, *args: Any, **kwargs: Any) -> Any:
+        def resolve(typing_context: TypingContext, *args: Any, **kwargs: Any) -> Any:
             given = parameters.bind(typing_context, *args, **kwargs).arguments
             _, *argtypes = (
                 given[key] if key in given else typeof(parameter.default)

@@ -1,82 +1,74 @@
-"""Python's functions that mean something else under numba.cuda than under CPU Numba."""
+"""numba.cuda's semantics: exact 64-bit types, fused products, and errors that mostly stay quiet."""
 
 from __future__ import annotations
 
-import functools
-import math
-from collections.abc import Callable
-from typing import Any
+import warnings
+from typing import TYPE_CHECKING
 
-from llvmlite import ir
-from numba.core import types
-from numba.core.typing.templates import AbstractTemplate
-from numba.cpython.builtins import round_impl_binary
+from numba.core import config
 
-from numba_vulkan.cuda.arithmetic import call_llvm, call_math
-from numba_vulkan.frontend.target.descriptor import cuda_target, lowering_registry
+from numba_vulkan.base import settings
+from numba_vulkan.base.faults import Stop
+from numba_vulkan.base.modes import Mode
+from numba_vulkan.cuda import cg
+from numba_vulkan.cuda.cudadrv.driver import CudaAPIError
+from numba_vulkan.frontend.target.descriptor import cuda_target
+from numba_vulkan.launch.dialect import Dialect
+from numba_vulkan.launch.dispatcher import VulkanDispatcher
 
-REALS = (types.float32, types.float64)
+if TYPE_CHECKING:
+    from nv_compiler import CompileError
 
-
-def _redefine(function: Any, signature_for: Callable[..., Any], lower: Callable[..., Any]) -> None:
-    """Where ``signature_for(*argtypes)`` gives a signature, `lower` replaces Numba's code."""
-
-    class Template(AbstractTemplate):
-        key = function
-        metadata = {"target": cuda_target.name}  # noqa: RUF012
-
-        def generic(self, args: Any, kws: Any) -> Any:
-            return None if kws else signature_for(*map(types.unliteral, args))
-
-        def get_impl_key(self, signature: Any) -> Any:
-            return Template
-
-    lowering_registry.lower(Template, types.VarArg(types.Any))(lower)
-    cuda_target.dialect[function] = Template
+_NARROWING = {"int64": settings.NARROW_INTS.name, "float64": settings.NARROW_FLOATS.name}
+_OVERFLOW_REMEDY = f"Unset {settings.NARROW_INTS.name}."
 
 
-def _one_float(*args: Any) -> Any:
-    return args[0](*args) if len(args) == 1 and isinstance(args[0], types.Float) else None
+def mode_of_process() -> Mode:
+    return Mode(ints=settings.NARROW_INTS.is_on(), floats=settings.NARROW_FLOATS.is_on())
 
 
-def _floats(*args: Any) -> Any:
-    widest = types.float64 if types.float64 in args else types.float32
-    return widest(*[widest] * len(args)) if len(args) > 1 and set(args) <= set(REALS) else None
+def _remedy(error: CompileError) -> str:
+    if error.needs not in _NARROWING:
+        return error.remedy
+    return (
+        f"Set {_NARROWING[error.needs]}=1 to compute {error.needs} in 32 bits in every kernel "
+        "of this process."
+    )
 
 
-def _single_and(*integers: Any) -> Callable[..., Any]:
-    def signature_for(*args: Any) -> Any:
-        fits = len(args) == 2 and args[0] == types.float32 and args[1] in integers
-        return types.float32(*args) if fits else None
-
-    return signature_for
-
-
-def _whole(name: str, context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return call_llvm(builder, name, *args)
-
-
-def _extreme(name: str, context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return functools.reduce(functools.partial(call_llvm, builder, name), args)
-
-
-def _integer_power(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return call_math(builder, "powi", *args)
-
-
-def _round_to_digits(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    wide = types.float64(types.float64, signature.args[1])
-    x = builder.fpext(args[0], ir.DoubleType())
-    return builder.fptrunc(round_impl_binary(context, builder, wide, [x, args[1]]), ir.FloatType())
+def _reword(kernel: VulkanDispatcher, error: BaseException, at: Stop) -> BaseException | None:
+    """As in numba.cuda, a ``raise`` reaches the host only if the kernel asks for checks."""
+    place = f'In function "{at.function}", file {at.file}, line {at.line}'
+    if at.thread is not None and at.group is not None:
+        place += f", tid={list(at.thread)} ctaid={list(at.group)}"
+    if isinstance(error, OverflowError) and mode_of_process().ints:
+        error.add_note(f"Under cuda.jit, that means: {_OVERFLOW_REMEDY}")
+    if kernel.synchronous:
+        message = error.args[:1] if error.args and isinstance(error.args[0], str) else ()
+        error.args = (": ".join([place, *message]), *error.args[len(message) :])
+        return error
+    checked = kernel.boundscheck or config.BOUNDSCHECK or mode_of_process().ints
+    if checked or kernel.error_model == "python" or isinstance(error, CudaAPIError):
+        return error
+    warnings.warn(
+        f"a thread of kernel '{kernel.__name__}' ended with {error!r}. {place}. "
+        "With cuda.jit(debug=True, opt=False), the launch raises it.",
+        RuntimeWarning,
+        stacklevel=1,
+    )
+    return None
 
 
-# These give a float, where Python gives an integer.
-_redefine(math.floor, _one_float, functools.partial(_whole, "floor"))
-_redefine(math.ceil, _one_float, functools.partial(_whole, "ceil"))
-_redefine(math.trunc, _one_float, functools.partial(_whole, "trunc"))
-# These pass over a NaN wherever it stands.
-_redefine(max, _floats, functools.partial(_extreme, "maxnum"))
-_redefine(min, _floats, functools.partial(_extreme, "minnum"))
-# This stays in float32, and the next decides its ties in float64.
-_redefine(math.pow, _single_and(types.int32), _integer_power)
-_redefine(round, _single_and(*types.integer_domain), _round_to_digits)
+CUDA = Dialect(
+    target=cuda_target,
+    contract=True,
+    mode_for=lambda narrow, features: mode_of_process(),
+    remedy_for=_remedy,
+    overflow_remedy=_OVERFLOW_REMEDY,
+    reword=_reword,
+    launch_error=CudaAPIError,
+    # CUDA's copies to such memory block, and programs rely on that without knowing.
+    waits_for_pageable=True,
+    cuda_warnings=True,
+    supervision=cg.SUPERVISION,
+)

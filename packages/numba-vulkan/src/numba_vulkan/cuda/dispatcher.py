@@ -3,52 +3,41 @@
 from __future__ import annotations
 
 import functools
-import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba.core import config, errors, sigutils, types
 
-from numba_vulkan.base.faults import Report
 from numba_vulkan.base.modes import Mode
 from numba_vulkan.cuda import cg
-from numba_vulkan.cuda.cudadrv.driver import CudaAPIError
+from numba_vulkan.cuda.dialect import CUDA, mode_of_process
 from numba_vulkan.cuda.nvidia_only import REWRITE, SPIRV, refusal, refused
 from numba_vulkan.device.devices import get_device
-from numba_vulkan.frontend.target.descriptor import cuda_target
 from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.kernels.specialization import Specialization
 from numba_vulkan.launch import launcher
 from numba_vulkan.launch.arguments import typeof
 from numba_vulkan.launch.dispatcher import VulkanDispatcher, register_target
 
-#: The environment variables that narrow a type in every kernel of the drop-in.
-NARROWING = {"int64": "NUMBA_VULKAN_NARROW_INTS", "float64": "NUMBA_VULKAN_NARROW_FLOATS"}
+if TYPE_CHECKING:
+    from numba_vulkan.device.streams import StreamLike
+
+
 FORALL_THREADS = 256
-
-
-def _mode_of_process() -> Mode:
-    ints, floats = (os.environ.get(name, "0") not in ("", "0") for name in NARROWING.values())
-    return Mode(ints=ints, floats=floats)
 
 
 class CUDADispatcher(VulkanDispatcher):
     """A kernel or a device function. Its 64-bit types are exact, and multiply-add may fuse."""
 
-    targetdescr = cuda_target
-    contract = True
-    cuda_warnings = True
-    # CUDA's copies to such memory block, and programs rely on that without knowing.
-    waits_for_pageable = True
-    launch_error = CudaAPIError
-    overflow_remedy = f"Unset {NARROWING['int64']}."
+    dialect = CUDA
+    targetdescr = CUDA.target
 
     def __init__(
         self, py_func: Callable[..., Any], targetoptions: Mapping[str, Any] | None = None
     ) -> None:
         super().__init__(py_func, {**(targetoptions or {}), "narrow": False})
-        self._last_mode = _mode_of_process()
+        self._last_mode = mode_of_process()
         #: Objects whose ``prepare_args`` sees each argument of a launch first.
         self.extensions = list(self.targetoptions.get("extensions") or ())
         #: What `specialize` has returned, by argument types.
@@ -58,12 +47,14 @@ class CUDADispatcher(VulkanDispatcher):
 
     # Launching
 
-    def configure(self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0) -> Any:
+    def configure(
+        self, griddim: Any, blockdim: Any, stream: StreamLike = 0, sharedmem: int = 0
+    ) -> Any:
         """The same as ``kernel[griddim, blockdim, stream, sharedmem]``."""
         return self[griddim, blockdim, stream, sharedmem]
 
     def forall(  # type: ignore[override]
-        self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0
+        self, ntasks: int, tpb: int = 0, stream: StreamLike = 0, sharedmem: int = 0
     ) -> Any:
         """Bind a grid of at least `ntasks` threads, in blocks of `tpb` if that is given."""
         if ntasks < 0:
@@ -103,49 +94,12 @@ class CUDADispatcher(VulkanDispatcher):
 
     # What the compiler and the launch ask of a dispatcher
 
-    def kernel_mode(self, features: Any) -> Mode:
-        return _mode_of_process()
-
     def kernel_for(self, spec: Specialization) -> CompiledKernel:
         # Another variant than the one that gave max_cooperative_grid_blocks might fit fewer times.
         if any(cg.SYMBOL in kernel.symbols for kernel in list(self.kernels.values())):
             kept = ("argtypes", "mode", "features", "local_size", "aliases", "small", "split_grid")
             spec = Specialization(**{name: getattr(spec, name) for name in kept})
         return super().kernel_for(spec)
-
-    def remedy_for(self, error: Any) -> str:
-        if error.needs not in NARROWING:
-            return error.remedy
-        return (
-            f"Set {NARROWING[error.needs]}=1 to compute {error.needs} in 32 bits in every kernel "
-            "of this process."
-        )
-
-    def kernel_error(self, error: BaseException, at: Report) -> BaseException | None:
-        """As in numba.cuda, a ``raise`` reaches the host only if the kernel asks for checks."""
-        place = f'In function "{at.function}", file {at.file}, line {at.line}'
-        if at.thread is not None and at.group is not None:
-            place += f", tid={list(at.thread)} ctaid={list(at.group)}"
-        if isinstance(error, OverflowError) and _mode_of_process().ints:
-            error.add_note(f"Under cuda.jit, that means: {self.overflow_remedy}")
-        if self.synchronous:
-            message = error.args[:1] if error.args and isinstance(error.args[0], str) else ()
-            error.args = (": ".join([place, *message]), *error.args[len(message) :])
-            return error
-        checked = self.boundscheck or config.BOUNDSCHECK or _mode_of_process().ints
-        if checked or self.error_model == "python" or isinstance(error, CudaAPIError):
-            return error
-        warnings.warn(
-            f"a thread of kernel '{self.__name__}' ended with {error!r}. {place}. "
-            "With cuda.jit(debug=True, opt=False), the launch raises it.",
-            RuntimeWarning,
-            stacklevel=1,
-        )
-        return None
-
-    kernel_prologue = staticmethod(cg.emit_roll_call)
-    external = staticmethod(cg.counters_for)
-    before_launch = cg.admit
 
     def compile_in_mode(self, mode: Mode, args: Sequence[Any], return_type: Any = None) -> Any:
         result: Any = super().compile_in_mode(mode, args, return_type)
@@ -173,7 +127,7 @@ class CUDADispatcher(VulkanDispatcher):
         return self._by_signature(signature, lambda args: len(self._shader(args).constants))
 
     def _shader(self, argtypes: tuple[Any, ...]) -> Any:
-        return self.compile(argtypes, mode=_mode_of_process()).shader
+        return self.compile(argtypes, mode=mode_of_process()).shader
 
     def _by_signature(self, signature: Any, figure: Callable[[Any], int]) -> Any:
         if signature is not None:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import types
 
 from numba_vulkan.cuda.arithmetic import call_llvm, call_math
 from numba_vulkan.cuda.declaring import accepting
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+
 
 __all__ = [
     "habs", "hadd", "hceil", "hcos", "hdiv", "heq", "hexp", "hexp2", "hexp10", "hfloor", "hfma",
@@ -23,7 +27,7 @@ _unary, _binary = _HALF(_HALF), _HALF(_HALF, _HALF)
 def _in_single(name: str, emit: Any, operation: str, arity: int) -> Any:
     """A function that is evaluated in float32, which has more than twice the digits."""
 
-    def rounded(builder: Any, *args: Any) -> Any:
+    def rounded(builder: KernelBuilder, *args: Any) -> Any:
         singles = (builder.fpext(arg, ir.FloatType()) for arg in args)
         return builder.fptrunc(emit(builder, operation, *singles), ir.HalfType())
 
@@ -32,16 +36,16 @@ def _in_single(name: str, emit: Any, operation: str, arity: int) -> Any:
     return accepting(_binary, name=name)(lambda builder, a, b: rounded(builder, a, b))
 
 
-def _instruction(builder: Any, name: str, *args: Any) -> Any:
+def _instruction(builder: KernelBuilder, name: str, *args: Any) -> Any:
     return getattr(builder, name)(*args)
 
 
-def _reciprocal(builder: Any, instruction: str, a: Any) -> Any:
+def _reciprocal(builder: KernelBuilder, instruction: str, a: Any) -> Any:
     return _instruction(builder, instruction, a.type(1), a)
 
 
 def _comparison(name: str, predicate: str) -> Any:
-    def compare(builder: Any, a: Any, b: Any) -> Any:
+    def compare(builder: KernelBuilder, a: Any, b: Any) -> Any:
         return builder.fcmp_ordered(predicate, a, b)
 
     return accepting(types.boolean(_HALF, _HALF), name=name)(compare)
@@ -82,6 +86,6 @@ hge = _comparison("hge", ">=")
 
 
 @accepting(_HALF(_HALF, _HALF, _HALF))
-def hfma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+def hfma(builder: KernelBuilder, a: Any, b: Any, c: Any) -> Any:
     """``a * b + c``, rounded once."""
     return call_llvm(builder, "fma", a, b, c)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -35,6 +35,10 @@ from numba_vulkan.cuda.nvidia_only import refused
 from numba_vulkan.device import devices as _runtime
 from numba_vulkan.device.devices import event, stream, synchronize
 from numba_vulkan.device.streams import Stream
+
+if TYPE_CHECKING:
+    from numba_vulkan.device.streams import StreamLike
+
 
 __all__ = [
     "CudaSupportError", "In", "InOut", "Out", "args", "as_cuda_array", "close", "cuda_error",
@@ -107,7 +111,7 @@ def pinned_array_like(ary: Any) -> np.ndarray:
 
 
 def mapped_array_like(
-    ary: Any, stream: Any = 0, portable: bool = False, wc: bool = False
+    ary: Any, stream: StreamLike = 0, portable: bool = False, wc: bool = False
 ) -> MappedArray:
     return _like(mapped_array, ary, stream=stream)
 
@@ -117,7 +121,7 @@ def managed_array(
     dtype: DTypeLike = np.float64,
     strides: Any = None,
     order: str = "C",
-    stream: Any = 0,
+    stream: StreamLike = 0,
     attach_global: bool = True,
 ) -> MappedArray:
     """An array that the host and kernels both use. It stays in the host's memory."""
@@ -137,7 +141,7 @@ def pinned(*arylist: np.ndarray) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def mapped(*arylist: np.ndarray, stream: Any = 0) -> Iterator[Any]:
+def mapped(*arylist: np.ndarray, stream: StreamLike = 0) -> Iterator[Any]:
     """Gives a device array over each array's memory: a list of them, if there are several."""
     with contextlib.ExitStack() as held:
         views = [held.enter_context(mapping(array, stream)) for array in arylist]

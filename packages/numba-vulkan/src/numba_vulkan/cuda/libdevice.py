@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -18,6 +18,10 @@ from numba.core.types import float32, float64, int16, int32, int64
 from numba_vulkan.cuda.arithmetic import call_llvm, call_math, first_set, resize
 from numba_vulkan.cuda.declaring import accepting
 from numba_vulkan.frontend.intrinsics.declaring import call
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+
 
 _I32, _I64, _F32, _F64 = ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.DoubleType()
 _ROUNDINGS = {"rn": "roundeven", "rz": "trunc", "rd": "floor", "ru": "ceil"}
@@ -31,7 +35,7 @@ __all__: list[str] = []
 def _define(name: str, signature: Any, emit: Emit, *bound: Any) -> None:
     """Define `name`, for which ``emit(builder, *bound, *arguments)`` writes the IR."""
 
-    def function(builder: Any, *arguments: Any) -> Any:
+    def function(builder: KernelBuilder, *arguments: Any) -> Any:
         return emit(builder, *bound, *arguments)
 
     names = ("builder", "x", "y", "z")[: 1 + len(signature.args)]
@@ -41,29 +45,29 @@ def _define(name: str, signature: Any, emit: Emit, *bound: Any) -> None:
     __all__.append(name)
 
 
-def _instruction(builder: Any, name: str, *arguments: Any) -> Any:
+def _instruction(builder: KernelBuilder, name: str, *arguments: Any) -> Any:
     return getattr(builder, name)(*arguments)
 
 
-def _cast(builder: Any, name: str, result: Any, x: Any) -> Any:
+def _cast(builder: KernelBuilder, name: str, result: Any, x: Any) -> Any:
     return getattr(builder, name)(x, result)
 
 
-def _to_integer(builder: Any, rounding: str, conversion: str, result: Any, x: Any) -> Any:
+def _to_integer(builder: KernelBuilder, rounding: str, conversion: str, result: Any, x: Any) -> Any:
     return _cast(builder, conversion, result, call_llvm(builder, rounding, x))
 
 
-def _approximate(builder: Any, name: str, *arguments: Any) -> Any:
+def _approximate(builder: KernelBuilder, name: str, *arguments: Any) -> Any:
     result = builder.fdiv(*arguments) if name == "fdivide" else call_math(builder, name, *arguments)
     (result.flags.append if name == "fdivide" else result.fastmath.add)("afn")
     return result
 
 
-def _pair(builder: Any, emit: Emit, first: str, second: str, x: Any) -> Any:
+def _pair(builder: KernelBuilder, emit: Emit, first: str, second: str, x: Any) -> Any:
     return cgutils.pack_array(builder, [emit(builder, first, x), emit(builder, second, x)])
 
 
-def _of_half_turns(builder: Any, name: str, x: Any) -> Any:
+def _of_half_turns(builder: KernelBuilder, name: str, x: Any) -> Any:
     """The sine or cosine of ``pi * x``, whose argument is reduced exactly."""
     real = x.type
     # fmod by 2 is exact, and keeps the number of quarter turns small.
@@ -76,17 +80,17 @@ def _of_half_turns(builder: Any, name: str, x: Any) -> Any:
     return builder.select(negative, builder.fsub(real(0), value), value)
 
 
-def _normal_distribution(builder: Any, x: Any) -> Any:
+def _normal_distribution(builder: KernelBuilder, x: Any) -> Any:
     tail = call_math(builder, "erfc", builder.fmul(x, x.type(-math.sqrt(0.5))))
     return builder.fmul(tail, x.type(0.5))
 
 
-def _binary_exponent(builder: Any, x: Any) -> Any:
+def _binary_exponent(builder: KernelBuilder, x: Any) -> Any:
     exponent = builder.fptosi(call_math(builder, "logb", x), _I32)
     return builder.select(builder.fcmp_unordered("uno", x, x), _I32(-(2**31)), exponent)
 
 
-def _split_at_point(builder: Any, x: Any) -> Any:
+def _split_at_point(builder: KernelBuilder, x: Any) -> Any:
     whole = call_llvm(builder, "trunc", x)
     fraction = builder.select(
         builder.fcmp_ordered("==", x, whole), x.type(0), builder.fsub(x, whole)
@@ -94,26 +98,26 @@ def _split_at_point(builder: Any, x: Any) -> Any:
     return cgutils.pack_array(builder, [call_llvm(builder, "copysign", fraction, x), whole])
 
 
-def _split_exponent(builder: Any, x: Any) -> Any:
+def _split_exponent(builder: KernelBuilder, x: Any) -> Any:
     exponent = call(builder, f"nv.math.frexp_exponent.{x.type.intrinsic_name}", _I32, [x])
     return cgutils.pack_struct(builder, [call_math(builder, "frexp_mantissa", x), exponent])
 
 
-def _unfused(builder: Any, name: str, x: Any, y: Any) -> Any:
+def _unfused(builder: KernelBuilder, name: str, x: Any, y: Any) -> Any:
     # The kernel's builder would add the flag that lets a product and a sum fuse.
     return getattr(ir.IRBuilder, name)(builder, x, y)
 
 
-def _magnitude_is(builder: Any, comparison: str, x: Any) -> Any:
+def _magnitude_is(builder: KernelBuilder, comparison: str, x: Any) -> Any:
     magnitude = call_llvm(builder, "fabs", x)
     return builder.zext(builder.fcmp_ordered(comparison, magnitude, x.type(math.inf)), _I32)
 
 
-def _is_nan(builder: Any, x: Any) -> Any:
+def _is_nan(builder: KernelBuilder, x: Any) -> Any:
     return builder.zext(builder.fcmp_unordered("uno", x, x), _I32)
 
 
-def _sign_bit(builder: Any, x: Any) -> Any:
+def _sign_bit(builder: KernelBuilder, x: Any) -> Any:
     bits = builder.bitcast(x, _I32 if x.type == _F32 else _I64)
     return resize(builder, builder.lshr(bits, bits.type(bits.type.width - 1)), 32)
 
@@ -170,15 +174,15 @@ def _define_conversions(real: Any, name: str, llvm_type: Any) -> None:
         _define(f"{u_name}2{name}_rn", real(integer), _cast, "uitofp", llvm_type)
 
 
-def _high_word(builder: Any, x: Any) -> Any:
+def _high_word(builder: KernelBuilder, x: Any) -> Any:
     return builder.trunc(builder.lshr(x, _I64(32)), _I32)
 
 
-def _join(builder: Any, high: Any, low: Any) -> Any:
+def _join(builder: KernelBuilder, high: Any, low: Any) -> Any:
     return builder.or_(builder.shl(builder.zext(high, _I64), _I64(32)), builder.zext(low, _I64))
 
 
-def _high_product(builder: Any, extend: str, x: Any, y: Any) -> Any:
+def _high_product(builder: KernelBuilder, extend: str, x: Any, y: Any) -> Any:
     if x.type == _I32:
         wide = getattr(builder, extend)
         return _high_word(builder, builder.mul(wide(x, _I64), wide(y, _I64)))
@@ -191,23 +195,23 @@ def _high_product(builder: Any, extend: str, x: Any, y: Any) -> Any:
     return builder.add(builder.mul(x1, y1), builder.add(down(first, shift), down(second, shift)))
 
 
-def _product24(builder: Any, down: str, x: Any, y: Any) -> Any:
+def _product24(builder: KernelBuilder, down: str, x: Any, y: Any) -> Any:
     return builder.mul(*(getattr(builder, down)(builder.shl(v, _I32(8)), _I32(8)) for v in (x, y)))
 
 
-def _mean(builder: Any, down: str, round_up: bool, x: Any, y: Any) -> Any:
+def _mean(builder: KernelBuilder, down: str, round_up: bool, x: Any, y: Any) -> Any:
     half = getattr(builder, down)(builder.xor(x, y), _I32(1))
     if round_up:
         return builder.sub(builder.or_(x, y), half)
     return builder.add(builder.and_(x, y), half)
 
 
-def _add_distance(builder: Any, sign: str, x: Any, y: Any, z: Any) -> Any:
+def _add_distance(builder: KernelBuilder, sign: str, x: Any, y: Any, z: Any) -> Any:
     high, low = (call_llvm(builder, sign + name, x, y) for name in ("max", "min"))
     return builder.add(builder.sub(high, low), z)
 
 
-def _permute_bytes(builder: Any, x: Any, y: Any, selector: Any) -> Any:
+def _permute_bytes(builder: KernelBuilder, x: Any, y: Any, selector: Any) -> Any:
     result = _I32(0)
     for i in range(4):
         choice = builder.and_(builder.lshr(selector, _I32(4 * i)), _I32(7))

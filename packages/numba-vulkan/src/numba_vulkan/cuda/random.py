@@ -8,12 +8,16 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numba import float32, float64, from_dtype, njit, uint64
 
 from numba_vulkan.arrays import DeviceArray, device_array
+
+if TYPE_CHECKING:
+    from numba_vulkan.device.streams import StreamLike
+
 
 __all__ = [
     "create_xoroshiro128p_states",
@@ -168,7 +172,7 @@ def init_xoroshiro128p_states_cpu(states: np.ndarray, seed: int, subsequence_sta
 
 
 def init_xoroshiro128p_states(
-    states: DeviceArray, seed: int, subsequence_start: int = 0, stream: Any = 0
+    states: DeviceArray, seed: int, subsequence_start: int = 0, stream: StreamLike = 0
 ) -> None:
     """Fill a device array with the states of the subsequences from `subsequence_start` on."""
     host = np.empty(states.shape, xoroshiro128p_dtype)
@@ -177,7 +181,7 @@ def init_xoroshiro128p_states(
 
 
 def create_xoroshiro128p_states(
-    n: int, seed: int, subsequence_start: int = 0, stream: Any = 0
+    n: int, seed: int, subsequence_start: int = 0, stream: StreamLike = 0
 ) -> DeviceArray:
     """Return a device array of `n` states that do not meet within 2**64 steps."""
     states = device_array(n, dtype=xoroshiro128p_dtype, stream=stream)

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import errors, types
 from numba.core.datamodel import models, register_default
+from numba.core.typing import Signature
 from numba.core.typing.templates import AttributeTemplate
 
 from numba_vulkan.cuda.declaring import accepting
 from numba_vulkan.frontend.intrinsics.declaring import call, intrinsic
 from numba_vulkan.frontend.intrinsics.grid import read
 from numba_vulkan.frontend.target.descriptor import lowering_registry, typing_registry
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.target.typing import TypingContext
+    from numba_vulkan.frontend.translation.context import TargetContext
+
 
 AXES = ("x", "y", "z")
 I32 = ir.IntType(32)
@@ -38,7 +46,9 @@ class Dim3Attributes(AttributeTemplate):
 
 
 @lowering_registry.lower_getattr_generic(Dim3Type)
-def lower_axis(context: Any, builder: Any, dim3: Dim3Type, value: Any, attribute: str) -> Any:
+def lower_axis(
+    context: TargetContext, builder: KernelBuilder, dim3: Dim3Type, value: Any, attribute: str
+) -> Any:
     return read(builder, dim3.quantity, AXES.index(attribute))
 
 
@@ -70,7 +80,12 @@ def _along_axes(quantity: str, ndim: Any) -> Any:
         raise errors.NumbaValueError(f"a grid has 1, 2 or 3 axes, not {count}")
     result = types.int64 if count == 1 else types.UniTuple(types.int64, count)
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def lower(
+        context: TargetContext,
+        builder: KernelBuilder,
+        signature: Signature,
+        args: Sequence[ir.Value],
+    ) -> Any:
         values = [read(builder, quantity, axis) for axis in range(count)]
         return values[0] if count == 1 else context.make_tuple(builder, result, values)
 
@@ -78,40 +93,40 @@ def _along_axes(quantity: str, ndim: Any) -> Any:
 
 
 @intrinsic
-def grid(typing_context: Any, ndim: Any) -> Any:
+def grid(typing_context: TypingContext, ndim: Any) -> Any:
     """The thread's position in the whole grid: a number if `ndim` is 1, or else a tuple."""
     return _along_axes("global_id", ndim)
 
 
 @intrinsic
-def gridsize(typing_context: Any, ndim: Any) -> Any:
+def gridsize(typing_context: TypingContext, ndim: Any) -> Any:
     """The grid's extent in threads: a number if `ndim` is 1, or else a tuple."""
     return _along_axes("global_size", ndim)
 
 
-def _count(builder: Any, flag: Any) -> Any:
+def _count(builder: KernelBuilder, flag: Any) -> Any:
     return call(builder, "nv.barrier.count", I32, [flag])
 
 
 @accepting(types.int32(types.boolean))
-def syncthreads_count(builder: Any, predicate: Any) -> Any:
+def syncthreads_count(builder: KernelBuilder, predicate: Any) -> Any:
     """Wait for the block, and return how many of its threads passed true."""
     return _count(builder, predicate)
 
 
 @accepting(types.int32(types.boolean))
-def syncthreads_and(builder: Any, predicate: Any) -> Any:
+def syncthreads_and(builder: KernelBuilder, predicate: Any) -> Any:
     """Wait for the block, and return 1 if all of its threads passed true, or else 0."""
     failed = _count(builder, builder.not_(predicate))
     return builder.zext(builder.icmp_unsigned("==", failed, I32(0)), I32)
 
 
 @accepting(types.int32(types.boolean))
-def syncthreads_or(builder: Any, predicate: Any) -> Any:
+def syncthreads_or(builder: KernelBuilder, predicate: Any) -> Any:
     """Wait for the block, and return 1 if any of its threads passed true, or else 0."""
     return builder.zext(builder.icmp_unsigned("!=", _count(builder, predicate), I32(0)), I32)
 
 
 @accepting(types.void(types.uint32))
-def nanosleep(builder: Any, ns: Any) -> None:
+def nanosleep(builder: KernelBuilder, ns: Any) -> None:
     """Return at once. CUDA promises a pause of 0 to ``2 * ns``, and Vulkan has none."""

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.datamodel import models, register_default
+from numba.core.typing import Signature
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
 
 from numba_vulkan.frontend.target.descriptor import lowering_registry, typing_registry
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.translation.context import TargetContext
+
 
 _FIELDS = ("x", "y", "z", "w")
 _C_NAMES = {
@@ -57,7 +64,9 @@ class _VectorAttributes(AttributeTemplate):
 
 
 @lowering_registry.lower_getattr_generic(VectorType)
-def _lower_field(context: Any, builder: Any, vector: VectorType, value: Any, attribute: str) -> Any:
+def _lower_field(
+    context: TargetContext, builder: KernelBuilder, vector: VectorType, value: Any, attribute: str
+) -> Any:
     return builder.extract_value(value, _FIELDS.index(attribute))
 
 
@@ -87,7 +96,9 @@ class Constructor:
 
 
 @lowering_registry.lower(Constructor, types.VarArg(types.Any))
-def _lower_construction(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _lower_construction(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     elements = []
     for argtype, value in zip(signature.args, args, strict=True):
         if isinstance(argtype, VectorType):

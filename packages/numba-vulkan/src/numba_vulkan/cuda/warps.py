@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -10,6 +10,11 @@ from numba.core import cgutils, types
 from numba_vulkan.cuda.declaring import accepting
 from numba_vulkan.frontend.intrinsics.declaring import call
 from numba_vulkan.frontend.intrinsics.grid import read
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.translation.context import TargetContext
+
 
 warpsize = 32
 
@@ -21,7 +26,7 @@ vote = accepting(types.boolean(MASK, types.boolean))
 shuffle = accepting(*(value(MASK, value, types.int32) for value in VALUES))
 
 
-def _lane(builder: Any) -> Any:
+def _lane(builder: KernelBuilder) -> Any:
     rank = I32(0)
     for axis in (2, 1, 0):
         rank = builder.mul(rank, read(builder, "local_size", axis))
@@ -29,23 +34,23 @@ def _lane(builder: Any) -> Any:
     return _wrap(builder, rank)
 
 
-def _wrap(builder: Any, lane: Any) -> Any:
+def _wrap(builder: KernelBuilder, lane: Any) -> Any:
     return builder.and_(lane, I32(warpsize - 1))
 
 
-def _bits(builder: Any, value: Any) -> Any:
+def _bits(builder: KernelBuilder, value: Any) -> Any:
     return builder.bitcast(value, I64 if value.type in (I64, ir.DoubleType()) else I32)
 
 
-def _ballot(builder: Any, mask: Any, predicate: Any) -> Any:
+def _ballot(builder: KernelBuilder, mask: Any, predicate: Any) -> Any:
     return call(builder, "nv.warp.ballot", I32, [mask, predicate])
 
 
-def _none(builder: Any, mask: Any, predicate: Any) -> Any:
+def _none(builder: KernelBuilder, mask: Any, predicate: Any) -> Any:
     return builder.icmp_unsigned("==", _ballot(builder, mask, predicate), I32(0))
 
 
-def _fetch(builder: Any, mask: Any, value: Any, lane: Any) -> Any:
+def _fetch(builder: KernelBuilder, mask: Any, value: Any, lane: Any) -> Any:
     """`value` as `lane` has it, moved a word at a time."""
     bits = _bits(builder, value)
     result = bits.type(0)
@@ -56,7 +61,7 @@ def _fetch(builder: Any, mask: Any, value: Any, lane: Any) -> Any:
     return builder.bitcast(result, value.type)
 
 
-def _fetch_within(builder: Any, mask: Any, value: Any, lane: Any) -> Any:
+def _fetch_within(builder: KernelBuilder, mask: Any, value: Any, lane: Any) -> Any:
     """The same, or the thread's own `value` where `lane` lies outside the warp."""
     inside = builder.icmp_unsigned("<", lane, I32(warpsize))
     return _fetch(builder, mask, value, builder.select(inside, lane, _lane(builder)))
@@ -67,7 +72,7 @@ class LaneId:
 
     _numba_type_ = types.int32
 
-    def lower_value(self, context: Any, builder: Any) -> Any:
+    def lower_value(self, context: TargetContext, builder: KernelBuilder) -> Any:
         return _lane(builder)
 
     def __repr__(self) -> str:
@@ -78,74 +83,74 @@ laneid = LaneId()
 
 
 @accepting(MASK())
-def lanemask_lt(builder: Any) -> Any:
+def lanemask_lt(builder: KernelBuilder) -> Any:
     """The mask of the lanes below this one."""
     return builder.sub(builder.shl(I32(1), _lane(builder)), I32(1))
 
 
 @accepting(MASK())
-def activemask(builder: Any) -> Any:
+def activemask(builder: KernelBuilder) -> Any:
     """The mask of the lanes that run this call together."""
     return call(builder, "nv.warp.active", I32, [])
 
 
 @accepting(types.void(MASK))
-def syncwarp(builder: Any, mask: Any = 0xFFFFFFFF) -> None:
+def syncwarp(builder: KernelBuilder, mask: Any = 0xFFFFFFFF) -> None:
     """Wait for the lanes in `mask`, and order their memory accesses."""
     call(builder, "nv.warp.sync", ir.VoidType(), [mask])
 
 
 @accepting(MASK(MASK, types.boolean))
-def ballot_sync(builder: Any, mask: Any, predicate: Any) -> Any:
+def ballot_sync(builder: KernelBuilder, mask: Any, predicate: Any) -> Any:
     """The mask of the lanes in `mask` that passed true."""
     return _ballot(builder, mask, predicate)
 
 
 @vote
-def all_sync(builder: Any, mask: Any, predicate: Any) -> Any:
+def all_sync(builder: KernelBuilder, mask: Any, predicate: Any) -> Any:
     """Whether every lane in `mask` passed true."""
     return _none(builder, mask, builder.not_(predicate))
 
 
 @vote
-def any_sync(builder: Any, mask: Any, predicate: Any) -> Any:
+def any_sync(builder: KernelBuilder, mask: Any, predicate: Any) -> Any:
     """Whether a lane in `mask` passed true."""
     return builder.not_(_none(builder, mask, predicate))
 
 
 @vote
-def eq_sync(builder: Any, mask: Any, predicate: Any) -> Any:
+def eq_sync(builder: KernelBuilder, mask: Any, predicate: Any) -> Any:
     """Whether the lanes in `mask` agree on `predicate`."""
     all_false = _none(builder, mask, predicate)
     return builder.or_(all_false, _none(builder, mask, builder.not_(predicate)))
 
 
 @shuffle
-def shfl_sync(builder: Any, mask: Any, value: Any, src_lane: Any) -> Any:
+def shfl_sync(builder: KernelBuilder, mask: Any, value: Any, src_lane: Any) -> Any:
     """`value` from the lane `src_lane`, modulo 32."""
     return _fetch(builder, mask, value, _wrap(builder, src_lane))
 
 
 @shuffle
-def shfl_up_sync(builder: Any, mask: Any, value: Any, delta: Any) -> Any:
+def shfl_up_sync(builder: KernelBuilder, mask: Any, value: Any, delta: Any) -> Any:
     """`value` from `delta` lanes below. The lowest lanes keep their own."""
     return _fetch_within(builder, mask, value, builder.sub(_lane(builder), _wrap(builder, delta)))
 
 
 @shuffle
-def shfl_down_sync(builder: Any, mask: Any, value: Any, delta: Any) -> Any:
+def shfl_down_sync(builder: KernelBuilder, mask: Any, value: Any, delta: Any) -> Any:
     """`value` from `delta` lanes above. The highest lanes keep their own."""
     return _fetch_within(builder, mask, value, builder.add(_lane(builder), _wrap(builder, delta)))
 
 
 @shuffle
-def shfl_xor_sync(builder: Any, mask: Any, value: Any, lane_mask: Any) -> Any:
+def shfl_xor_sync(builder: KernelBuilder, mask: Any, value: Any, lane_mask: Any) -> Any:
     """`value` from the lane ``laneid ^ lane_mask``."""
     return _fetch(builder, mask, value, builder.xor(_lane(builder), _wrap(builder, lane_mask)))
 
 
 @accepting(*(MASK(MASK, value) for value in VALUES))
-def match_any_sync(builder: Any, mask: Any, value: Any) -> Any:
+def match_any_sync(builder: KernelBuilder, mask: Any, value: Any) -> Any:
     """The mask of the lanes in `mask` whose `value` has the same bits as this one's."""
     bits = _bits(builder, value)
     alike = cgutils.alloca_once_value(builder, _ballot(builder, mask, cgutils.true_bit))
@@ -158,7 +163,7 @@ def match_any_sync(builder: Any, mask: Any, value: Any) -> Any:
 
 
 @accepting(*(types.Tuple((MASK, types.boolean))(MASK, value) for value in VALUES))
-def match_all_sync(builder: Any, mask: Any, value: Any) -> Any:
+def match_all_sync(builder: KernelBuilder, mask: Any, value: Any) -> Any:
     """The lanes and True if `value` has the same bits in all of `mask`, or else 0 and False."""
     bits = _bits(builder, value)
     lanes = _ballot(builder, mask, cgutils.true_bit)

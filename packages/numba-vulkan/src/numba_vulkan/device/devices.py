@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 import threading
 import weakref
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import nv_runtime
+from numba_vulkan.base import settings
 from numba_vulkan.device import profiling
 from numba_vulkan.device.current import current, refuse_while_recording
-from numba_vulkan.device.mailboxes import Reports
+from numba_vulkan.device.mailboxes import Mailboxes
 from numba_vulkan.device.streams import Event, Stream
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Device:
         self.name = raw.name
         self.index = raw.info.index
         self.closed = False
-        self._reports = Reports(raw)
+        self._mailboxes = Mailboxes(raw)
         #: One object for each kind of array, so that a launch can compare them by identity.
         self._kinds: dict[Any, Any] = {}
         #: The pipelines of each compiled kernel.
@@ -62,7 +62,7 @@ class Device:
         """Wait for every stream, show what kernels printed, and raise what one raised."""
         refuse_while_recording("wait for the device")
         self.raw.synchronize()
-        self._reports.deliver()
+        self._mailboxes.deliver()
 
     def memory_info(self) -> tuple[int, int]:
         """The bytes that are free, and the bytes in all."""
@@ -73,10 +73,10 @@ class Device:
         try:
             # Closing is the way out of a lost device, so it does not report that again.
             with contextlib.suppress(nv_runtime.DeviceLostError), self._profiling:
-                self._reports.deliver_last()
+                self._mailboxes.deliver_last()
         finally:
             self.closed = True
-            self._reports.close()
+            self._mailboxes.close()
             self.raw.close()
             self._kinds.clear()
 
@@ -93,6 +93,10 @@ class Device:
 
     def __repr__(self) -> str:
         return f"<Device {self.index}: {self.name}{', closed' if self.closed else ''}>"
+
+
+#: What a user may name a device by. None is the thread's own.
+Which = int | str | Device | None
 
 
 def list_devices() -> list[nv_runtime.DeviceInfo]:
@@ -127,12 +131,12 @@ def _default_device() -> Device:
 
 
 def preferred_device() -> nv_runtime.DeviceInfo:
-    wanted = os.environ.get("NUMBA_VULKAN_DEVICE") or None
+    wanted = settings.DEVICE.text()
     try:
         return nv_runtime.find_device(wanted)
     except nv_runtime.NoDeviceError as error:
         if wanted:
-            error.add_note(f"NUMBA_VULKAN_DEVICE is set to {wanted!r}.")
+            error.add_note(f"{settings.DEVICE.name} is set to {wanted!r}.")
         raise
 
 

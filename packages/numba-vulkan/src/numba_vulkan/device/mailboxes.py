@@ -40,7 +40,7 @@ class Mailbox:
         return faults.kernel_error(faults.kernel_name(code), code, asynchronous, status=status)
 
 
-class Reports:
+class Mailboxes:
     """A device's status block and print buffer, which its asynchronous launches share."""
 
     def __init__(self, device: nv_runtime.Device) -> None:
@@ -94,7 +94,7 @@ class Reports:
 
 
 #: The devices on which a kernel that can print or raise has run.
-_expected: set[Reports] = set()
+_expected: set[Mailboxes] = set()
 
 
 @atexit.register
@@ -102,9 +102,9 @@ def _deliver_at_exit() -> None:
     # Ctrl-C is how a user gives up on a kernel that does not end.
     if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
         return
-    for reports in list(_expected):
+    for mailboxes in list(_expected):
         try:
-            reports.deliver_last()
+            mailboxes.deliver_last()
         except Exception as error:
             print("The program ended before this error of a kernel was seen:", file=sys.stderr)
             traceback.print_exception(error.with_traceback(None))

@@ -9,7 +9,6 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
-import os
 import platform
 import random
 import struct
@@ -17,15 +16,14 @@ import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import nv_compiler
 import nv_runtime
+from numba_vulkan.base import settings
 from numba_vulkan.base.files import read_checked, write_checked
-from nv_autotune import cache_folder
 from nv_compiler import Features
 
 __all__ = ["features_of"]
@@ -115,7 +113,8 @@ def features_of(device: nv_runtime.Device) -> Features:
 
 
 def _findings(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
-    path = _path(device, reported) if os.environ.get("NUMBA_VULKAN_CACHE") != "0" else None
+    folder = settings.cache_folder()
+    path = folder and folder / "devices" / _file_name(device, reported)
     stored = path and read_checked(path)
     found = json.loads(stored) if stored else _probe(device, reported)
     if path and not stored:
@@ -123,14 +122,13 @@ def _findings(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
     return {name: frozenset(x) if isinstance(x, list) else x for name, x in found.items()}
 
 
-def _path(device: nv_runtime.Device, reported: Features) -> Path:
+def _file_name(device: nv_runtime.Device, reported: Features) -> str:
     info = device.info
     modes = reported.preserve_specials, reported.preserve_subnormals, reported.round_to_even
     # A software driver's arithmetic is its host's, and hosts may share a home folder.
     host = platform.node() if reported.is_cpu else ""
     key = _REVISION, info.uuid, info.name, info.driver, host, reported.float64, *map(sorted, modes)
-    digest = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
-    return cache_folder() / "devices" / digest
+    return hashlib.sha256(repr(key).encode()).hexdigest()[:32]
 
 
 def _arithmetic(width: int) -> str:
@@ -256,9 +254,7 @@ def run_shader(
     constants = device.to_buffer(shader.constants)
     values: dict[int | str, int] = {i: buffer.address for i, buffer in enumerate(buffers)}
     values |= {"nv.status": status.address, "nv.constants": constants.address, "nv.fault_base": 1}
-    block = bytearray(shader.size)
-    for field in shader.fields:
-        struct.pack_into(f"<{field.format}", block, field.offset, values[field.source])
     pipeline = device.pipeline(shader.spirv, argument_bytes=shader.size, check_loops=False)
-    device.default_stream.launch(pipeline, (threads // shader.local_size[0], 1, 1), bytes(block))
+    groups = threads // shader.local_size[0], 1, 1
+    device.default_stream.launch(pipeline, groups, shader.pack(values))
     return [b.read(a.dtype).reshape(a.shape) for a, b in zip(arrays, buffers, strict=True)]

@@ -12,14 +12,13 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from numba_vulkan.base import settings
 from numba_vulkan.base.exiting import at_worker_exit
 from numba_vulkan.device import tracing
 
 if TYPE_CHECKING:
     from numba_vulkan.device.devices import Device
 
-#: Names the folder in which each process leaves its spans.
-FOLDER_VARIABLE = "NUMBA_VULKAN_PROFILE_FOLDER"
 #: Reading a time waits for the work, so it is put off until this much more has been queued.
 _LAG = 256
 
@@ -43,7 +42,7 @@ class Span(NamedTuple):
 def watch(device: Device) -> contextlib.ExitStack:
     """Profile the device, if that was asked for, until the result is closed or the process ends."""
     watching = contextlib.ExitStack()
-    if folder := os.environ.get(FOLDER_VARIABLE):
+    if folder := settings.PROFILE_FOLDER.text():
         log = _Log(device, Path(folder, f"{os.getpid()}.jsonl"))
         watching.callback(log.write)
         watching.enter_context(tracing.listening(log.note, timed=True))

@@ -47,7 +47,7 @@ class Recording:
             )
         on = self.device.default_stream if stream is None else stream_on(self.device, stream)
         if tracing.detours or self._prints:
-            with tracing.traced("replay", on), self.device._reports.lock:
+            with tracing.traced("replay", on), self.device._mailboxes.lock:
                 on.raw.replay(self._raw)
         else:
             on.raw.replay(self._raw)

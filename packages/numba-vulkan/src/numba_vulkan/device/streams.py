@@ -41,13 +41,13 @@ class Stream:
         """Wait for the work so far, show what kernels printed, and raise what one raised."""
         refuse_while_recording("wait for a stream")
         self.raw.synchronize()
-        self.device._reports.deliver()
+        self.device._mailboxes.deliver()
 
     def query(self) -> bool:
         """Whether the work so far has ended."""
         done = self.raw.query()
         if done:
-            self.device._reports.deliver()
+            self.device._mailboxes.deliver()
         return done
 
     @contextlib.contextmanager
@@ -93,7 +93,7 @@ class Stream:
                 return
             try:
                 # Waiting on a failed device gives its error at once.
-                self.synchronize() if status else self.device._reports.deliver()
+                self.synchronize() if status else self.device._mailboxes.deliver()
             except Exception as error:
                 future.set_exception(error)
             else:
@@ -117,6 +117,10 @@ class Stream:
         return f"<{which} on {self.device.name}>"
 
 
+#: What a user may name a stream by. 0 and None are the default one.
+StreamLike = Stream | int | None
+
+
 class Event:
     """A point in a stream's work. One that has not been recorded counts as reached."""
 
@@ -135,7 +139,7 @@ class Event:
         if self._mark is not None:
             device, mark = self._mark
             mark.synchronize()
-            device._reports.deliver()
+            device._mailboxes.deliver()
 
     def query(self) -> bool:
         """Whether the event has been reached."""
@@ -144,7 +148,7 @@ class Event:
         device, mark = self._mark
         done = mark.query()
         if done:
-            device._reports.deliver()
+            device._mailboxes.deliver()
         return done
 
     def wait(self, stream: Stream | int | None = 0) -> None:
@@ -159,7 +163,7 @@ class Event:
         return 1e3 * end._mark[1].seconds_since(self._mark[1])
 
 
-def stream_on(device: Device | None, given: Any) -> Stream:
+def stream_on(device: Device | None, given: StreamLike) -> Stream:
     """The stream that an argument stands for, 0 and None being the default one.
 
     A `device` of None is the stream's, or else this thread's.

@@ -71,6 +71,6 @@ class CompiledKernel:
         for line in parts["lines"]:
             printing.register(line)
         base = faults.register(
-            name, parts["shader"].faults, parts["raises"], dispatcher.kernel_error
+            name, parts["shader"].faults, parts["raises"], dispatcher.fault_filter
         )
         return cls(name=name, parameters=flatten(spec.argtypes), fault_base=base, **parts)

@@ -26,7 +26,8 @@ def compile_kernel(
     name, parameters = dispatcher.__name__, flatten(spec.argtypes)
     result = result or dispatcher.compile_in_mode(spec.mode, spec.argtypes)
     diagnostics.check_returns_none(name, result)
-    entry = build_entry(result, spec, parameters, dispatcher.kernel_prologue)
+    supervision = dispatcher.dialect.supervision
+    entry = build_entry(result, spec, parameters, supervision.prologue if supervision else None)
     if (size := entry.inlined_sizes[ENTRY]) > limits.MAX_INLINED:
         raise UnsupportedError(
             f"kernel '{name}' has {size:,} instructions with its calls inlined; "
@@ -54,7 +55,8 @@ def compile_kernel(
     try:
         shader = nv_compiler.compile_llvm(sources, ENTRY, spec.features, options)
     except nv_compiler.CompileError as error:
-        raise diagnostics.from_compiler(dispatcher, error, result.func_ir.loc) from None
+        remedy = dispatcher.dialect.remedy_for(error)
+        raise diagnostics.from_compiler(name, error, remedy, result.func_ir.loc) from None
     raises = {key: raised for library in libraries for key, raised in library.raises.items()}
     return CompiledKernel.registered(
         dispatcher,

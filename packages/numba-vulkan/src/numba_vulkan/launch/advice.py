@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba.core import config
 from numba.core.errors import NumbaPerformanceWarning
@@ -17,6 +17,10 @@ from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.launch import arguments
 from numba_vulkan.launch.clusters import Visitor
 from numba_vulkan.launch.grid import Triple
+
+if TYPE_CHECKING:
+    from numba_vulkan.launch.dispatcher import VulkanDispatcher
+
 
 #: The same host array in this many launches in a row is being copied in a loop.
 REPEATS = 10
@@ -53,9 +57,9 @@ class Advice:
             self._given.add(topic)
             _warn(message)
 
-    def on_grid(self, dispatcher: Any, groups: Triple) -> None:
+    def on_grid(self, dispatcher: VulkanDispatcher, groups: Triple) -> None:
         count = math.prod(groups)
-        asked = dispatcher.cuda_warnings and config.CUDA_LOW_OCCUPANCY_WARNINGS
+        asked = dispatcher.dialect.cuda_warnings and config.CUDA_LOW_OCCUPANCY_WARNINGS
         if asked and 0 < count < FEW_GROUPS:
             self._once(
                 "occupancy",
@@ -63,8 +67,8 @@ class Advice:
                 "through low occupancy.",
             )
 
-    def on_host_arrays(self, dispatcher: Any, visitors: list[Visitor]) -> None:
-        if dispatcher.cuda_warnings:
+    def on_host_arrays(self, dispatcher: VulkanDispatcher, visitors: list[Visitor]) -> None:
+        if dispatcher.dialect.cuda_warnings:
             if config.CUDA_WARN_ON_IMPLICIT_COPY and not all(v.record for v in visitors):
                 self._once(
                     "copies",
@@ -84,7 +88,9 @@ class Advice:
                     "copied. Move it once with to_device, and fetch it with copy_to_host.",
                 )
 
-    def on_kernel(self, dispatcher: Any, kernel: CompiledKernel, device: Device, args: Any) -> None:
+    def on_kernel(
+        self, dispatcher: VulkanDispatcher, kernel: CompiledKernel, device: Device, args: Any
+    ) -> None:
         # The math library may use float64 where the kernel's own code has none.
         uses = "Float64" in kernel.capabilities and re.search(r"\bdouble %", kernel.llvm_ir)
         if not (uses and is_slow_at_float64(device)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numba
 import numpy as np
@@ -11,6 +11,10 @@ from numba.core import types
 
 from numba_vulkan.arrays import DeviceArray
 from numba_vulkan.base.parameters import element_type
+
+if TYPE_CHECKING:
+    from numba_vulkan.launch.dispatcher import VulkanDispatcher
+
 
 Path = tuple[int, ...]
 Pairs = tuple[tuple[int, int], ...]
@@ -41,7 +45,7 @@ def replaced(values: Any, changes: dict[Path, Any], path: Path = ()) -> Any:
     return values._make(items) if hasattr(values, "_make") else tuple(items)
 
 
-def label(dispatcher: Any, path: Path) -> str:
+def label(dispatcher: VulkanDispatcher, path: Path) -> str:
     """How an error names a value."""
     name = list(dispatcher._pysig.parameters)[path[0]] + "".join(f"[{i}]" for i in path[1:])
     return f"argument '{name}' of kernel '{dispatcher.__name__}'"

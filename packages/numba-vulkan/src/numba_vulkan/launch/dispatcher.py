@@ -10,6 +10,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from inspect import Parameter
+from types import ModuleType
 from typing import IO, TYPE_CHECKING, Any, ClassVar
 
 from numba.core import sigutils, types
@@ -18,13 +19,12 @@ from numba.core.options import DefaultOptions
 from numba.core.serialize import ReduceMixin
 from numba.core.target_extension import dispatcher_registry, jit_registry
 
-from numba_vulkan.base import modes
 from numba_vulkan.base.faults import Filter
 from numba_vulkan.base.handing import Handed
 from numba_vulkan.base.modes import Mode, Narrow
 from numba_vulkan.frontend.forks.references import reaches_fork
 from numba_vulkan.frontend.target.callees import inheriting_jit
-from numba_vulkan.frontend.target.descriptor import cuda_target
+from numba_vulkan.frontend.target.descriptor import VulkanDescriptor, cuda_target
 from numba_vulkan.frontend.translation.function import DeviceFunction
 from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.kernels.compiling import compile_kernel
@@ -33,11 +33,14 @@ from numba_vulkan.kernels.specialization import (
     Specialization,
     portable_features,
 )
+from numba_vulkan.launch.dialect import NATIVE, Dialect
 from numba_vulkan.launch.forks import Forked, Forks
 
 if TYPE_CHECKING:
-    from numba_vulkan.frontend.translation.entry import Prologue
-    from nv_compiler import CompileError, Features
+    from numba_vulkan.device.devices import Which
+    from numba_vulkan.device.streams import StreamLike
+    from numba_vulkan.launch.launcher import LaunchCache
+    from nv_compiler import Features
 
 
 _forks: Handed[Forks] = Handed("forks")
@@ -45,7 +48,7 @@ _NUMBA_OPTIONS = {*vars(DefaultOptions), "locals", "pipeline_class", "signature_
 
 
 @functools.cache
-def _launch() -> Any:
+def _launch() -> ModuleType:
     # It brings in the runtime, which importing this package must not pay for.
     from numba_vulkan.launch import launcher
 
@@ -64,31 +67,20 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
     It compiles when it is first used with new argument types.
     """
 
-    #: For subclasses: a method that rewords or drops an exception that the kernel raised.
-    kernel_error: Filter | None = None
-    #: For subclasses: a method that emits code ahead of the kernel's own.
-    kernel_prologue: Prologue | None = None
-
-    # For subclasses: how launches behave.
-
+    dialect: ClassVar[Dialect] = NATIVE
     #: Objects whose ``prepare_args`` sees each argument first.
     extensions: Sequence[Any] = ()
     #: Every launch waits for the kernel, so that it is the one to raise.
     synchronous = False
-    #: Even on a stream, a launch waits if results go to host memory that is not pinned.
-    waits_for_pageable = False
-    #: Warn of small grids and host arrays as numba.cuda does.
-    cuda_warnings = False
-    #: What a grid beyond the device's limits raises, in place of the runtime's `LimitError`.
-    launch_error: type[Exception] | None = None
-    overflow_remedy = "Compile the kernel with narrow=False."
 
-    _unpickled: ClassVar[weakref.WeakValueDictionary[str, Any]] = weakref.WeakValueDictionary()
+    _unpickled: ClassVar[weakref.WeakValueDictionary[str, VulkanDispatcher]] = (
+        weakref.WeakValueDictionary()
+    )
 
     def __init__(
         self, py_func: Callable[..., Any], targetoptions: Mapping[str, Any] | None = None
     ) -> None:
-        super().__init__(py_func, targetoptions)
+        super().__init__(py_func, targetoptions, self.dialect.contract)
         #: Every kernel compiled so far.
         self.kernels: dict[Specialization, CompiledKernel] = {}
         self._warned_of_floats = False
@@ -98,9 +90,9 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
     def forall(
         self,
         extent: int | Sequence[int],
-        device: int | str | None = None,
+        device: Which = None,
         local_size: int | Sequence[int] | None = None,
-        stream: Any = None,
+        stream: StreamLike = None,
     ) -> Any:
         """Bind a grid, and return the callable that launches the kernel on it.
 
@@ -126,8 +118,10 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
         )
 
     @functools.cached_property
-    def _launches(self) -> Any:
-        return _launch().LaunchCache()
+    def _launches(self) -> LaunchCache:
+        from numba_vulkan.launch.launcher import LaunchCache
+
+        return LaunchCache()
 
     def fold_arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
         """One value for each parameter, with defaults filled in and star arguments as a tuple."""
@@ -185,15 +179,12 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
 
     def kernel_mode(self, features: Features) -> Mode:
         """What the option `narrow` comes to on a device with these features."""
-        return modes.mode_for(self.narrow, features.float64)
+        return self.dialect.mode_for(self.narrow, features)
 
-    def remedy_for(self, error: CompileError) -> str:
-        """The way out of an error of the compiler, in this dispatcher's terms."""
-        if error.needs == "float64":
-            return "Use float32, or let narrow=True compute float64 in 32 bits."
-        if error.needs == "int64":
-            return "Use 32-bit integers, or let narrow='ints' compute int64 in 32 bits."
-        return error.remedy
+    @property
+    def fault_filter(self) -> Filter | None:
+        reword = self.dialect.reword
+        return reword and functools.partial(reword, self)
 
     def compile(
         self,
@@ -380,7 +371,9 @@ def jit(
     return decorate if pyfunc is None or explicit else decorate(pyfunc)
 
 
-def register_target(dispatcher: type[VulkanDispatcher], descriptor: Any = None) -> None:
+def register_target(
+    dispatcher: type[VulkanDispatcher], descriptor: VulkanDescriptor | None = None
+) -> None:
     """Make `dispatcher` the class with which Numba compiles overloads for its target."""
     target = (descriptor or dispatcher.targetdescr).target
     for registry, entry in ((dispatcher_registry, dispatcher), (jit_registry, inheriting_jit)):

@@ -6,6 +6,8 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
+    from numba_vulkan.device.devices import Which
+    from numba_vulkan.device.streams import StreamLike
     from numba_vulkan.kernels.compiled import CompiledKernel
     from numba_vulkan.launch.dispatcher import VulkanDispatcher
 
@@ -21,7 +23,7 @@ class Forked(Protocol):
     tuned: Choosing
 
     def forall(
-        self, extent: Any, device: Any, local_size: Any, stream: Any
+        self, extent: Any, device: Which, local_size: Any, stream: StreamLike
     ) -> Callable[..., None]: ...
 
     def __getitem__(self, configuration: Any) -> Callable[..., None]: ...

@@ -6,7 +6,7 @@ import contextlib
 import inspect
 import operator
 import threading
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba_vulkan.arrays import transfers
 from numba_vulkan.arrays.kinds import kind_of
@@ -22,10 +22,16 @@ from numba_vulkan.launch.grid import Triple
 from numba_vulkan.launch.staging import Staging
 from numba_vulkan.launch.variants import ORIGIN, Site, Variant, limit_error
 
+if TYPE_CHECKING:
+    from numba_vulkan.device.devices import Which
+    from numba_vulkan.device.streams import StreamLike
+    from numba_vulkan.launch.dispatcher import VulkanDispatcher
+
+
 #: How many grids a kernel remembers.
 MAX_LAUNCHERS = 256
 _NOT_READY = (False,) + (None,) * 6
-#: Keeps a dispatcher's `before_launch` and the launch that it prepares together.
+#: Keeps a supervision's `admit` and the launch that it prepares together.
 supervising = threading.RLock()
 
 
@@ -45,7 +51,7 @@ class LaunchCache:
             self.launchers[key] = launcher
         return launcher
 
-    def variant(self, dispatcher: Any, site: Site, args: Any) -> Variant:
+    def variant(self, dispatcher: VulkanDispatcher, site: Site, args: Any) -> Variant:
         pairs = arguments.overlapping(*arguments.device_arrays(args).values())
         key = tuple(map(arguments.kind, args)), pairs
         if (found := self.variants.get(site, {}).get(key)) is not None:
@@ -62,7 +68,7 @@ class LaunchCache:
         return found
 
 
-def configure(dispatcher: Any, configuration: Any) -> Launcher:
+def configure(dispatcher: VulkanDispatcher, configuration: Any) -> Launcher:
     """``dispatcher[groups, local, stream, shared]``, of which the last two are optional."""
     cache = dispatcher._launches
     try:
@@ -82,7 +88,12 @@ def configure(dispatcher: Any, configuration: Any) -> Launcher:
 
 
 def forall(
-    dispatcher: Any, extent: Any, device: Any, local_size: Any, stream: Any, shared: int = 0
+    dispatcher: VulkanDispatcher,
+    extent: Any,
+    device: Which,
+    local_size: Any,
+    stream: StreamLike,
+    shared: int = 0,
 ) -> Launcher:
     """A launch of at least `extent` threads."""
     cache, key = dispatcher._launches, (extent, type(extent), device, local_size, stream, shared)
@@ -107,12 +118,12 @@ class Launcher:
 
     def __init__(
         self,
-        dispatcher: Any,
+        dispatcher: VulkanDispatcher,
         groups: Triple,
         local_size: Triple,
-        stream: Any = None,
+        stream: StreamLike = None,
         shared: int = 0,
-        device: Any = None,
+        device: Which = None,
         merge: int | None = None,
     ) -> None:
         self.dispatcher = dispatcher
@@ -128,7 +139,7 @@ class Launcher:
         self._device = None if device is None else get_device(device)
         if self.stream:
             self._device = stream_on(self._device, stream).device
-        self._shaping: tuple[Device | None, Any] = None, None
+        self._shaping: tuple[Device, grid.Shaping] | None = None
         #: What the last launch that needed no staging used, in one tuple, so threads see it whole.
         self._ready: tuple[Any, ...] = _NOT_READY
         self._merged: dict[int | None, Launcher] = {}
@@ -218,17 +229,19 @@ class Launcher:
         if variant.waits or (staging.hosts and not self.stream):
             return current.recording is None
         results = (visitor.array for visitor in staging.hosts if visitor.path in variant.written)
-        return self.dispatcher.waits_for_pageable and not all(map(transfers.is_pinned, results))
+        return self.dispatcher.dialect.waits_for_pageable and not all(
+            map(transfers.is_pinned, results)
+        )
 
     def _shaping_on(self, device: Device) -> grid.Shaping:
-        known, shaping = self._shaping
-        if known is not device:
+        known = self._shaping
+        if known is None or known[0] is not device:
             if excess := grid.excess(self.groups, self.local_size, device.raw):
                 raise limit_error(self.dispatcher, excess)
             features = device.raw.features
             shaping = grid.shaping(self.groups, self.local_size, self.shared, self.merge, features)
-            self._shaping = device, shaping
-        return shaping
+            known = self._shaping = device, shaping
+        return known[1]
 
     def _dispatch(self, variant: Variant, args: Any, stream: Stream, status: int) -> None:
         program, device, kernel = variant.program, stream.device, variant.program.kernel
@@ -239,15 +252,15 @@ class Launcher:
                 if array._storage.shared:
                     held.enter_context(transfers.turn(array, stream))
             if program.prints:
-                held.enter_context(device._reports.lock)
-            if program.supervised:
+                held.enter_context(device._mailboxes.lock)
+            if supervision := program.supervision:
                 held.enter_context(supervising)
-                self.dispatcher.before_launch(kernel, device, self.groups, self.shared, stream)
+                supervision.admit(self.dispatcher, kernel, device, self.groups, self.shared, stream)
             if commands is stream.raw:
                 held.enter_context(traced("launch", stream, kernel=kernel, groups=self.groups))
             program.dispatch(commands, variant.pack, args, self.groups, status)
 
-    def _binding(self) -> tuple[Any, Triple, Triple, Any, int, Any]:
+    def _binding(self) -> tuple[VulkanDispatcher, Triple, Triple, Stream | int, int, Which]:
         return self.dispatcher, self.groups, self.local_size, self.stream, self.shared, self._which
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -257,7 +270,7 @@ class Launcher:
         return f"<{self.dispatcher.__name__}[{self.groups}, {self.local_size}]>"
 
 
-def _match_declared(dispatcher: Any, staging: Staging) -> None:
+def _match_declared(dispatcher: VulkanDispatcher, staging: Staging) -> None:
     """Signatures seldom say read-only. Such an array still matches, if the kernel only reads it."""
     if readonly := staging.readonly():
         try:

@@ -123,19 +123,17 @@ def packer(
 ) -> Callable[..., bytes]:
     """``pack(args, groups, first, status)``. With no `args`, it leaves every parameter zero."""
     source = _Source(len(args or ()))
-    layout, values, end = "<", [], 0
-    for field in sorted(kernel.shader.fields, key=lambda field: field.offset):
-        code = field.format
+    values = []
+    fields, layout = kernel.shader.layout()
+    for field in fields:
         if isinstance(field.source, str):
             value = _PER_LAUNCH.get(field.source) or str(fixed[field.source])
         elif args is None:
             value = "0"
         else:
             value = _parameter(source, kernel, kernel.parameters[field.source], field, args)
-        layout += f"{field.offset - end}x{code}"
         values.append(value)
-        end = field.offset + struct.calcsize(code)
-    block = source.name(struct.Struct(f"{layout}{kernel.shader.size - end}x").pack)
+    block = source.name(layout.pack)
     return source.define(
         "def pack(args, groups, first, status):\n"
         f"    {source.unpack}\n"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Collection, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numba.core import errors
@@ -19,6 +19,10 @@ from numba_vulkan.device.streams import Stream
 from numba_vulkan.launch import arguments
 from numba_vulkan.launch.arguments import Path
 from numba_vulkan.launch.clusters import Visitor, clusters
+
+if TYPE_CHECKING:
+    from numba_vulkan.launch.dispatcher import VulkanDispatcher
+
 
 #: What needs no asking Numba whether a kernel can take it: numbers, and the codes of dtypes.
 _NUMBERS = (float, complex, np.float32, np.integer, np.bool_, enum.Enum)
@@ -42,7 +46,7 @@ class Hint:
 class Staging:
     """One launch's arguments. In `args`, every array is in the device's memory."""
 
-    def __init__(self, dispatcher: Any, args: tuple[Any, ...], stream: Stream) -> None:
+    def __init__(self, dispatcher: VulkanDispatcher, args: tuple[Any, ...], stream: Stream) -> None:
         self._dispatcher = dispatcher
         self.hosts: list[Visitor] = []
         self._foreign: list[Visitor] = []
@@ -113,6 +117,6 @@ def _check_scalar(value: Any) -> None:
         ) from None
 
 
-def _naming(error: Exception, dispatcher: Any, path: Sequence[int]) -> Exception:
+def _naming(error: Exception, dispatcher: VulkanDispatcher, path: Sequence[int]) -> Exception:
     kind = type(error) if isinstance(error, OverflowError | errors.NumbaTypeError) else TypeError
     return kind(f"{arguments.label(dispatcher, tuple(path))}: {error}")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import nv_runtime
 from numba_vulkan.arrays import DeviceArray
@@ -18,6 +18,10 @@ from numba_vulkan.kernels.specialization import Specialization
 from numba_vulkan.launch import arguments, packing
 from numba_vulkan.launch.grid import Shaping, Triple, dispatches
 
+if TYPE_CHECKING:
+    from numba_vulkan.launch.dispatcher import VulkanDispatcher
+
+
 ORIGIN = (0, 0, 0)
 
 
@@ -25,7 +29,7 @@ class Program:
     """A compiled kernel's pipeline on a device, and the memory that its every launch refers to."""
 
     def __init__(
-        self, dispatcher: Any, kernel: CompiledKernel, device: Device, shared: int
+        self, dispatcher: VulkanDispatcher, kernel: CompiledKernel, device: Device, shared: int
     ) -> None:
         self.kernel = kernel
         self.limits = device.raw.features.max_groups
@@ -34,23 +38,31 @@ class Program:
         #: The device arrays that the code names, and those that its dispatcher supplies.
         self.arrays: dict[str, DeviceArray] = dict(kernel.captured)
         supplied = {n for n in named - {printing.SYMBOL, *self.arrays} if not n.startswith("nv.")}
-        self.arrays |= {name: dispatcher.external(name, device) for name in supplied}
-        self.supervised = bool(supplied)
+        self.supervision = dispatcher.dialect.supervision if supplied else None
+        if self.supervision:
+            self.arrays |= {name: self.supervision.array_for(name, device) for name in supplied}
         self.prints = printing.SYMBOL in named
-        self.status = device._reports.status_address() if "nv.status" in named else 0
+        self.status = device._mailboxes.status_address() if "nv.status" in named else 0
 
         for array in kernel.captured.values():
             _check_captured(kernel, array, device)
         self.fixed = {name: array.address for name, array in self.arrays.items()}
         self.fixed["nv.fault_base"] = kernel.fault_base
         if self.prints:
-            self.fixed[printing.SYMBOL] = device._reports.print_address()
+            self.fixed[printing.SYMBOL] = device._mailboxes.print_address()
         if "nv.constants" in named:
             self._constants = device.raw.to_buffer(kernel.shader.constants)
             self.fixed["nv.constants"] = self._constants.address
             device.raw.default_stream.synchronize()
 
-    def dispatch(self, commands: Any, pack: Any, args: Any, groups: Triple, status: int) -> None:
+    def dispatch(
+        self,
+        commands: nv_runtime.Stream | nv_runtime.Recording,
+        pack: Callable[..., bytes],
+        args: Sequence[Any],
+        groups: Triple,
+        status: int,
+    ) -> None:
         workgroups = self.kernel.shader.workgroups(groups)
         if not self.kernel.specialization.split_grid:
             commands.launch(self.pipeline, workgroups, pack(args, groups, ORIGIN, status))
@@ -62,7 +74,9 @@ class Program:
 _building = threading.RLock()
 
 
-def program(dispatcher: Any, kernel: CompiledKernel, device: Device, shared: int) -> Program:
+def program(
+    dispatcher: VulkanDispatcher, kernel: CompiledKernel, device: Device, shared: int
+) -> Program:
     """The program for `kernel`, built once for each size of dynamic shared memory."""
     key = shared if kernel.shader.dynamic_shared else 0
     with _building:
@@ -72,13 +86,13 @@ def program(dispatcher: Any, kernel: CompiledKernel, device: Device, shared: int
         return found
 
 
-def limit_error(dispatcher: Any, excess: str) -> Exception:
-    kind = dispatcher.launch_error or nv_runtime.LimitError
+def limit_error(dispatcher: VulkanDispatcher, excess: str) -> Exception:
+    kind = dispatcher.dialect.launch_error or nv_runtime.LimitError
     return kind(f"kernel '{dispatcher.__name__}' is launched with {excess}")
 
 
 def _pipeline(
-    dispatcher: Any, kernel: CompiledKernel, device: Device, shared: int
+    dispatcher: VulkanDispatcher, kernel: CompiledKernel, device: Device, shared: int
 ) -> nv_runtime.Pipeline:
     shader, raw = kernel.shader, device.raw
     needed = shader.shared_bytes + shared
@@ -127,7 +141,7 @@ class Site(NamedTuple):
 class Variant:
     """A program, and the code that packs one kind of arguments for it."""
 
-    def __init__(self, dispatcher: Any, site: Site, args: Any) -> None:
+    def __init__(self, dispatcher: VulkanDispatcher, site: Site, args: Any) -> None:
         device, _, shaping = site
         kernel = dispatcher.kernel_for(_specialization(dispatcher, site, args))
         self.program = program(dispatcher, kernel, device, shaping.shared)
@@ -146,10 +160,10 @@ class Variant:
         self.waits = dispatcher.synchronous or (reports and not (has_arrays or self.program.arrays))
         #: Whether a launch is one dispatch and nothing else.
         self.plain = not (
-            self.waits or self.program.prints or self.program.supervised or shaping.split_grid
+            self.waits or self.program.prints or self.program.supervision or shaping.split_grid
         )
 
-    def check_ranges(self, dispatcher: Any, args: Sequence[Any]) -> None:
+    def check_ranges(self, dispatcher: VulkanDispatcher, args: Sequence[Any]) -> None:
         for path, allowed in self._ranges:
             if int(value := arguments.at(args, path)) not in allowed:
                 raise _overflow(dispatcher, f"{arguments.label(dispatcher, path)} is {value:,}")
@@ -160,12 +174,12 @@ def _typed_leaves(kernel: CompiledKernel, args: Sequence[Any]) -> list[tuple[Any
     return [(path, arguments.at(argtypes, path)) for path, _ in arguments.leaves(args)]
 
 
-def _overflow(dispatcher: Any, what: str) -> OverflowError:
-    remedy = dispatcher.overflow_remedy
+def _overflow(dispatcher: VulkanDispatcher, what: str) -> OverflowError:
+    remedy = dispatcher.dialect.overflow_remedy
     return OverflowError(f"{what}, which is too large for integers narrowed to 32 bits. {remedy}")
 
 
-def _specialization(dispatcher: Any, site: Site, args: Any) -> Specialization:
+def _specialization(dispatcher: VulkanDispatcher, site: Site, args: Any) -> Specialization:
     (device, mode, shaping), arrays = site, arguments.device_arrays(args)
     small = shaping.small
     if mode.ints and not small:
@@ -198,7 +212,11 @@ def _specialization(dispatcher: Any, site: Site, args: Any) -> Specialization:
 
 
 def run_blank(
-    dispatcher: Any, kernel: CompiledKernel, device: Device, groups: Triple, shared: int = 0
+    dispatcher: VulkanDispatcher,
+    kernel: CompiledKernel,
+    device: Device,
+    groups: Triple,
+    shared: int = 0,
 ) -> None:
     """Run a kernel that will not look at its arguments, with none, and wait for it."""
     ready, stream = program(dispatcher, kernel, device, shared), device.default_stream.raw

@@ -5,13 +5,16 @@ from __future__ import annotations
 import functools
 import time
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from numba_vulkan.arrays import DeviceArray, device_array
 from numba_vulkan.device import devices
 from nv_autotune.backends import FLUSH_BYTES, Backend, Identity, register_backend
+
+if TYPE_CHECKING:
+    from numba_vulkan.device.devices import Which
 
 
 @register_backend
@@ -22,7 +25,7 @@ class VulkanBackend(Backend):
     libraries = ("numba_vulkan",)
     current_device = staticmethod(devices.get_device)
 
-    def __init__(self, device: Any = None) -> None:
+    def __init__(self, device: Which = None) -> None:
         super().__init__(devices.get_device(device))
 
     @classmethod

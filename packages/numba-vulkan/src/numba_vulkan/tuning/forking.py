@@ -16,6 +16,8 @@ from numba_vulkan.kernels.specialization import Specialization
 from numba_vulkan.tuning.launches import autotune
 
 if TYPE_CHECKING:
+    from numba_vulkan.device.devices import Which
+    from numba_vulkan.device.streams import StreamLike
     from numba_vulkan.launch.dispatcher import VulkanDispatcher
 
 
@@ -83,7 +85,9 @@ class Forked:
         title = f"{Path(kernel.py_func.__code__.co_filename).stem}.{kernel.__name__}"
         self.tuned = autotune(self._candidates, key=_key, restore=captured, name=title)
 
-    def forall(self, extent: Any, device: Any, local_size: Any, stream: Any) -> Callable[..., None]:
+    def forall(
+        self, extent: Any, device: Which, local_size: Any, stream: StreamLike
+    ) -> Callable[..., None]:
         def bind(variant: VulkanDispatcher) -> Any:
             return variant.forall(_for(variant, extent), device, _for(variant, local_size), stream)
 
@@ -101,7 +105,7 @@ class Forked:
         where = getattr(parts[2], "device", None) if len(parts) > 2 else None
         return functools.partial(self._launch, bind, parts[:2], where)
 
-    def _launch(self, bind: Any, grid: tuple, device: Any, /, *args: Any, **kwargs: Any) -> None:
+    def _launch(self, bind: Any, grid: tuple, device: Which, /, *args: Any, **kwargs: Any) -> None:
         from numba_vulkan.device.devices import get_device
 
         with contextlib.nullcontext() if device is None else get_device(device):

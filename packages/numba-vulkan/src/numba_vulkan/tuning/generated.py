@@ -9,7 +9,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,6 +26,10 @@ from nv_autotune import (
     TunableKernel,
     TunedKernel,
 )
+
+if TYPE_CHECKING:
+    from numba_vulkan.device.devices import Which
+
 
 Sizes = tuple[int, ...]
 _package: Handed[ModuleType] = Handed("package")
@@ -49,7 +53,7 @@ class VulkanKernelAutotuner(KernelAutotuner):
     SOURCE_SUFFIX = ".py"
 
     def __init__(
-        self, name: str, tunable_kernel: TunableKernel, *, device: Any = None, **kwds: Any
+        self, name: str, tunable_kernel: TunableKernel, *, device: Which = None, **kwds: Any
     ) -> None:
         super().__init__(name, tunable_kernel, backend=VulkanBackend(device), **kwds)
         self.device: Any = self.backend.device

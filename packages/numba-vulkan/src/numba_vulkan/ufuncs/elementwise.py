@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numba.core import types
@@ -25,6 +25,9 @@ from numba_vulkan.ufuncs.operands import (
 )
 from numba_vulkan.ufuncs.reduction import Reducer
 
+if TYPE_CHECKING:
+    from numba_vulkan.device.streams import StreamLike
+
 
 def as_dtype(numba_type: Any) -> np.dtype:
     """The dtype of a number's type, or of an array type's elements."""
@@ -40,7 +43,7 @@ def apply(
     inputs: Sequence[Operand],
     outs: Sequence[Any],
     dtypes: Sequence[np.dtype],
-    stream: Any = None,
+    stream: StreamLike = None,
     where: Any = True,
 ) -> Any:
     """Run `loop` as NumPy runs a ufunc. `dtypes` are those of the inputs and then the outputs."""
@@ -93,7 +96,9 @@ class UFunc:
     def _numba_type_(self) -> Any:
         return self._core._numba_type_
 
-    def __call__(self, *args: Any, out: Any = None, where: Any = True, stream: Any = None) -> Any:
+    def __call__(
+        self, *args: Any, out: Any = None, where: Any = True, stream: StreamLike = None
+    ) -> Any:
         if len(args) not in (self.nin, self.nin + 1):
             raise TypeError(f"{self.__name__} takes {self.nin} inputs, got {len(args)}")
         outs = given_outputs(args[self.nin :], out, 1)
@@ -110,7 +115,7 @@ class UFunc:
         out: Any = None,
         keepdims: bool = False,
         initial: Any = None,
-        stream: Any = None,
+        stream: StreamLike = None,
     ) -> Any:
         """Combine the elements along `axis`, in no fixed order. A lone result is a NumPy scalar."""
         if self.nin != 2:

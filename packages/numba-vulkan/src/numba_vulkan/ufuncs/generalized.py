@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numba.core import types
@@ -24,6 +24,9 @@ from numba_vulkan.ufuncs.operands import (
     shape_of,
 )
 from numba_vulkan.ufuncs.protocol import numpy_loop
+
+if TYPE_CHECKING:
+    from numba_vulkan.device.streams import StreamLike
 
 
 class GUFunc:
@@ -51,7 +54,7 @@ class GUFunc:
     def __repr__(self) -> str:
         return f"<device gufunc {self.__name__!r}>"
 
-    def __call__(self, *args: Any, out: Any = None, stream: Any = None) -> Any:
+    def __call__(self, *args: Any, out: Any = None, stream: StreamLike = None) -> Any:
         if len(args) not in (self.nin, self.nin + self.nout):
             raise TypeError(
                 f"this gufunc accepts {_positional(self.nin)}, or "

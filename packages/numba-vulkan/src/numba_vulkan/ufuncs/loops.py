@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from llvmlite import ir
 from numba.core import types
+from numba.core.typing import Signature
 
 from numba_vulkan.arrays import DeviceArray
 from numba_vulkan.base.modes import Mode
@@ -17,11 +19,18 @@ from numba_vulkan.frontend.intrinsics.declaring import intrinsic
 from numba_vulkan.frontend.intrinsics.grid import global_id
 from numba_vulkan.launch.dispatcher import VulkanDispatcher
 
+if TYPE_CHECKING:
+    from numba_vulkan.device.streams import StreamLike
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.target.typing import TypingContext
+    from numba_vulkan.frontend.translation.context import TargetContext
+    from nv_compiler import Features
+
 
 class LoopDispatcher(VulkanDispatcher):
     """Ufuncs promise their dtypes, so by default it narrows only a float64 that is missing."""
 
-    def kernel_mode(self, features: Any) -> Mode:
+    def kernel_mode(self, features: Features) -> Mode:
         if self.narrow is not None:
             return super().kernel_mode(features)
         return Mode(floats=not features.float64)
@@ -33,18 +42,23 @@ def converter(dtype: np.dtype, widen: bool = False) -> Any:
     first = element_type(dtype)
     wanted = types.float32 if widen and first == types.float16 else first
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def lower(
+        context: TargetContext,
+        builder: KernelBuilder,
+        signature: Signature,
+        args: Sequence[ir.Value],
+    ) -> Any:
         value = context.cast(builder, args[0], signature.args[0], first)
         return context.cast(builder, value, first, wanted)
 
     @intrinsic
-    def convert(typing_context: Any, value: Any) -> Any:
+    def convert(typing_context: TypingContext, value: Any) -> Any:
         return wanted(types.unliteral(value)), lower
 
     return convert
 
 
-def start(kernel: Any, threads: int, arguments: Sequence[Any], stream: Any) -> None:
+def start(kernel: Any, threads: int, arguments: Sequence[Any], stream: StreamLike) -> None:
     """Launch `threads` threads on the device of the last argument."""
     device = arguments[-1].device
     group = min(256, device.features.max_invocations)
@@ -68,7 +82,7 @@ class Loop:
         shape: tuple[int, ...],
         inputs: Sequence[Any],
         outputs: Sequence[DeviceArray],
-        stream: Any,
+        stream: StreamLike,
         mask: DeviceArray | None = None,
     ) -> None:
         """Each array's first axes have `shape`; the function sees the others."""

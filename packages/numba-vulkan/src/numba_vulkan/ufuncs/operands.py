@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from numba_vulkan.arrays import DeviceArray, device_array, to_device
 from numba_vulkan.arrays.interop.views import foreign_array, is_masked
+
+if TYPE_CHECKING:
+    from numba_vulkan.device.streams import StreamLike
+
 
 #: A device array, a host array or a number. Python's numbers stay as they are until a signature
 #: is chosen, since they take the type of the arrays beside them.
@@ -80,7 +84,7 @@ class Call:
     New results are device arrays if any input is one, and otherwise NumPy's.
     """
 
-    def __init__(self, inputs: Sequence[Operand], outs: Sequence[Any], stream: Any) -> None:
+    def __init__(self, inputs: Sequence[Operand], outs: Sequence[Any], stream: StreamLike) -> None:
         resident = [v for v in (*inputs, *outs) if isinstance(v, DeviceArray)]
         self.on_device = any(isinstance(value, DeviceArray) for value in inputs)
         self.device = resident[0].device if resident else getattr(stream, "device", None)

@@ -7,7 +7,7 @@ barriers nor shared memory, takes any dtype, and keeps a sum's rounding error ne
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,10 @@ from numba_vulkan.arrays import DeviceArray
 from numba_vulkan.frontend.intrinsics.grid import global_id
 from numba_vulkan.ufuncs.loops import apart_from, converter, kernel_around, start
 from numba_vulkan.ufuncs.operands import Call, Operand, operand
+
+if TYPE_CHECKING:
+    from numba_vulkan.device.streams import StreamLike
+
 
 FOLDED_PER_THREAD = 32
 
@@ -35,7 +39,7 @@ class Reducer:
         keepdims: bool = False,
         initial: Any = None,
         identity: Any = None,
-        stream: Any = None,
+        stream: StreamLike = None,
     ) -> Any:
         """As ``numpy.ufunc.reduce``, computing in `dtype`."""
         call = Call([array], [] if out is None else [operand(out)], stream)

@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from llvmlite import ir
 from numba.core import types
 from numba.core.extending import register_jitable
+from numba.core.typing import Signature
 from numba.np.ufunc_db import get_ufuncs
 
 from numba_vulkan.frontend.intrinsics.declaring import intrinsic
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.target.typing import TypingContext
+    from numba_vulkan.frontend.translation.context import TargetContext
 
 
 @register_jitable(target="vulkan")
@@ -54,8 +62,13 @@ def floor_divide(x: Any, y: Any) -> Any:
 
 
 @intrinsic
-def bitwise_count(typing_context: Any, x: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def bitwise_count(typing_context: TypingContext, x: Any) -> Any:
+    def lower(
+        context: TargetContext,
+        builder: KernelBuilder,
+        signature: Signature,
+        args: Sequence[ir.Value],
+    ) -> Any:
         (bits,) = args
         if x.signed:
             negative = builder.icmp_signed("<", bits, bits.type(0))

@@ -27,8 +27,8 @@ from nv_autotune.generated.tunable import KernelInfos, Keywords, Sizes, TunableK
 from nv_autotune.measuring.arrays import arrays_in
 from nv_autotune.measuring.bench import Bench, Stage
 from nv_autotune.measuring.statistics import KernelStatistics, sample
+from nv_autotune.settings import cache_folder
 from nv_autotune.store.folder import Store
-from nv_autotune.store.location import cache_folder
 from nv_autotune.store.spelling import digest
 
 #: A kernel, its times, and whether it was stopped early as a clear loser.

@@ -11,8 +11,8 @@ from pathlib import Path
 from nv_autotune.reporting.exports import to_csv, to_t4
 from nv_autotune.reporting.page import to_html
 from nv_autotune.reporting.wording import config_text, trial_cost
+from nv_autotune.settings import cache_folder
 from nv_autotune.store.folder import Store
-from nv_autotune.store.location import cache_folder
 from nv_autotune.store.records import Record
 
 _SHORT_ID = 8

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from nv_autotune.errors import warn
-from nv_autotune.store.location import cache_folder
+from nv_autotune.settings import cache_folder, keeps_files
 from nv_autotune.store.locking import locked
 from nv_autotune.store.records import (
     VERSION,
@@ -34,7 +34,7 @@ _DAMAGE = (ValueError, RecursionError, OverflowError)
 
 def open_store(folder: Path | None = None) -> Store | None:
     """The store, unless the user has turned it off."""
-    if os.environ.get("NUMBA_VULKAN_CACHE", "").strip().lower() in ("0", "false", "no", "off"):
+    if not keeps_files():
         return None
     return Store(folder or cache_folder())
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-import os
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
@@ -25,6 +24,7 @@ from nv_runtime.queues.recording import Recording
 from nv_runtime.queues.stream import Stream
 from nv_runtime.queues.timeline import Timeline
 from nv_runtime.queues.transfers import Transfers
+from nv_runtime.settings import setting
 from nv_runtime.vulkan.context import Context
 
 
@@ -37,7 +37,7 @@ def open_device(
     that ``$NV_RUNTIME_PROFILE`` names.
     """
     info = find_device(which)
-    if mask is None and (profile := os.environ.get("NV_RUNTIME_PROFILE")):
+    if mask is None and (profile := setting("NV_RUNTIME_PROFILE")):
         if profile not in PROFILES:
             raise ArgumentError(
                 f"NV_RUNTIME_PROFILE is {profile!r}; the profiles are {', '.join(PROFILES)}."

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 import operator
-import os
 from dataclasses import dataclass, field
 
 from nv_runtime.errors import NoDeviceError, OutOfMemoryError, VulkanError
 from nv_runtime.features import Features
+from nv_runtime.settings import setting
 from nv_runtime.vulkan.adapter import Adapter
 from nv_runtime.vulkan.instance import Instance, get_instance
 from nv_runtime.vulkan.loader import install_advice
@@ -91,7 +91,7 @@ def find_device(which: int | str | DeviceInfo | None = None) -> DeviceInfo:
     if isinstance(which, DeviceInfo):
         return which
     if which is None:
-        which = os.environ.get("NV_RUNTIME_DEVICE", "")
+        which = setting("NV_RUNTIME_DEVICE") or ""
     if not isinstance(which, str):
         matches = [device for device in devices if device.index == operator.index(which)]
     elif which.isdecimal() and len(which) <= 2:

@@ -7,9 +7,10 @@ hundreds of milliseconds of load to bring it back. It does not while any CUDA co
 from __future__ import annotations
 
 import ctypes
-import os
 import sys
 import threading
+
+from nv_runtime.settings import switch
 
 
 def _load_cuda() -> ctypes.CDLL:
@@ -28,7 +29,7 @@ class ClockHold:
         self._thread = threading.Thread(
             target=self._retain, args=(uuid,), name="nv_runtime clocks", daemon=False
         )
-        if os.environ.get("NV_RUNTIME_HOLD_CLOCKS") != "0":
+        if switch("NV_RUNTIME_HOLD_CLOCKS", default=True):
             try:
                 self._thread.start()
             except RuntimeError:  # The interpreter is exiting.

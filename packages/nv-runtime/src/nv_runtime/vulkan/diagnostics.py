@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 from nv_runtime.errors import ModuleError
+from nv_runtime.settings import setting, switch
 from nv_runtime.spirv.words import without_mode
 
 _MAXIMALLY_RECONVERGES = 6023
@@ -17,23 +17,23 @@ _valid_modules: set[bytes] = set()
 
 
 def validating() -> bool:
-    return os.environ.get("NV_RUNTIME_VALIDATE", "0") not in ("", "0")
+    return switch("NV_RUNTIME_VALIDATE", default=False)
 
 
 def wants_layers() -> bool:
-    return validating() and os.environ["NV_RUNTIME_VALIDATE"] != "modules"
+    return validating() and setting("NV_RUNTIME_VALIDATE") != "modules"
 
 
 def report(message: str) -> None:
     print(f"nv_runtime: validation: {message}", file=sys.stderr)
-    if log := os.environ.get("NV_RUNTIME_VALIDATE_LOG"):
+    if log := setting("NV_RUNTIME_VALIDATE_LOG"):
         with open(log, "a", encoding="utf-8") as file:
             print(message, file=file)
 
 
 def inspect_module(spirv: bytes, api_version: tuple[int, ...]) -> None:
     """Write out and validate a module that is about to reach the driver, as the switches ask."""
-    folder = os.environ.get("NV_RUNTIME_DUMP")
+    folder = setting("NV_RUNTIME_DUMP")
     if not folder and not validating():
         return
     digest = hashlib.sha256(spirv).digest()

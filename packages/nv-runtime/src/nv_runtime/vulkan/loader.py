@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nv_runtime.errors import DeviceLostError, NoDeviceError, OutOfMemoryError, VulkanError
+from nv_runtime.settings import setting
 
 LIBRARY_NAMES = {
     "win32": ("vulkan-1.dll",),
@@ -154,7 +155,7 @@ def install_advice() -> str:
 
 def open_library() -> Any:
     """The loader's shared library."""
-    chosen = os.environ.get("NV_RUNTIME_LOADER")
+    chosen = setting("NV_RUNTIME_LOADER")
     names = (chosen,) if chosen else LIBRARY_NAMES.get(sys.platform, LIBRARY_NAMES["linux"])
     for name in names:
         try:

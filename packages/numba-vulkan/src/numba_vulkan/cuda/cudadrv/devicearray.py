@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,10 @@ from numba_vulkan.arrays import (
 )
 from numba_vulkan.arrays.array import NOT_CONTIGUOUS
 from numba_vulkan.arrays.storage import Pointer
+
+if TYPE_CHECKING:
+    from numba_vulkan.device.streams import StreamLike
+
 
 __all__ = [
     "DeviceNDArray",
@@ -52,12 +56,16 @@ def require_cuda_ndarray(obj: Any) -> None:
 verify_cuda_ndarray_interface = require_cuda_ndarray
 
 
-def from_array_like(ary: Any, stream: Any = 0, gpu_data: Pointer | None = None) -> DeviceArray:
+def from_array_like(
+    ary: Any, stream: StreamLike = 0, gpu_data: Pointer | None = None
+) -> DeviceArray:
     """An array with the shape, strides and dtype of `ary`, new or over `gpu_data`."""
     return DeviceArray(ary.shape, ary.strides, ary.dtype, stream, gpu_data)
 
 
-def from_record_like(rec: Any, stream: Any = 0, gpu_data: Pointer | None = None) -> DeviceRecord:
+def from_record_like(
+    rec: Any, stream: StreamLike = 0, gpu_data: Pointer | None = None
+) -> DeviceRecord:
     return DeviceRecord(rec.dtype, stream, gpu_data)
 
 
@@ -81,7 +89,7 @@ def sentry_contiguous(ary: Any) -> None:
 
 
 def auto_device(
-    obj: Any, stream: Any = 0, copy: bool = True, user_explicit: bool = False
+    obj: Any, stream: StreamLike = 0, copy: bool = True, user_explicit: bool = False
 ) -> tuple[DeviceArray, bool]:
     """A contiguous array on the device, and whether it had to be made."""
     array = transfers.as_array(obj)

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import uuid
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,10 @@ from numba_vulkan.cuda.cudadrv.error import CudaAPIError, CudaDriverError, CudaS
 from numba_vulkan.cuda.cudadrv.runtime import get_version
 from numba_vulkan.device import devices
 from numba_vulkan.device.streams import Event, Stream
+
+if TYPE_CHECKING:
+    from numba_vulkan.device.streams import StreamLike
+
 
 __all__ = [
     "Context",
@@ -240,7 +244,7 @@ def device_memory_size(array: Any) -> int:
     return _resident(array).alloc_size
 
 
-def device_memset(dst: Any, val: int, size: int, stream: Any = 0) -> None:
+def device_memset(dst: Any, val: int, size: int, stream: StreamLike = 0) -> None:
     """Set the first `size` bytes of an array. With no stream, it waits for the end."""
     array = _resident(dst)
     low, high = layout.reach(array)

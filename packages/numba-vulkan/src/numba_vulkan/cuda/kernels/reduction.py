@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba_vulkan.cuda.dispatcher import CUDADispatcher
 from numba_vulkan.ufuncs.operands import dtype_of, operand
 from numba_vulkan.ufuncs.reduction import Reducer
+
+if TYPE_CHECKING:
+    from numba_vulkan.device.streams import StreamLike
 
 
 class Reduce:
@@ -19,7 +22,12 @@ class Reduce:
         return type(self), (self._reducer.function,)
 
     def __call__(
-        self, arr: Any, size: int | None = None, res: Any = None, init: Any = 0, stream: Any = 0
+        self,
+        arr: Any,
+        size: int | None = None,
+        res: Any = None,
+        init: Any = 0,
+        stream: StreamLike = 0,
     ) -> Any:
         """Combine `init` and the first `size` elements of `arr`, by default all.
 

@@ -5,13 +5,20 @@ They order nothing else: a lock or a ticket needs a `fence` too.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import errors, types
+from numba.core.typing import Signature
 
 from numba_vulkan.frontend.intrinsics.declaring import named_intrinsic
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.target.typing import TypingContext
+    from numba_vulkan.frontend.translation.context import TargetContext
+
 
 __all__ = [
     "add",
@@ -70,19 +77,26 @@ def _check(name: str, kinds: Any, array: Any, index: Any, *values: Any) -> None:
             raise errors.TypingError(f"{name} takes a real number as its value, not a {value}.")
 
 
-def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _pointer(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     from numba_vulkan.frontend.lowering.indexing import element_pointer
 
     return element_pointer(context, builder, *signature.args[:2], *args[:2])
 
 
 def _declare(name: str, doc: str, **updates: Update) -> Any:
-    def definition(typing: Any, ary: Any, idx: Any, val: Any) -> Any:
+    def definition(typing: TypingContext, ary: Any, idx: Any, val: Any) -> Any:
         idx = _whole(idx)
         _check(f"atomic.{name}", updates, ary, idx, val)
         update = updates[str(_kind(ary.dtype))]
 
-        def codegen(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+        def codegen(
+            context: TargetContext,
+            builder: KernelBuilder,
+            signature: Signature,
+            args: Sequence[ir.Value],
+        ) -> ir.Value:
             pointer = _pointer(context, builder, signature, args)
             if isinstance(update, str):
                 return builder.atomic_rmw(update, pointer, args[2], _RELAXED)
@@ -94,19 +108,19 @@ def _declare(name: str, doc: str, **updates: Update) -> Any:
     return named_intrinsic(f"atomic.{name}")(definition)
 
 
-def _as_bits(builder: Any, pointer: ir.Value, *values: ir.Value) -> list[ir.Value]:
+def _as_bits(builder: KernelBuilder, pointer: ir.Value, *values: ir.Value) -> list[ir.Value]:
     bits = ir.IntType(64 if str(values[0].type) in ("double", "i64") else 32)
     return [builder.bitcast(pointer, bits.as_pointer())] + [
         builder.bitcast(value, bits) for value in values
     ]
 
 
-def _swap(builder: Any, pointer: ir.Value, old: ir.Value, new: ir.Value) -> ir.Value:
+def _swap(builder: KernelBuilder, pointer: ir.Value, old: ir.Value, new: ir.Value) -> ir.Value:
     outcome = builder.cmpxchg(*_as_bits(builder, pointer, old, new), _RELAXED, _RELAXED)
     return builder.bitcast(builder.extract_value(outcome, 0), old.type)
 
 
-def _exchange_float(builder: Any, pointer: ir.Value, value: ir.Value) -> ir.Value:
+def _exchange_float(builder: KernelBuilder, pointer: ir.Value, value: ir.Value) -> ir.Value:
     old = builder.atomic_rmw("xchg", *_as_bits(builder, pointer, value), _RELAXED)
     return builder.bitcast(old, value.type)
 
@@ -114,7 +128,7 @@ def _exchange_float(builder: Any, pointer: ir.Value, value: ir.Value) -> ir.Valu
 def _replace_if(relation: str, replaces_nan: bool) -> Update:
     """Store the value as long as it stands in `relation` to the element. NaN is never stored."""
 
-    def update(builder: Any, pointer: ir.Value, value: ir.Value) -> ir.Value:
+    def update(builder: KernelBuilder, pointer: ir.Value, value: ir.Value) -> ir.Value:
         cell, new = _as_bits(builder, pointer, value)
         first, start = builder.load_atomic(cell, _RELAXED, new.type.width // 8), builder.block
         test, attempt, done = (builder.append_basic_block() for _ in range(3))
@@ -184,22 +198,32 @@ _EVERY_KIND = ("signed", "unsigned", "float")
 
 
 @named_intrinsic("atomic.cas")
-def cas(typing: Any, ary: Any, idx: Any, old: Any, val: Any) -> Any:
+def cas(typing: TypingContext, ary: Any, idx: Any, old: Any, val: Any) -> Any:
     """Store `val` in ``ary[idx]`` if that has the bits of `old`."""
     _check("atomic.cas", _EVERY_KIND, ary, idx, old, val)
 
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+    def codegen(
+        context: TargetContext,
+        builder: KernelBuilder,
+        signature: Signature,
+        args: Sequence[ir.Value],
+    ) -> ir.Value:
         return _swap(builder, _pointer(context, builder, signature, args), *args[2:])
 
     return ary.dtype(ary, idx, ary.dtype, ary.dtype), codegen
 
 
 @named_intrinsic("atomic.compare_and_swap")
-def compare_and_swap(typing: Any, ary: Any, old: Any, val: Any) -> Any:
+def compare_and_swap(typing: TypingContext, ary: Any, old: Any, val: Any) -> Any:
     """`cas` on the first element of a one-dimensional array."""
     _check("atomic.compare_and_swap", _EVERY_KIND, ary, types.intp, old, val)
 
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+    def codegen(
+        context: TargetContext,
+        builder: KernelBuilder,
+        signature: Signature,
+        args: Sequence[ir.Value],
+    ) -> ir.Value:
         first = _pointer(
             context, builder, types.none(ary, types.intp), (args[0], ir.IntType(64)(0))
         )

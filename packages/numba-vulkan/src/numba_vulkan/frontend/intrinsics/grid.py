@@ -6,14 +6,21 @@ kernel's entry module defines those readers, with the bounds that the launch gua
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import errors, types
+from numba.core.typing import Signature
 
 from numba_vulkan.base.errors import UnsupportedError
 from numba_vulkan.frontend.intrinsics.declaring import call, intrinsic
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.target.typing import TypingContext
+    from numba_vulkan.frontend.translation.context import TargetContext
+
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 _WIDTHS = {
@@ -30,7 +37,7 @@ def _reader(quantity: str, axis: int) -> str:
     return f"numba_vulkan.{quantity}.{'xyz'[axis]}"
 
 
-def read(builder: Any, quantity: str, axis: int) -> ir.Value:
+def read(builder: KernelBuilder, quantity: str, axis: int) -> ir.Value:
     """An i64 for "global_id" and "global_size", and an i32 for the other four."""
     return call(builder, _reader(quantity, axis), _WIDTHS[quantity])
 
@@ -47,7 +54,7 @@ def define_readers(
                 builder.ret(builder.zext(_compute(builder, quantity, axis, size, small), width))
 
 
-def _compute(builder: Any, quantity: str, axis: int, size: int, small: bool) -> ir.Value:
+def _compute(builder: KernelBuilder, quantity: str, axis: int, size: int, small: bool) -> ir.Value:
     def built_in(name: str) -> ir.Value:
         return call(builder, f"nv.{name}.{'xyz'[axis]}", I32)
 
@@ -66,7 +73,12 @@ def _along(quantity: str, axis: types.Type) -> Any:
         raise errors.TypingError(f"{quantity} takes an axis of 0, 1 or 2, not a {axis}")
     fixed = getattr(axis, "literal_value", None)
 
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+    def codegen(
+        context: TargetContext,
+        builder: KernelBuilder,
+        signature: Signature,
+        args: Sequence[ir.Value],
+    ) -> ir.Value:
         # Refused while typing, Numba would retry it as a variable.
         if fixed not in (None, 0, 1, 2):
             raise UnsupportedError(f"{quantity} has no axis {fixed}.", "Use 0, 1 or 2.")
@@ -86,36 +98,36 @@ def _along(quantity: str, axis: types.Type) -> Any:
 
 
 @intrinsic
-def global_id(typing: Any, axis: Any) -> Any:
+def global_id(typing: TypingContext, axis: Any) -> Any:
     """This thread's index in the whole grid, along axis 0, 1 or 2."""
     return _along("global_id", axis)
 
 
 @intrinsic
-def global_size(typing: Any, axis: Any) -> Any:
+def global_size(typing: TypingContext, axis: Any) -> Any:
     """The number of threads in the whole grid along an axis, in whole workgroups."""
     return _along("global_size", axis)
 
 
 @intrinsic
-def local_id(typing: Any, axis: Any) -> Any:
+def local_id(typing: TypingContext, axis: Any) -> Any:
     """This thread's index in its workgroup, along an axis."""
     return _along("local_id", axis)
 
 
 @intrinsic
-def local_size(typing: Any, axis: Any) -> Any:
+def local_size(typing: TypingContext, axis: Any) -> Any:
     """The number of threads in a workgroup, along an axis."""
     return _along("local_size", axis)
 
 
 @intrinsic
-def group_id(typing: Any, axis: Any) -> Any:
+def group_id(typing: TypingContext, axis: Any) -> Any:
     """The index of this thread's workgroup in the grid, along an axis."""
     return _along("group_id", axis)
 
 
 @intrinsic
-def num_groups(typing: Any, axis: Any) -> Any:
+def num_groups(typing: TypingContext, axis: Any) -> Any:
     """The number of workgroups in the grid, along an axis."""
     return _along("num_groups", axis)

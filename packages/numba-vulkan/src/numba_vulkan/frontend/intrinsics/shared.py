@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.typing import Signature
 
 from numba_vulkan.frontend.intrinsics.declaring import call, named_intrinsic
 from numba_vulkan.frontend.intrinsics.storage import Storage, signature_of
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.target.typing import TypingContext
+    from numba_vulkan.frontend.translation.context import TargetContext
+
 
 __all__ = ["array"]
 
@@ -17,14 +25,19 @@ _DYNAMIC = "numba_vulkan.dynamic_shared"
 
 
 @named_intrinsic("shared.array")
-def array(typing: Any, shape: Any, dtype: Any, alignment: Any = None) -> Any:
+def array(typing: TypingContext, shape: Any, dtype: Any, alignment: Any = None) -> Any:
     """An array for the whole workgroup, not initialised. Its shape must be a constant.
 
     With a shape of 0, it covers the bytes of shared memory that the launch asks for.
     """
     storage = Storage.declared("shared.array", shape, dtype, alignment)
 
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+    def codegen(
+        context: TargetContext,
+        builder: KernelBuilder,
+        signature: Signature,
+        args: Sequence[ir.Value],
+    ) -> ir.Value:
         module, memory_type, extents = builder.module, storage.memory_type(context), None
         if storage.shape == (0,):
             memory = module.globals.get(_DYNAMIC) or ir.GlobalVariable(

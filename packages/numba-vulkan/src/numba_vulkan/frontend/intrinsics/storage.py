@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from llvmlite import ir
@@ -12,6 +12,10 @@ from numba.core import errors, types
 from numba.np.numpy_support import from_dtype
 
 from numba_vulkan.base import limits
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.translation.context import TargetContext
 
 
 @dataclass(frozen=True)
@@ -31,15 +35,17 @@ class Storage:
     def type(self) -> types.Array:
         return types.Array(self.dtype, len(self.shape), "C")
 
-    def memory_type(self, context: Any) -> ir.ArrayType:
+    def memory_type(self, context: TargetContext) -> ir.ArrayType:
         return ir.ArrayType(context.get_data_type(self.dtype), math.prod(self.shape))
 
-    def align(self, context: Any) -> int:
+    def align(self, context: TargetContext) -> int:
         if isinstance(self.dtype, types.Record):  # To LLVM it is bytes, whatever its fields are.
             return max(self.alignment, 8)
         return max(self.alignment, context.get_abi_alignment(context.get_data_type(self.dtype)))
 
-    def array_at(self, context: Any, builder: Any, data: ir.Value, shape: Any = None) -> ir.Value:
+    def array_at(
+        self, context: TargetContext, builder: KernelBuilder, data: ir.Value, shape: Any = None
+    ) -> ir.Value:
         from numba_vulkan.frontend.lowering import alignment
         from numba_vulkan.frontend.lowering.views import contiguous_strides, make_array
 

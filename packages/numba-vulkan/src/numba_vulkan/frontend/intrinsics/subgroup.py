@@ -6,13 +6,20 @@ together take part in it.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import errors, types
+from numba.core.typing import Signature
 
 from numba_vulkan.frontend.intrinsics.declaring import call, named_intrinsic
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.target.typing import TypingContext
+    from numba_vulkan.frontend.translation.context import TargetContext
+
 
 I1, I32, I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 
@@ -39,10 +46,15 @@ elect = _query("elect", "True in the lowest active lane alone.", types.boolean, 
 
 
 @named_intrinsic("subgroup.barrier")
-def barrier(typing: Any) -> Any:
+def barrier(typing: TypingContext) -> Any:
     """Wait for the subgroup's other active lanes, and see what they wrote before."""
 
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def codegen(
+        context: TargetContext,
+        builder: KernelBuilder,
+        signature: Signature,
+        args: Sequence[ir.Value],
+    ) -> None:
         call(builder, "nv.subgroup.barrier", ir.VoidType())
 
     return types.none(), codegen
@@ -52,7 +64,7 @@ def _vote(name: str, doc: str, returns: types.Type, emit: Emit) -> Any:
     return _declare(name, doc, lambda typing, predicate: (returns(types.boolean), _codegen(emit)))
 
 
-def _ballot(builder: Any, predicate: ir.Value) -> ir.Value:
+def _ballot(builder: KernelBuilder, predicate: ir.Value) -> ir.Value:
     words = ir.Constant(ir.ArrayType(I32, 4), ir.Undefined)
     for i in range(4):
         word = call(builder, "nv.subgroup.ballot", I32, [predicate, I32(i)])
@@ -93,7 +105,7 @@ def _operand(name: str, value: types.Type, integers_only: bool = False) -> types
     raise errors.TypingError(f"subgroup.{name} takes {wanted}, not a {value}.")
 
 
-def _read_lane(builder: Any, value: ir.Value, source: ir.Value) -> ir.Value:
+def _read_lane(builder: KernelBuilder, value: ir.Value, source: ir.Value) -> ir.Value:
     # Vulkan leaves a read outside the subgroup undefined.
     inside = builder.icmp_unsigned("<", source, call(builder, "nv.subgroup.size", I32))
     source = builder.select(inside, source, call(builder, "nv.subgroup.lane", I32))
@@ -102,17 +114,22 @@ def _read_lane(builder: Any, value: ir.Value, source: ir.Value) -> ir.Value:
 
 
 def _shuffle(name: str, doc: str, relative: str | None = None) -> Any:
-    def emit(builder: Any, value: ir.Value, source: ir.Value) -> ir.Value:
+    def emit(builder: KernelBuilder, value: ir.Value, source: ir.Value) -> ir.Value:
         if relative is not None:
             source = getattr(builder, relative)(call(builder, "nv.subgroup.lane", I32), source)
         return _read_lane(builder, value, source)
 
-    def definition(typing: Any, value: Any, lane: Any) -> Any:
+    def definition(typing: TypingContext, value: Any, lane: Any) -> Any:
         carried, returns = _operand(name, value), types.unliteral(value)
         if not isinstance(lane, types.Integer):
             raise errors.TypingError(f"subgroup.{name} takes an integer lane, not a {lane}.")
 
-        def codegen(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+        def codegen(
+            context: TargetContext,
+            builder: KernelBuilder,
+            signature: Signature,
+            args: Sequence[ir.Value],
+        ) -> ir.Value:
             return context.cast(builder, emit(builder, *args), carried, returns)
 
         return returns(carried, types.int32), codegen
@@ -145,11 +162,11 @@ _EXTENTS = {
 def _combine(extent: str, operation: str) -> Any:
     name, spellings = f"{extent}_{operation}", _OPERATIONS[operation]
 
-    def definition(typing: Any, value: Any) -> Any:
+    def definition(typing: TypingContext, value: Any) -> Any:
         carried = _operand(name, value, integers_only=len(spellings) == 2)
         spelling = spellings[2 if isinstance(carried, types.Float) else not carried.signed]
 
-        def emit(builder: Any, x: ir.Value) -> ir.Value:
+        def emit(builder: KernelBuilder, x: ir.Value) -> ir.Value:
             symbol = f"nv.subgroup.{extent}.{spelling}.{x.type.intrinsic_name}"
             return call(builder, symbol, x.type, [x])
 

@@ -7,7 +7,7 @@ type. A GPU would drop the low bits of the address, and use the wrong bytes.
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -16,11 +16,13 @@ from numba_vulkan.frontend.target.builder import call
 
 if TYPE_CHECKING:
     from numba_vulkan.frontend.lowering.views import View
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.translation.context import TargetContext
 
 I64 = ir.IntType(64)
 
 
-def _needed(context: Any, element: types.Type) -> int | None:
+def _needed(context: TargetContext, element: types.Type) -> int | None:
     """The alignment at which each number in an element is aligned too, if there is one."""
     if isinstance(element, types.NestedArray):
         return _needed(context, element.dtype)
@@ -35,7 +37,9 @@ def _needed(context: Any, element: types.Type) -> int | None:
     return most
 
 
-def declare(context: Any, builder: Any, element: types.Type, data: ir.Value, known: int) -> None:
+def declare(
+    context: TargetContext, builder: KernelBuilder, element: types.Type, data: ir.Value, known: int
+) -> None:
     """Tell the compiler if elements at multiples of `known` have numbers that are not aligned.
 
     With a `known` of 0, the elements themselves are taken to be aligned.
@@ -45,7 +49,7 @@ def declare(context: Any, builder: Any, element: types.Type, data: ir.Value, kno
         call(builder, "nv.unaligned", ir.VoidType(), [builder.bitcast(data, cgutils.voidptr_t)])
 
 
-def check_view(context: Any, builder: Any, old: types.Type, view: View) -> None:
+def check_view(context: TargetContext, builder: KernelBuilder, old: types.Type, view: View) -> None:
     """Raise if a view of `old` elements is less aligned than its own type says."""
     had, step = _needed(context, old), _needed(context, view.type.dtype)
     if step is None or not view.type.aligned:
@@ -54,7 +58,9 @@ def check_view(context: Any, builder: Any, old: types.Type, view: View) -> None:
         require_multiples(context, builder, view, [builder.ptrtoint(view.data, I64), *view.strides])
 
 
-def require_multiples(context: Any, builder: Any, view: View, offsets: list[ir.Value]) -> None:
+def require_multiples(
+    context: TargetContext, builder: KernelBuilder, view: View, offsets: list[ir.Value]
+) -> None:
     """Raise unless the offsets, in bytes, keep the elements of `view` aligned."""
     step = _needed(context, view.type.dtype) or 1
     bits = functools.reduce(builder.or_, offsets, I64(0))

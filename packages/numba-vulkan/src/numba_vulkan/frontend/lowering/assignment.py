@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -12,11 +12,22 @@ from numba.np import arrayobj
 
 from numba_vulkan.frontend.lowering.views import View, itemsize
 
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.translation.context import TargetContext
+
+
 I64 = ir.IntType(64)
 _MISMATCH = "cannot broadcast an axis of {} elements to one of {}"
 
 
-def assign(context: Any, builder: Any, target: View, valuety: types.Type, value: ir.Value) -> None:
+def assign(
+    context: TargetContext,
+    builder: KernelBuilder,
+    target: View,
+    valuety: types.Type,
+    value: ir.Value,
+) -> None:
     """Fill `target` from a scalar, a tuple or an array, which is broadcast as in NumPy."""
     if isinstance(valuety, types.Array):
         source = broadcast(context, builder, View.of(context, builder, valuety, value), target)
@@ -35,13 +46,18 @@ def assign(context: Any, builder: Any, target: View, valuety: types.Type, value:
 
 
 def _store(
-    context: Any, builder: Any, target: View, indices: Any, valuety: types.Type, value: ir.Value
+    context: TargetContext,
+    builder: KernelBuilder,
+    target: View,
+    indices: Any,
+    valuety: types.Type,
+    value: ir.Value,
 ) -> None:
     value = context.cast(builder, value, valuety, target.type.dtype)
     arrayobj.store_item(context, builder, target.type, value, target.pointer(builder, indices))
 
 
-def broadcast(context: Any, builder: Any, source: View, target: View) -> View:
+def broadcast(context: TargetContext, builder: KernelBuilder, source: View, target: View) -> View:
     """`source` in the shape of `target`. The kernel raises if it cannot take that shape."""
     rank = max(len(source.shape), len(target.shape))
 
@@ -58,7 +74,7 @@ def broadcast(context: Any, builder: Any, source: View, target: View) -> View:
     return View(source.type, source.data, target.shape, strides[rank - len(target.shape) :])
 
 
-def _copy_array(context: Any, builder: Any, target: View, source: View) -> None:
+def _copy_array(context: TargetContext, builder: KernelBuilder, target: View, source: View) -> None:
     def copy(indices: Sequence[ir.Value]) -> None:
         item = arrayobj.load_item(context, builder, source.type, source.pointer(builder, indices))
         _store(context, builder, target, indices, source.type.dtype, item)
@@ -78,14 +94,16 @@ def _copy_array(context: Any, builder: Any, target: View, source: View) -> None:
             copy(indices)
 
 
-def _span(context: Any, builder: Any, view: View) -> tuple[ir.Value, ir.Value]:
+def _span(context: TargetContext, builder: KernelBuilder, view: View) -> tuple[ir.Value, ir.Value]:
     """The addresses of the first byte and of the one after the last."""
     first, (lowest, highest) = builder.ptrtoint(view.data, I64), view.reach(builder)
     last = builder.add(first, highest)
     return builder.add(first, lowest), builder.add(last, I64(itemsize(context, view.type)))
 
 
-def _must_go_backwards(context: Any, builder: Any, target: View, source: View) -> ir.Value:
+def _must_go_backwards(
+    context: TargetContext, builder: KernelBuilder, target: View, source: View
+) -> ir.Value:
     """Choose the order in which no element is overwritten before it is read, or raise."""
     size = itemsize(context, target.type)
     # A shifted copy of a view whose addresses rise with its indices is like memmove.
@@ -112,7 +130,9 @@ def _must_go_backwards(context: Any, builder: Any, target: View, source: View) -
     return builder.load(answer)
 
 
-def _hazards(context: Any, builder: Any, target: View, source: View) -> list[ir.Value]:
+def _hazards(
+    context: TargetContext, builder: KernelBuilder, target: View, source: View
+) -> list[ir.Value]:
     """Whether some write falls on an element that is read later, and one that is read earlier."""
 
     def rank(indices: Sequence[ir.Value]) -> ir.Value:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from llvmlite import ir
@@ -20,11 +20,18 @@ from numba_vulkan.frontend.target.builder import call
 from numba_vulkan.frontend.target.descriptor import lowering_registry as registry
 from numba_vulkan.frontend.target.typing import is_device_array
 
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.translation.context import TargetContext
+
+
 I64 = ir.IntType(64)
 
 
 @registry.lower_constant(types.Array)
-def _array(context: Any, builder: Any, arrayty: types.Array, array: Any) -> ir.Value:
+def _array(
+    context: TargetContext, builder: KernelBuilder, arrayty: types.Array, array: Any
+) -> ir.Value:
     if is_device_array(array):
         if context.options.mode.ints and array.size >= 2**31:
             raise UnsupportedError(
@@ -44,7 +51,9 @@ def _array(context: Any, builder: Any, arrayty: types.Array, array: Any) -> ir.V
 
 
 @registry.lower_constant(types.Record)
-def _record(context: Any, builder: Any, recordty: types.Record, record: Any) -> ir.Value:
+def _record(
+    context: TargetContext, builder: KernelBuilder, recordty: types.Record, record: Any
+) -> ir.Value:
     data = arrayobj.constant_record(context, builder, recordty, record)
     alignment.declare(context, builder, recordty, data, 0)
     return data
@@ -52,7 +61,9 @@ def _record(context: Any, builder: Any, recordty: types.Record, record: Any) -> 
 
 @registry.lower_cast(types.StringLiteral, types.UnicodeCharSeq)
 @registry.lower_cast(types.StringLiteral, types.CharSeq)
-def _text(context: Any, builder: Any, literal: Any, fixed: Any, value: ir.Value) -> ir.Value:
+def _text(
+    context: TargetContext, builder: KernelBuilder, literal: Any, fixed: Any, value: ir.Value
+) -> ir.Value:
     """A constant string as an element of a NumPy string type. Numba would allocate it first."""
     stored = np.array(literal.literal_value, as_dtype(fixed))
     units = context.get_value_type(fixed)

@@ -5,31 +5,44 @@ from __future__ import annotations
 import cmath
 import math
 import operator
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.typing import Signature
 from numba.cpython import numbers
 
 from numba_vulkan.frontend.target.builder import call
 from numba_vulkan.frontend.target.descriptor import lowering_registry as registry
 
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.translation.context import TargetContext
+
+
 I32 = ir.IntType(32)
 
 
 @registry.lower(math.hypot, types.Float, types.Float)
-def _hypot(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _hypot(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     return builder.math("hypot", *args)
 
 
 @registry.lower(math.isfinite, types.Float)
-def _isfinite(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _isfinite(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     # Numba tests x - x, which fastmath would fold to 0.
     return builder.fcmp_ordered("<", builder.math("fabs", args[0]), args[0].type(math.inf))
 
 
 @registry.lower(math.frexp, types.Float)
-def _frexp(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _frexp(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     real = args[0].type
     mantissa = call(builder, f"nv.math.frexp_mantissa.{real.intrinsic_name}", real, args)
     exponent = call(builder, f"nv.math.frexp_exponent.{real.intrinsic_name}", I32, args)
@@ -38,7 +51,9 @@ def _frexp(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
 
 @registry.lower(operator.mul, types.Complex, types.Complex)
 @registry.lower(operator.imul, types.Complex, types.Complex)
-def _multiply(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _multiply(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     (a, b), (c, d) = (cgutils.unpack_tuple(builder, z, 2) for z in args)
     real = builder.fsub(builder.fmul(a, c), builder.fmul(b, d))
     imag = builder.fadd(builder.fmul(a, d), builder.fmul(b, c))
@@ -46,7 +61,9 @@ def _multiply(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value
 
 
 @registry.lower(abs, types.Complex)
-def _magnitude(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _magnitude(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     return builder.math("hypot", *cgutils.unpack_tuple(builder, args[0], 2))
 
 
@@ -65,7 +82,9 @@ def _numpy_quotient(z: complex, w: complex) -> complex:
 
 @registry.lower(operator.truediv, types.Complex, types.Complex)
 @registry.lower(operator.itruediv, types.Complex, types.Complex)
-def _divide(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _divide(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     if context.error_model.raise_on_fp_zero_division:
         return numbers.complex_div_impl(context, builder, signature, args)
     return context.compile_internal(builder, _numpy_quotient, signature, args)
@@ -95,5 +114,7 @@ def _power(z: complex, w: complex) -> complex:
 @registry.lower(operator.pow, types.Complex, types.Complex)
 @registry.lower(operator.ipow, types.Complex, types.Complex)
 @registry.lower(pow, types.Complex, types.Complex)
-def _complex_power(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _complex_power(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     return context.compile_internal(builder, _power, signature, args)

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.typing import Signature
 from numba.np import arrayobj, ufunc_db
 
 from numba_vulkan.frontend.lowering import alignment, views
 from numba_vulkan.frontend.lowering.assignment import assign, broadcast
 from numba_vulkan.frontend.lowering.indexing import position_of
 from numba_vulkan.frontend.target.descriptor import lowering_registry as registry
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.translation.context import TargetContext
+
 
 _IN_PLACE = (
     *(operator.iadd, operator.isub, operator.imul, operator.itruediv, operator.ifloordiv),
@@ -23,7 +30,12 @@ _IN_PLACE = (
 
 def _guard_flat(function: Any, *value: Any) -> None:
     @registry.lower(function, types.NumpyFlatType, types.Integer, *value)
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+    def lower(
+        context: TargetContext,
+        builder: KernelBuilder,
+        signature: Signature,
+        args: Sequence[ir.Value],
+    ) -> ir.Value:
         flatty, indexty, *rest = signature.args
         array = context.make_helper(builder, flatty, args[0]).array
         size = views.field(context, builder, flatty.array_type, array, "nitems")
@@ -34,7 +46,12 @@ def _guard_flat(function: Any, *value: Any) -> None:
 
 def _guard_broadcast(function: Any, output: int, *pattern: Any) -> None:
     @registry.lower(function, *pattern)
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+    def lower(
+        context: TargetContext,
+        builder: KernelBuilder,
+        signature: Signature,
+        args: Sequence[ir.Value],
+    ) -> ir.Value:
         target = views.View.of(context, builder, signature.args[output], args[output])
         for argtype, arg in zip(signature.args, args, strict=True):
             if isinstance(argtype, types.Array):
@@ -50,7 +67,7 @@ for _ufunc in ufunc_db.get_ufuncs():
     _guard_broadcast(_ufunc, _ufunc.nin, *[types.Any] * _ufunc.nin, *[types.Array] * _ufunc.nout)
 
 
-def _span(builder: Any, view: views.View) -> tuple[ir.Value, ir.Value, ir.Value]:
+def _span(builder: KernelBuilder, view: views.View) -> tuple[ir.Value, ir.Value, ir.Value]:
     """Whether a view is empty; if not, how far it reaches before and after its first element."""
     empty = cgutils.false_bit
     for extent in view.shape:
@@ -60,7 +77,9 @@ def _span(builder: Any, view: views.View) -> tuple[ir.Value, ir.Value, ir.Value]
 
 
 @registry.lower(arrayobj.reshape_unchecked, types.Array, types.BaseTuple, types.BaseTuple)
-def _restride(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _restride(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     """What ``as_strided`` comes down to."""
     result = context.call_stock(builder, arrayobj.reshape_unchecked, signature, args)
     view = views.View.of(context, builder, signature.return_type, result)
@@ -77,7 +96,13 @@ def _restride(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value
 
 
 @registry.lower_setattr_generic(types.Record)
-def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+def _set_field(
+    context: TargetContext,
+    builder: KernelBuilder,
+    signature: Signature,
+    args: Sequence[ir.Value],
+    name: str,
+) -> None:
     (recordty, valuety), (record, value) = signature.args, args
     fieldty = recordty.typeof(name)
     if not isinstance(fieldty, types.NestedArray):

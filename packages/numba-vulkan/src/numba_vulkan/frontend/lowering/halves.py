@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from llvmlite import ir
 from numba.core import types
+from numba.core.typing import Signature
 from numba.core.typing.templates import AbstractTemplate
 from numba.np import ufunc_db
 
@@ -17,6 +19,11 @@ from numba_vulkan.frontend.target.descriptor import (
     typing_registry,
     vulkan_target,
 )
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.translation.context import TargetContext
+
 
 _HALF, _SINGLE = types.float16, types.float32
 #: What NumPy combines with a float16 to give a float16.
@@ -52,7 +59,12 @@ def _declare(function: Any, arity: int) -> None:
             widened = tuple(_SINGLE if arg == _HALF else arg for arg in args)
             return self.context.resolve_function_type(function, widened, {})
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+    def lower(
+        context: TargetContext,
+        builder: KernelBuilder,
+        signature: Signature,
+        args: Sequence[ir.Value],
+    ) -> ir.Value:
         # float32 has over twice the digits, so rounding twice gives the same as rounding once.
         single = context.get_function(function, _SINGLE(*[_SINGLE] * arity))
         result = single(builder, [builder.fpext(x, ir.FloatType()) for x in args])
@@ -67,5 +79,5 @@ for _function, _arity in (_FUNCTIONS | _PREDICATES).items():
 
 
 @lowering_registry.lower_constant(_HALF)
-def _constant(context: Any, builder: Any, ty: Any, value: Any) -> ir.Value:
+def _constant(context: TargetContext, builder: KernelBuilder, ty: Any, value: Any) -> ir.Value:
     return ir.HalfType()(float(value))

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.typing import Signature
 from numba.np import arrayobj
 
 from numba_vulkan.base.errors import UnsupportedError
 from numba_vulkan.frontend.lowering import views
 from numba_vulkan.frontend.lowering.assignment import assign
 from numba_vulkan.frontend.target.descriptor import lowering_registry as registry
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.translation.context import TargetContext
+
 
 I64 = ir.IntType(64)
 _NO_OVERFLOW = ["nsw"]
@@ -28,7 +35,12 @@ def _is_element(arrayty: types.Array, indexty: types.Type) -> bool:
 
 
 def position_of(
-    context: Any, builder: Any, indexty: types.Integer, index: ir.Value, extent: ir.Value, axis: int
+    context: TargetContext,
+    builder: KernelBuilder,
+    indexty: types.Integer,
+    index: ir.Value,
+    extent: ir.Value,
+    axis: int,
 ) -> ir.Value:
     """The index as counted from the start, and checked if the function asks for that."""
     position = index = context.cast(builder, index, indexty, types.intp)
@@ -43,8 +55,8 @@ def position_of(
 
 
 def element_pointer(
-    context: Any,
-    builder: Any,
+    context: TargetContext,
+    builder: KernelBuilder,
     arrayty: types.Array,
     indexty: types.Type,
     array: ir.Value,
@@ -74,7 +86,9 @@ def element_pointer(
 
 @registry.lower(operator.getitem, types.Array, types.Integer)
 @registry.lower(operator.getitem, types.Array, types.BaseTuple)
-def _getitem(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _getitem(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     arrayty, indexty = signature.args
     if not _is_element(arrayty, indexty) or isinstance(signature.return_type, types.Array):
         whole = isinstance(indexty, types.BaseTuple)
@@ -85,7 +99,9 @@ def _getitem(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
 
 
 @registry.lower(operator.setitem, types.Array, types.Any, types.Any)
-def _setitem(context: Any, builder: Any, signature: Any, args: Any) -> None:
+def _setitem(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> None:
     (arrayty, indexty, valuety), (array, index, value) = signature.args, args
     index_types = _index_types(indexty)
     if _is_element(arrayty, indexty):

@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.typing import Signature
 
 from numba_vulkan.frontend.target.descriptor import lowering_registry as registry
 
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.translation.context import TargetContext
 
-def _operands(context: Any, builder: Any, signature: Any, args: Any, ty: Any) -> list[ir.Value]:
+
+def _operands(
+    context: TargetContext,
+    builder: KernelBuilder,
+    signature: Signature,
+    args: Sequence[ir.Value],
+    ty: Any,
+) -> list[ir.Value]:
     given = zip(args, signature.args, strict=True)
     return [context.cast(builder, value, argtype, ty) for value, argtype in given]
 
@@ -19,7 +31,12 @@ def _operands(context: Any, builder: Any, signature: Any, args: Any, ty: Any) ->
 def _wrapping(instruction: str, *functions: Any) -> None:
     # Numba marks signed overflow as impossible. LLVM knows more here than on a CPU, such as that an
     # id is never negative, and would use that to get the sign of a hash wrong.
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+    def lower(
+        context: TargetContext,
+        builder: KernelBuilder,
+        signature: Signature,
+        args: Sequence[ir.Value],
+    ) -> ir.Value:
         operands = _operands(context, builder, signature, args, signature.return_type)
         return getattr(builder, instruction)(*operands)
 
@@ -33,7 +50,12 @@ _wrapping("mul", operator.mul, operator.imul)
 
 
 def _divide(
-    context: Any, builder: Any, ty: types.Integer, x: ir.Value, y: ir.Value, message: str
+    context: TargetContext,
+    builder: KernelBuilder,
+    ty: types.Integer,
+    x: ir.Value,
+    y: ir.Value,
+    message: str,
 ) -> tuple[ir.Value, ir.Value]:
     """Python's quotient and remainder. As in Numba, both are 0 where the quotient has no value."""
     zero, one = x.type(0), x.type(1)
@@ -65,7 +87,9 @@ def _divide(
 
 @registry.lower(operator.floordiv, types.Integer, types.Integer)
 @registry.lower(operator.ifloordiv, types.Integer, types.Integer)
-def _floordiv(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _floordiv(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     ty = signature.return_type
     x, y = _operands(context, builder, signature, args, ty)
     return _divide(context, builder, ty, x, y, "integer division by zero")[0]
@@ -73,14 +97,18 @@ def _floordiv(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value
 
 @registry.lower(operator.mod, types.Integer, types.Integer)
 @registry.lower(operator.imod, types.Integer, types.Integer)
-def _mod(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _mod(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     ty = signature.return_type
     x, y = _operands(context, builder, signature, args, ty)
     return _divide(context, builder, ty, x, y, "integer modulo by zero")[1]
 
 
 @registry.lower(divmod, types.Integer, types.Integer)
-def _divmod(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _divmod(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     ty = signature.return_type.dtype
     x, y = _operands(context, builder, signature, args, ty)
     return cgutils.pack_array(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -14,6 +14,9 @@ from numba_vulkan.frontend.target.descriptor import (
     typing_registry,
     vulkan_target,
 )
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
 
 
 def _declare(function: Any, arity: int, emit: Any, results: int = 1) -> None:
@@ -31,14 +34,14 @@ def _declare(function: Any, arity: int, emit: Any, results: int = 1) -> None:
         register(lambda context, builder, signature, args: emit(builder, *args))
 
 
-def _modf(builder: Any, x: ir.Value) -> ir.Value:
+def _modf(builder: KernelBuilder, x: ir.Value) -> ir.Value:
     whole = builder.math("trunc", x)
     # Infinity is whole, though its difference from itself is NaN.
     rest = builder.select(builder.fcmp_ordered("==", x, whole), x.type(0), builder.fsub(x, whole))
     return cgutils.pack_array(builder, [builder.math("copysign", rest, x), whole])
 
 
-def _log(builder: Any, x: ir.Value, base: ir.Value) -> ir.Value:
+def _log(builder: KernelBuilder, x: ir.Value, base: ir.Value) -> ir.Value:
     return builder.fdiv(builder.math("log", x), builder.math("log", base))
 
 

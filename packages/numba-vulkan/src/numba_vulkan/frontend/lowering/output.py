@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.typing import Signature
 from numba.np.numpy_support import as_dtype
 
 from numba_vulkan.base import printing
 from numba_vulkan.base.errors import UnsupportedError
 from numba_vulkan.frontend.target.descriptor import cuda_target
 from numba_vulkan.frontend.target.descriptor import lowering_registry as registry
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.translation.context import TargetContext
+
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 
@@ -25,7 +32,9 @@ def _verbatim(text: object) -> Piece:
 
 
 @functools.singledispatch
-def printed(ty: types.Type, context: Any, builder: Any, value: ir.Value) -> Piece:
+def printed(
+    ty: types.Type, context: TargetContext, builder: KernelBuilder, value: ir.Value
+) -> Piece:
     """How a value of type `ty` is printed. Further types can be registered."""
     if isinstance(ty, types.StringLiteral):
         return _verbatim(ty.literal_value)
@@ -41,13 +50,17 @@ def printed(ty: types.Type, context: Any, builder: Any, value: ir.Value) -> Piec
     )
 
 
-def _joined(separator: str, context: Any, builder: Any, argtypes: Any, values: Any) -> Piece:
+def _joined(
+    separator: str, context: TargetContext, builder: KernelBuilder, argtypes: Any, values: Any
+) -> Piece:
     pieces = [printed(ty, context, builder, x) for ty, x in zip(argtypes, values, strict=True)]
     return separator.join(text for text, _ in pieces), [f for _, fields in pieces for f in fields]
 
 
 @printed.register(types.BaseTuple)
-def _tuple(ty: types.BaseTuple, context: Any, builder: Any, value: ir.Value) -> Piece:
+def _tuple(
+    ty: types.BaseTuple, context: TargetContext, builder: KernelBuilder, value: ir.Value
+) -> Piece:
     text, fields = _joined(
         ", ", context, builder, ty, cgutils.unpack_tuple(builder, value, len(ty))
     )
@@ -55,7 +68,9 @@ def _tuple(ty: types.BaseTuple, context: Any, builder: Any, value: ir.Value) -> 
 
 
 @registry.lower(print, types.VarArg(types.Any))
-def _print(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _print(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     template, fields = _joined(" ", context, builder, signature.args, args)
     line = printing.LineFormat(template, tuple(as_dtype(ty).str for ty, _ in fields))
     context.active_code_library.lines.append(line)

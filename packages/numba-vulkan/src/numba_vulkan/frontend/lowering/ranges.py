@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.typing import Signature
 
 from numba_vulkan.frontend.target.builder import call
 from numba_vulkan.frontend.target.descriptor import lowering_registry as registry
 
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.translation.context import TargetContext
 
-def _slot(builder: Any, value: ir.Value) -> ir.Value:
+
+def _slot(builder: KernelBuilder, value: ir.Value) -> ir.Value:
     with builder.goto_entry_block():
         slot = builder.alloca(value.type)
     builder.store(value, slot)
     return slot
 
 
-def _before(builder: Any, signed: bool, value: ir.Value, end: ir.Value, step: ir.Value) -> ir.Value:
+def _before(
+    builder: KernelBuilder, signed: bool, value: ir.Value, end: ir.Value, step: ir.Value
+) -> ir.Value:
     if not signed:
         return builder.icmp_unsigned("<", value, end)
     rising = builder.icmp_signed(">", step, step.type(0))
@@ -29,7 +37,9 @@ def _before(builder: Any, signed: bool, value: ir.Value, end: ir.Value, step: ir
 @registry.lower(range, types.Integer)
 @registry.lower(range, types.Integer, types.Integer)
 @registry.lower(range, types.Integer, types.Integer, types.Integer)
-def _range(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _range(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     integer = args[0].type
     bounds = [integer(0), *args] if len(args) == 1 else list(args)
     if len(bounds) == 3:
@@ -39,7 +49,9 @@ def _range(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
 
 
 @registry.lower("getiter", types.RangeType)
-def _getiter(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _getiter(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     """The iterator has Numba's fields. In place of a count, the last says whether any are left."""
     start, stop, step = cgutils.unpack_tuple(builder, args[0], 3)
     any_left = _before(builder, signature.args[0].dtype.signed, start, stop, step)
@@ -48,7 +60,9 @@ def _getiter(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
 
 
 @registry.lower("iternext", types.RangeIteratorType)
-def _iternext(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _iternext(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     signed = signature.args[0].yield_type.signed
     position, stop, step, left = cgutils.unpack_tuple(builder, args[0], 4)
     integer, value = step.type, builder.load(position)

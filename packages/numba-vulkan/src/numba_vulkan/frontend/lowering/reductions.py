@@ -6,11 +6,13 @@ Numba's own go through ``nditer`` and several helpers, which take a second to co
 from __future__ import annotations
 
 import operator
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.typing import Signature
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, signature
 from numba.extending import overload
 from numba.np import arrayobj
@@ -22,6 +24,12 @@ from numba_vulkan.frontend.target.descriptor import (
     typing_registry,
     vulkan_target,
 )
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.target.typing import TypingContext
+    from numba_vulkan.frontend.translation.context import TargetContext
+
 
 I64 = ir.IntType(64)
 _FOR_VULKAN = {"target": vulkan_target.name}
@@ -38,7 +46,9 @@ def _result_type(name: str, arrayty: Any) -> types.Type | None:
     return dtype
 
 
-def _combine(builder: Any, name: str, ty: Any, kept: ir.Value, item: ir.Value) -> ir.Value:
+def _combine(
+    builder: KernelBuilder, name: str, ty: Any, kept: ir.Value, item: ir.Value
+) -> ir.Value:
     real = isinstance(ty, types.Float)
     if name == "sum":
         return builder.fadd(kept, item) if real else builder.add(kept, item)
@@ -51,13 +61,15 @@ def _combine(builder: Any, name: str, ty: Any, kept: ir.Value, item: ir.Value) -
     return builder.select(better, item, kept)
 
 
-def _stock_method(typing: Any, arrayty: types.Array, name: str) -> Any:
+def _stock_method(typing: TypingContext, arrayty: types.Array, name: str) -> Any:
     others = (t for t in typing._get_attribute_templates(arrayty) if not isinstance(t, _Methods))
     return next(filter(None, (template.resolve(arrayty, name) for template in others)), None)
 
 
 def _lowering(name: str) -> Any:
-    def lower(context: Any, builder: Any, sig: Any, args: Any) -> ir.Value:
+    def lower(
+        context: TargetContext, builder: KernelBuilder, sig: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         if len(args) > 1:  # With an axis or a dtype, it is Numba's.
             stock = _stock_method(context.typing_context, sig.args[0], name)
             return context.get_function(stock, sig)(builder, args)

@@ -5,43 +5,51 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.typing import Signature
 
 from numba_vulkan.base.errors import UnsupportedError
 from numba_vulkan.frontend.lowering import alignment
 from numba_vulkan.frontend.target.descriptor import lowering_registry as registry
 
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.translation.context import TargetContext
+
+
 I64 = ir.IntType(64)
 
 
-def field(context: Any, builder: Any, arrayty: types.Array, array: ir.Value, name: str) -> ir.Value:
+def field(
+    context: TargetContext, builder: KernelBuilder, arrayty: types.Array, array: ir.Value, name: str
+) -> ir.Value:
     return builder.extract_value(
         array, context.data_model_manager[arrayty].get_field_position(name)
     )
 
 
 def axes(
-    context: Any, builder: Any, arrayty: types.Array, array: ir.Value, name: str
+    context: TargetContext, builder: KernelBuilder, arrayty: types.Array, array: ir.Value, name: str
 ) -> list[ir.Value]:
     """An array's "shape" or its "strides"."""
     position = context.data_model_manager[arrayty].get_field_position(name)
     return [builder.extract_value(array, [position, axis]) for axis in range(arrayty.ndim)]
 
 
-def itemsize(context: Any, arrayty: types.Array) -> int:
+def itemsize(context: TargetContext, arrayty: types.Array) -> int:
     return context.get_abi_sizeof(context.get_data_type(arrayty.dtype))
 
 
-def product(builder: Any, factors: Sequence[ir.Value]) -> ir.Value:
+def product(builder: KernelBuilder, factors: Sequence[ir.Value]) -> ir.Value:
     multiply = functools.partial(builder.mul, flags=["nuw", "nsw"])
     return functools.reduce(multiply, factors) if factors else I64(1)
 
 
 def contiguous_strides(
-    context: Any, builder: Any, arrayty: types.Array, shape: Sequence[ir.Value]
+    context: TargetContext, builder: KernelBuilder, arrayty: types.Array, shape: Sequence[ir.Value]
 ) -> list[ir.Value]:
     size = I64(itemsize(context, arrayty))
     fortran = arrayty.layout == "F"
@@ -50,8 +58,8 @@ def contiguous_strides(
 
 
 def make_array(
-    context: Any,
-    builder: Any,
+    context: TargetContext,
+    builder: KernelBuilder,
     arrayty: types.Array,
     data: ir.Value,
     shape: Sequence[ir.Value],
@@ -82,17 +90,19 @@ class View:
     strides: list[ir.Value]
 
     @classmethod
-    def of(cls, context: Any, builder: Any, arrayty: types.Array, array: ir.Value) -> View:
+    def of(
+        cls, context: TargetContext, builder: KernelBuilder, arrayty: types.Array, array: ir.Value
+    ) -> View:
         where = (context, builder, arrayty, array)
         return cls(arrayty, field(*where, "data"), axes(*where, "shape"), axes(*where, "strides"))
 
-    def pointer(self, builder: Any, indices: Sequence[ir.Value]) -> ir.Value:
+    def pointer(self, builder: KernelBuilder, indices: Sequence[ir.Value]) -> ir.Value:
         offset = I64(0)
         for index, stride in zip(indices, self.strides, strict=True):
             offset = builder.add(offset, builder.mul(index, stride))
         return cgutils.pointer_add(builder, self.data, offset)
 
-    def reach(self, builder: Any, integer: ir.IntType = I64) -> tuple[ir.Value, ir.Value]:
+    def reach(self, builder: KernelBuilder, integer: ir.IntType = I64) -> tuple[ir.Value, ir.Value]:
         """The lowest and the highest offset of an element from the first, if there are any."""
         lowest = highest = zero = integer(0)
         for extent, stride in zip(self.shape, self.strides, strict=True):
@@ -105,24 +115,32 @@ class View:
 
 
 @registry.lower_getattr(types.Array, "shape")
-def _shape(context: Any, builder: Any, arrayty: types.Array, array: ir.Value) -> ir.Value:
+def _shape(
+    context: TargetContext, builder: KernelBuilder, arrayty: types.Array, array: ir.Value
+) -> ir.Value:
     return field(context, builder, arrayty, array, "shape")
 
 
 @registry.lower_getattr(types.Array, "size")
-def _size(context: Any, builder: Any, arrayty: types.Array, array: ir.Value) -> ir.Value:
+def _size(
+    context: TargetContext, builder: KernelBuilder, arrayty: types.Array, array: ir.Value
+) -> ir.Value:
     return field(context, builder, arrayty, array, "nitems")
 
 
 @registry.lower("array.view", types.Array, types.DTypeSpec)
-def _view(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _view(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     result = context.call_stock(builder, "array.view", signature, args)
     view = View.of(context, builder, signature.return_type, result)
     alignment.check_view(context, builder, signature.args[0].dtype, view)
     return result
 
 
-def _integers(context: Any, builder: Any, given: Any, values: Any) -> list[ir.Value]:
+def _integers(
+    context: TargetContext, builder: KernelBuilder, given: Any, values: Any
+) -> list[ir.Value]:
     """Arguments that come one by one, or as a tuple."""
     if isinstance(given[0], types.BaseTuple):
         given, values = given[0].types, cgutils.unpack_tuple(builder, values[0])
@@ -130,7 +148,9 @@ def _integers(context: Any, builder: Any, given: Any, values: Any) -> list[ir.Va
 
 
 @registry.lower("array.reshape", types.Array, types.VarArg(types.Any))
-def _reshape(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _reshape(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     """Numba's goes through a C helper. Its typing admits only contiguous arrays."""
     arrayty, array = signature.args[0], args[0]
     asked = _integers(context, builder, signature.args[1:], args[1:])
@@ -163,7 +183,9 @@ def _reshape(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
 
 
 @registry.lower("array.transpose", types.Array, types.Any, types.VarArg(types.Any))
-def _transpose(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+def _transpose(
+    context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     """With axes, Numba's makes arrays and a set."""
     view = View.of(context, builder, signature.args[0], args[0])
     ndim, order, seen = len(view.shape), [], I64(0)

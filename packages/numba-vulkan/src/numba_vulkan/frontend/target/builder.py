@@ -110,7 +110,9 @@ class KernelBuilder(ir.IRBuilder):
         return super().call(callee, args, fastmath=flags)
 
 
-def call(builder: Any, name: str, returns: ir.Type, args: Sequence[ir.Value] = ()) -> ir.Value:
+def call(
+    builder: KernelBuilder, name: str, returns: ir.Type, args: Sequence[ir.Value] = ()
+) -> ir.Value:
     """Declare the function `name` and call it."""
     signature = ir.FunctionType(returns, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)

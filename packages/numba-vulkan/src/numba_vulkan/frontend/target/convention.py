@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import callconv, cgutils, types
 
 from numba_vulkan.base.errors import UnsupportedError
-from numba_vulkan.base.faults import MAX_VALUES, Raise, Reported
+from numba_vulkan.base.faults import MAX_VALUES, DeviceValue, Raise
 from numba_vulkan.frontend.target.options import is_user_source
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+
 
 I64 = ir.IntType(64)
 
@@ -19,7 +23,7 @@ I64 = ir.IntType(64)
 class Convention(callconv.MinimalCallConv):
     """The status that a function returns only tells a value from None and from exhaustion."""
 
-    def _get_return_status(self, builder: Any, code: ir.Value) -> callconv.Status:
+    def _get_return_status(self, builder: KernelBuilder, code: ir.Value) -> callconv.Status:
         stopped = builder.icmp_signed("==", code, callconv.RETCODE_STOPIT)
         return callconv.Status(
             code=code,
@@ -34,7 +38,7 @@ class Convention(callconv.MinimalCallConv):
 
     def return_user_exc(
         self,
-        builder: Any,
+        builder: KernelBuilder,
         exc: type[BaseException] | None,
         exc_args: tuple[Any, ...] | None = None,
         loc: Any = None,
@@ -46,7 +50,7 @@ class Convention(callconv.MinimalCallConv):
 
     def return_dynamic_user_exc(
         self,
-        builder: Any,
+        builder: KernelBuilder,
         exc: type[BaseException],
         exc_args: tuple[Any, ...],
         nb_types: tuple[Any, ...],
@@ -77,17 +81,21 @@ class Convention(callconv.MinimalCallConv):
             )
         self.stop(builder, Raise(exc, tuple(args)), values)
 
-    def _report(self, builder: Any, value: ir.Value, argtype: Any) -> tuple[Reported, ir.Value]:
+    def _report(
+        self, builder: KernelBuilder, value: ir.Value, argtype: Any
+    ) -> tuple[DeviceValue, ir.Value]:
         if isinstance(argtype, types.Float):
             bits = builder.bitcast(value, ir.IntType(argtype.bitwidth))
-            return Reported({16: "e", 32: "f", 64: "d"}[argtype.bitwidth]), builder.zext(bits, I64)
+            return DeviceValue({16: "e", 32: "f", 64: "d"}[argtype.bitwidth]), builder.zext(
+                bits, I64
+            )
         if isinstance(argtype, types.Boolean):
-            return Reported("?"), builder.zext(value, I64)
+            return DeviceValue("?"), builder.zext(value, I64)
         if argtype.signed:
-            return Reported("q"), builder.sext(value, I64)
-        return Reported("Q"), builder.zext(value, I64)
+            return DeviceValue("q"), builder.sext(value, I64)
+        return DeviceValue("Q"), builder.zext(value, I64)
 
-    def stop(self, builder: Any, raised: Raise, values: Sequence[ir.Value] = ()) -> None:
+    def stop(self, builder: KernelBuilder, raised: Raise, values: Sequence[ir.Value] = ()) -> None:
         """End the block, and the thread, with an exception."""
         # Calls with one name could be merged by LLVM, which would lose their lines.
         exception = raised.exception
@@ -101,7 +109,7 @@ class Convention(callconv.MinimalCallConv):
 
     def require(
         self,
-        builder: Any,
+        builder: KernelBuilder,
         condition: ir.Value,
         exception: type[BaseException],
         template: str,
@@ -109,5 +117,5 @@ class Convention(callconv.MinimalCallConv):
     ) -> None:
         """Raise unless `condition` holds. The values, signed and of 64 bits, fill the template."""
         with builder.if_then(builder.not_(condition), likely=False):
-            args = (template, *(Reported("q") for _ in values))
+            args = (template, *(DeviceValue("q") for _ in values))
             self.stop(builder, Raise(exception, args, templated=True), values)

@@ -34,7 +34,7 @@ class VulkanDescriptor(TargetDescriptor):
         super().__init__(name)
         self.name, self.target = name, target
         #: For a function, the template that is tried first in the user's code, and only there.
-        self.dialect: dict[Any, Any] = {}
+        self.redefined: dict[Any, Any] = {}
         target_registry[name] = target
 
     @property

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import re
 import traceback
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba.core import errors, ir, types
 
 from numba_vulkan.base.errors import UnsupportedError, describe, places
 from numba_vulkan.frontend.target.options import is_user_source
+
+if TYPE_CHECKING:
+    from nv_compiler import CompileError
+
 
 _SEE_LANGUAGE = "The manual's page on the kernel language lists what a kernel can use."
 ALLOCATION = (
@@ -52,16 +56,18 @@ def check_returns_none(name: str, result: Any) -> None:
         raise errors.TypingError(describe(cause, places(exits[:1]), remedy), highlighting=False)
 
 
-def from_compiler(dispatcher: Any, error: Any, definition: ir.Loc) -> UnsupportedError:
+def from_compiler(
+    name: str, error: CompileError, remedy: str, definition: ir.Loc
+) -> UnsupportedError:
     """The error for a `nv_compiler.CompileError`."""
-    cause, remedy = error.cause, dispatcher.remedy_for(error)
+    cause = error.cause
     if (symbol := error.symbol or "").startswith("NRT_"):
         cause, remedy = ALLOCATION
     elif symbol.startswith(("numba_", "Py", "_Py")) and not symbol.startswith("numba_vulkan"):
         cause = f"this needs a part of Numba's runtime that exists only on the host ({symbol})."
         remedy = _way_out(cause)
     stack = places(error.stack) or [definition]
-    return UnsupportedError(f"kernel '{dispatcher.__name__}': {cause}", remedy, stack)
+    return UnsupportedError(f"kernel '{name}': {cause}", remedy, stack)
 
 
 def _user_stack(error: BaseException) -> list[ir.Loc]:

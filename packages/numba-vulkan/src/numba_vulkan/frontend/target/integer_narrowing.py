@@ -10,13 +10,17 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from llvmlite import ir as llvm
 from numba.core import ir, types
 
 from numba_vulkan.base.errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
+
 
 I32 = llvm.IntType(32)
 WAY_OUT = "Use narrow=False."
@@ -120,7 +124,7 @@ def _each(lower: Any, step: Step, ty: types.Type, value: llvm.Value) -> llvm.Val
     return value
 
 
-def wrap(builder: Any, ty: types.Integer, value: llvm.Value) -> llvm.Value:
+def wrap(builder: KernelBuilder, ty: types.Integer, value: llvm.Value) -> llvm.Value:
     extend = builder.sext if ty.signed else builder.zext
     return extend(builder.trunc(value, I32), value.type)
 

@@ -15,8 +15,14 @@ from numba_vulkan.base.modes import Mode
 #: What ``fastmath=True`` allows. NaN and infinity stay values, so that tests for them still work.
 FAST_FLAGS = frozenset({"reassoc", "contract", "arcp", "afn", "nsz"})
 
+#: The parts of Numba that implement what kernels call. Its other files are programs like any.
+NUMBA_LIBRARY = ("core", "cpython", "experimental", "misc", "np", "parfors", "stencils", "typed")
 _LIBRARY_FOLDERS = tuple(
-    folder + os.sep for folder in (os.path.dirname(numba.__file__), str(Path(__file__).parents[2]))
+    f"{folder}{os.sep}"
+    for folder in (
+        Path(__file__).parents[2],
+        *(Path(numba.__file__).with_name(part) for part in NUMBA_LIBRARY),
+    )
 )
 
 
@@ -65,4 +71,4 @@ def active_options() -> FunctionOptions | None:
 @functools.cache
 def is_user_source(filename: str) -> bool:
     """False for Numba's code and ours, which is never narrowed and never named in an error."""
-    return not filename.startswith(_LIBRARY_FOLDERS) or f"{os.sep}tests{os.sep}" in filename
+    return not filename.startswith(_LIBRARY_FOLDERS)

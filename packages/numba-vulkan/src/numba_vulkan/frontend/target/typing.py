@@ -70,7 +70,7 @@ class TypingContext(context.BaseContext):
 
     def _in_dialect(self, function: Any) -> types.Type:
         # The result is a type of its own, since a function's type remembers how its calls resolved.
-        template = cuda_target.dialect.get(getattr(function, "typing_key", None))
+        template = cuda_target.redefined.get(getattr(function, "typing_key", None))
         if template is None or not self.callstack:
             return function
         caller = self.callstack[0]

@@ -27,6 +27,7 @@ from numba_vulkan.frontend.target.typing import TypingContext
 from nv_compiler import DATA_LAYOUT
 
 if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.builder import KernelBuilder
     from numba_vulkan.frontend.translation.pipeline import VulkanCompileResult
 
 
@@ -80,10 +81,10 @@ class _Selector(base.OverloadSelector):
 class _NoCounting(NRTContext):
     """Views need no reference counts. An allocation that survives optimisation is refused."""
 
-    def incref(self, builder: Any, typ: Any, value: Any) -> None:
+    def incref(self, builder: KernelBuilder, typ: Any, value: Any) -> None:
         pass
 
-    def decref(self, builder: Any, typ: Any, value: Any) -> None:
+    def decref(self, builder: KernelBuilder, typ: Any, value: Any) -> None:
         pass
 
 
@@ -183,34 +184,36 @@ class TargetContext(base.BaseContext):
             self._layouts[key] = super().get_abi_sizeof(ty), super().get_abi_alignment(ty)
         return self._layouts[key]
 
-    def call_stock(self, builder: Any, function: Any, signature: Any, args: Any) -> ir.Value:
+    def call_stock(
+        self, builder: KernelBuilder, function: Any, signature: Any, args: Any
+    ) -> ir.Value:
         """Emit Numba's own implementation, from the one that replaces it."""
         return self._defns[function].stock(signature.args)(self, builder, signature, args)
 
     def get_ufunc_info(self, ufunc_key: Any) -> Any:
         return ufunc_db.get_ufunc_info(ufunc_key)
 
-    def get_constant_generic(self, builder: Any, ty: Any, val: Any) -> ir.Value:
+    def get_constant_generic(self, builder: KernelBuilder, ty: Any, val: Any) -> ir.Value:
         if hasattr(type(val), "lower_value"):  # A name for something that the device computes.
             return val.lower_value(self, builder)
         if isinstance(ty, types.Dispatcher):  # Numba's own lowering takes its address on the host.
             return self.get_dummy_value()
         return super().get_constant_generic(builder, ty, val)
 
-    def add_dynamic_addr(self, builder: Any, intaddr: int, info: str) -> ir.Value:
+    def add_dynamic_addr(self, builder: KernelBuilder, intaddr: int, info: str) -> ir.Value:
         raise UnsupportedError(
             "a kernel cannot use an address on the host.",
             "Call Python functions that Numba can compile, in place of ctypes or cffi ones.",
         )
 
-    def build_list(self, builder: Any, *description: Any) -> ir.Value:
+    def build_list(self, builder: KernelBuilder, *description: Any) -> ir.Value:
         raise UnsupportedError(*ALLOCATION)
 
     build_set = build_map = build_list
 
     def compile_subroutine(
         self,
-        builder: Any,
+        builder: KernelBuilder,
         impl: Callable[..., Any],
         sig: Any,
         locals: dict[str, Any] | None = None,

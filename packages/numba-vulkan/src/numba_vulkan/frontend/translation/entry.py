@@ -19,6 +19,7 @@ from numba_vulkan.frontend.target.library import Library
 from numba_vulkan.frontend.target.lines import LineTable
 
 if TYPE_CHECKING:
+    from numba_vulkan.frontend.translation.context import TargetContext
     from numba_vulkan.frontend.translation.pipeline import VulkanCompileResult
     from numba_vulkan.kernels.specialization import Specialization
 
@@ -73,7 +74,7 @@ def _argument_type(spec: Specialization, parameter: Parameter) -> Any:
     return argtype
 
 
-def _parameter_type(context: Any, spec: Specialization, parameter: Parameter) -> ir.Type:
+def _parameter_type(context: TargetContext, spec: Specialization, parameter: Parameter) -> ir.Type:
     argtype = _argument_type(spec, parameter)
     match parameter.part:
         case "data":
@@ -88,7 +89,11 @@ def _parameter_type(context: Any, spec: Specialization, parameter: Parameter) ->
 
 
 def _aligned(
-    context: Any, builder: Any, spec: Specialization, parameter: Parameter, value: Any
+    context: TargetContext,
+    builder: KernelBuilder,
+    spec: Specialization,
+    parameter: Parameter,
+    value: Any,
 ) -> ir.Value:
     known = dict(spec.alignments).get(parameter.path, 0)
     if parameter.part == "stride" and known:
@@ -104,7 +109,11 @@ def _aligned(
 
 
 def _assemble(
-    context: Any, builder: Any, spec: Specialization, argtype: Any, values: Iterator[ir.Value]
+    context: TargetContext,
+    builder: KernelBuilder,
+    spec: Specialization,
+    argtype: Any,
+    values: Iterator[ir.Value],
 ) -> ir.Value:
     """One argument, from as many of `values` as `parameters.flatten` gave it."""
     if is_constant(argtype):
@@ -134,6 +143,6 @@ def _assemble(
     return value
 
 
-def _extent(builder: Any, value: ir.Value) -> ir.Value:
+def _extent(builder: KernelBuilder, value: ir.Value) -> ir.Value:
     call(builder, "llvm.assume", ir.VoidType(), [builder.icmp_signed(">=", value, value.type(0))])
     return builder.zext(value, I64)

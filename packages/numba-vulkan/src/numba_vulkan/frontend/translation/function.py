@@ -40,20 +40,19 @@ class DeviceFunction:
 
     __numba__ = "py_func"
     targetdescr = vulkan_target
-    #: Whether a product and a sum may fuse without ``fastmath``.
-    contract = False
 
     #: The functions being compiled, outermost first. Numba's compiler lock guards it.
     _under_way: ClassVar[list[DeviceFunction]] = []
 
     def __init__(
-        self, py_func: Callable[..., Any], targetoptions: Mapping[str, Any] | None = None
+        self, py_func: Callable[..., Any], targetoptions: Mapping[str, Any] | None, contract: bool
     ) -> None:
         if not inspect.isfunction(py_func):
             raise TypeError(f"jit takes a Python function, not {py_func!r}")
         functools.update_wrapper(self, py_func, updated=())  # type: ignore[arg-type]
         self.__name__: str
         self.py_func = py_func
+        self.contract = contract
         self.targetoptions = options = dict(targetoptions or {})
         self.fastmath = options.get("fastmath", False)
         self.narrow_math = bool(options.get("narrow_math"))

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from numba_vulkan.base.faults import Raise, Reported
+from numba_vulkan.base.faults import DeviceValue, Raise
 from numba_vulkan.base.printing import LineFormat
 from numba_vulkan.kernels.caching.fingerprint import Uncacheable
 from nv_compiler import Fault, Field, Location, Shader
 
-_RECORDS = {c.__name__: c for c in (Shader, Field, Fault, Location, Raise, Reported, LineFormat)}
+_RECORDS = {c.__name__: c for c in (Shader, Field, Fault, Location, Raise, DeviceValue, LineFormat)}
 _SEQUENCES = {c.__name__: c for c in (tuple, list, frozenset)}
 
 

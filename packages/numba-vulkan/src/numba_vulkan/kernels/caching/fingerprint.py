@@ -18,7 +18,7 @@ import numpy as np
 from numba.core import types
 from numba.core.typing.templates import builtin_registry
 
-from numba_vulkan.frontend.target.options import is_user_source
+from numba_vulkan.frontend.target.options import NUMBA_LIBRARY, is_user_source
 
 _VERSIONED = {"numba", "numpy", "llvmlite", "numba_vulkan", "nv_autotune"}
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
@@ -176,7 +176,7 @@ def _is_versioned(name: str) -> bool:
     """Whether a module is Python's own, or in a package whose version is in every key."""
     package = name.partition(".")[0]
     if package in _VERSIONED:
-        return ".tests" not in name
+        return package != "numba" or [*name.split("."), "core"][1] in NUMBA_LIBRARY
     # A user's module can have the name of one in the standard library.
     file = getattr(sys.modules.get(package), "__file__", None) or _STANDARD_FOLDER
     return package in sys.stdlib_module_names and file.startswith(_STANDARD_FOLDER)

@@ -19,13 +19,13 @@ import numba
 import numpy as np
 
 import nv_compiler
+from numba_vulkan.base import settings
 from numba_vulkan.base.files import read_checked, write_checked
 from numba_vulkan.kernels.caching.encoding import decode, encode
 from numba_vulkan.kernels.caching.fingerprint import Fingerprint, Uncacheable
 from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.kernels.compiling import compile_kernel
 from numba_vulkan.kernels.specialization import Specialization
-from nv_autotune import cache_folder
 
 if TYPE_CHECKING:
     from numba_vulkan.launch.dispatcher import VulkanDispatcher
@@ -37,7 +37,7 @@ _STORED = ("shader", "symbols", "raises", "lines")
 
 def cached_kernel(dispatcher: VulkanDispatcher, spec: Specialization) -> CompiledKernel:
     """Like `compile_kernel`. What cannot be cached is compiled each time."""
-    if os.environ.get("NUMBA_VULKAN_CACHE") == "0":
+    if (cache := settings.cache_folder()) is None:
         return compile_kernel(dispatcher, spec)
     numba.config.reload_config()
     key = Fingerprint()
@@ -47,7 +47,7 @@ def cached_kernel(dispatcher: VulkanDispatcher, spec: Specialization) -> Compile
     except Uncacheable:
         return compile_kernel(dispatcher, spec)
 
-    path = _folder(dispatcher) / f"{key.hexdigest()[:32]}.kernel"
+    path = cache / "kernels" / _folder(dispatcher) / f"{key.hexdigest()[:32]}.kernel"
     kernel = _load(path, key, dispatcher, spec)
     if kernel is None:
         # The key holds the present values of globals, so the code must too.
@@ -74,11 +74,11 @@ def _toolchain() -> tuple[object, ...]:
     return sys.version_info[:2], numba.__version__, llvmlite.__version__, np.__version__, stamps
 
 
-def _folder(dispatcher: VulkanDispatcher) -> Path:
+def _folder(dispatcher: VulkanDispatcher) -> str:
     code = dispatcher.py_func.__code__
     home = hashlib.sha256(os.fsencode(f"{code.co_filename}:{code.co_qualname}")).hexdigest()
     name = re.sub(r"\W", "", code.co_name, flags=re.ASCII)[:64]
-    return cache_folder() / "kernels" / f"{name}-{home[:12]}"
+    return f"{name}-{home[:12]}"
 
 
 def _digest_of_files(files: Iterable[str]) -> str:

@@ -1,0 +1,40 @@
+"""The environment variables of this package. Each is read anew whenever it is asked for."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+
+    def text(self) -> str | None:
+        """The value, or None if the variable is unset or empty."""
+        return os.environ.get(self.name) or None
+
+    def is_on(self) -> bool:
+        """Whether it is set, to anything but a spelling of "no"."""
+        if self.text() is None:
+            return False
+        # The tuner shares variables with us, and importing this package must not load it.
+        from nv_autotune.settings import switch
+
+        return switch(self.name, default=False)
+
+
+DEVICE = Setting("NUMBA_VULKAN_DEVICE")
+INT64 = Setting("NUMBA_VULKAN_INT64")
+NARROW_FLOATS = Setting("NUMBA_VULKAN_NARROW_FLOATS")
+NARROW_INTS = Setting("NUMBA_VULKAN_NARROW_INTS")
+#: Names the folder in which each process of a profiled program leaves its spans.
+PROFILE_FOLDER = Setting("NUMBA_VULKAN_PROFILE_FOLDER")
+
+
+def cache_folder() -> Path | None:
+    """Where to keep things for later processes, or None if the user wants nothing kept."""
+    from nv_autotune import settings
+
+    return settings.cache_folder() if settings.keeps_files() else None

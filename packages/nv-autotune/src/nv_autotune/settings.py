@@ -1,0 +1,25 @@
+"""The tuner's environment variables, which numba-vulkan shares."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+_NO = ("0", "false", "no", "off")
+
+
+def switch(name: str, *, default: bool) -> bool:
+    """Whether a variable is on: any value but a spelling of "no" is, and empty is as unset."""
+    text = os.environ.get(name, "").strip().lower()
+    return text not in _NO if text else default
+
+
+def keeps_files() -> bool:
+    """Whether anything may be kept on disk for later processes."""
+    return switch("NUMBA_VULKAN_CACHE", default=True)
+
+
+def cache_folder() -> Path:
+    """Where results are kept: ``NUMBA_VULKAN_CACHE_DIR``, or else the user's cache folder."""
+    chosen = os.environ.get("NUMBA_VULKAN_CACHE_DIR")
+    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("numba-vulkan")

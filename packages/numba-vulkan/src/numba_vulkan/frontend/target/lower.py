@@ -16,7 +16,7 @@ from numba_vulkan.frontend.target.callees import as_callee
 from numba_vulkan.frontend.target.convergence import Convergence
 from numba_vulkan.frontend.target.integer_narrowing import narrow
 from numba_vulkan.frontend.target.lines import LineTable
-from numba_vulkan.frontend.target.options import is_user_source
+from numba_vulkan.frontend.target.options import is_user_source, obeys_narrowing
 
 
 def _operands(statement: ir.Stmt) -> list[ir.Var]:
@@ -83,7 +83,7 @@ class KernelLower(lowering.Lower):
 
     def lower_assign(self, ty: types.Type, inst: ir.Assign) -> llvm.Value:
         value = super().lower_assign(ty, inst)
-        narrowed = self.context.options.mode.ints and is_user_source(inst.loc.filename)
+        narrowed = self.context.options.mode.ints and obeys_narrowing(inst.loc.filename)
         # Checking a value that nothing reads would make every atomic wait for its old value.
         if narrowed and inst.target.name in self._read:
             return narrow(self, inst.value, ty, value)

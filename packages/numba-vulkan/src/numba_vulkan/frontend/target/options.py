@@ -24,6 +24,7 @@ _LIBRARY_FOLDERS = tuple(
         *(Path(numba.__file__).with_name(part) for part in NUMBA_LIBRARY),
     )
 )
+_ALGORITHMS_FOLDER = f"{Path(__file__).parents[2] / 'algorithms'}{os.sep}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,5 +71,11 @@ def active_options() -> FunctionOptions | None:
 
 @functools.cache
 def is_user_source(filename: str) -> bool:
-    """False for Numba's code and ours, which is never narrowed and never named in an error."""
+    """False for Numba's code and ours, which is never named in an error."""
     return not filename.startswith(_LIBRARY_FOLDERS)
+
+
+@functools.cache
+def obeys_narrowing(filename: str) -> bool:
+    """The array library's kernels are narrowed as users' are. What kernels call keeps 64 bits."""
+    return is_user_source(filename) or filename.startswith(_ALGORITHMS_FOLDER)

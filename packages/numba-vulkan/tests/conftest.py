@@ -1,4 +1,5 @@
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -49,3 +50,9 @@ def small_device(_small_device):
     """Makes current a device that has 32-bit types alone, and no float atomics."""
     with _small_device:
         yield _small_device
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_is_not_ignored():
+    """A shell starts a background job with SIGINT ignored, and then no interrupt ever arrives."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

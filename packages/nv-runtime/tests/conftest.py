@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 import nv_runtime as rt
@@ -34,3 +36,9 @@ def census():
     counter = Census()
     with intercepted(counter):
         yield counter
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_is_not_ignored():
+    """A shell starts a background job with SIGINT ignored, and then no interrupt ever arrives."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -163,7 +163,7 @@ def test_ctrl_c_at_any_moment_leaves_the_device_right():
         for turn in range(500):
             try:
                 signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 2e-3))
-                while signal.getitimer(signal.ITIMER_REAL)[0]:
+                while True:  # An interrupt that was lost would never end this.
                     triples(streams[turn % 2])
             except KeyboardInterrupt:
                 pass
@@ -171,6 +171,22 @@ def test_ctrl_c_at_any_moment_leaves_the_device_right():
         print(right)
     """)
     assert run.stdout == "502\n", run.stderr
+
+
+def test_ctrl_c_that_strikes_in_a_finalizer_is_not_lost():
+    run = run_python("""
+        import _thread, time
+        device = rt.open_device()
+        buffer = device.allocate(64)
+        buffer._claim._release = [_thread.interrupt_main]
+        try:
+            del buffer
+            for _ in range(3000):
+                time.sleep(0.01)
+        except KeyboardInterrupt:
+            print("interrupted")
+    """)
+    assert (run.stdout, run.stderr) == ("interrupted\n", "")
 
 
 def test_ctrl_c_ends_the_program_though_the_device_is_busy():

@@ -18,6 +18,7 @@ from nv_runtime.vulkan.adapter import NVIDIA, Adapter
 from nv_runtime.vulkan.clocks import ClockHold
 from nv_runtime.vulkan.flusher import Flusher
 from nv_runtime.vulkan.instance import FORKED
+from nv_runtime.vulkan.interrupts import keep_interrupts
 from nv_runtime.vulkan.loader import NULL, Functions, error_for, ffi
 
 if TYPE_CHECKING:
@@ -91,6 +92,7 @@ class Context:
         self.flusher = Flusher(self)
         self.retired: deque[tuple[list[tuple[Timeline, int]], Callable[[], object]]] = deque()
         _contexts.add(self)
+        keep_interrupts()
 
     def require_usable(self) -> None:
         if self.failure is not None:

@@ -61,7 +61,8 @@ MEMBERS = {
     "nv_runtime.Pipeline": "pack run",
     "nv_runtime.Recording": "copy fill keep launch",
     "nv_runtime.Stream": """
-        copy download event fill flush launch query replay synchronize timer upload wait_for""",
+        acquire copy download event fill flush launch query release replay synchronize timer upload
+        wait_for""",
     "nv_runtime.Timer": "seconds",
 }
 NAMESPACES = {

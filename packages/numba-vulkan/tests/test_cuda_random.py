@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 
+import numba_vulkan as nv
 from numba_vulkan import cuda
 from numba_vulkan.cuda import random
 
@@ -65,3 +66,15 @@ def test_a_distant_subsequence_is_reached_at_once():
     assert random.create_xoroshiro128p_states(0, 1).shape == (0,)
     with pytest.raises(ValueError, match="subsequence_start must not be negative"):
         random.create_xoroshiro128p_states(1, 1, -1)
+
+
+@pytest.mark.parametrize("narrow", [False, "floats"])
+def test_the_largest_uniform_numbers_stay_below_one(narrow):
+    @nv.jit(narrow=narrow)
+    def draw(states, out):
+        out[0] = random.xoroshiro128p_uniform_float32(states, 0)
+        out[1] = random.xoroshiro128p_uniform_float64(states, 1)
+
+    states = np.array([(2**64 - 2, 1)] * 2, random.xoroshiro128p_dtype)
+    draw[1, 1](states, out := np.zeros(2))
+    assert out.tolist() == [1 - 2.0**-24, 1 - (2.0**-24 if narrow else 2.0**-53)]

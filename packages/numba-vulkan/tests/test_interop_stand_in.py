@@ -1,16 +1,18 @@
 """The logic of sharing arrays with CUDA, against a stand-in whose memory is the host's."""
 
 import ctypes
-from types import SimpleNamespace
+import sys
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import numba_vulkan as nv
+import nv_runtime
 from launch_kernels import add, increment, running_sum
 from numba_vulkan import cuda
-from numba_vulkan.arrays.interop import libcuda
+from numba_vulkan.arrays.interop import exporting, libcuda
 
 
 class HostCard:
@@ -121,16 +123,6 @@ def test_our_arrays_are_shared_in_order(install):
         increment.forall(1)(ours)
 
 
-def test_a_dlpack_capsule_names_the_card(install):
-    card, ours = install(maps=True), nv.device_array((4, 6), np.float32)[1:, ::2]
-    capsule = ours.__dlpack__(stream=1, max_version=(1, 0))
-    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    tensor = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
-    head = np.frombuffer(ctypes.string_at(tensor, 20), "u8,i4,i4,i4").item()
-    assert head == (ours.__cuda_array_interface__["data"][0], 2, card.ordinal, 2)
-    assert ours.__dlpack_device__() == (2, card.ordinal)
-
-
 def test_memory_that_cuda_cannot_map_is_not_offered(install):
     install(maps=False)
     ours = nv.device_array(3)
@@ -143,3 +135,83 @@ def test_without_cuda_its_arrays_are_refused(monkeypatch):
     monkeypatch.setattr(libcuda, "is_present", lambda: False)
     with pytest.raises(TypeError, match=r"argument 'a' .* driver cannot be loaded"):
         increment.forall(1)(theirs(np.zeros(1, np.int32)))
+
+
+def opened(capsule, versioned):
+    """The flags, if it has any, and then the address, device type, device and rank."""
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    name = b"dltensor_versioned" if versioned else b"dltensor"
+    start = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
+    layout = np.dtype("u8," * versioned + "u8,i4,i4,i4")
+    return np.frombuffer(ctypes.string_at(start + 24 * versioned, layout.itemsize), layout).item()
+
+
+def frozen_view(ours):
+    interface = ours.__cuda_array_interface__
+    return cuda.from_cuda_array_interface(interface | {"data": (interface["data"][0], True)}, ours)
+
+
+def test_a_dlpack_capsule_names_the_card_in_the_version_asked_for(install):
+    card, ours = install(maps=True), nv.device_array((4, 6), np.float32)[1:, ::2]
+    head = ours.__cuda_array_interface__["data"][0], 2, card.ordinal, 2
+    assert opened(ours.__dlpack__(stream=1), False) == head
+    assert opened(ours.__dlpack__(max_version=(0, 8)), False) == head
+    assert opened(ours.__dlpack__(max_version=(1, 0)), True) == (0, *head)
+    assert ours.__dlpack_device__() == (2, card.ordinal)
+
+
+def test_a_dlpack_capsule_says_what_is_a_copy_or_read_only(install):
+    install(maps=True)
+    ours, read_only, copied = nv.to_device(np.arange(4.0)), 1, 2
+    for array, options, flags in [
+        (ours, {"copy": True}, copied),
+        (ours, {"dl_device": (1, 0)}, copied),
+        (frozen_view(ours), {}, read_only),
+        (frozen_view(ours), {"copy": True}, copied),
+    ]:
+        assert opened(array.__dlpack__(max_version=(1, 1), **options), True)[0] == flags
+    with pytest.raises(BufferError, match="readonly"):
+        frozen_view(ours).__dlpack__()
+
+
+def test_a_read_only_view_of_our_own_memory_is_read_and_never_written(install):
+    install(maps=True)
+    ours = nv.to_device(np.ones(9, np.int32))
+    frozen = frozen_view(ours)
+    writes = [
+        lambda: increment.forall(9)(frozen),
+        lambda: frozen[2:].fill(0),
+        lambda: frozen.setitem(0, 5),
+        lambda: frozen.copy_to_device(np.zeros(9, np.int32)),
+        lambda: np.add(frozen, 1, out=frozen),
+    ]
+    for write in writes:
+        with pytest.raises(ValueError, match="read-only"):
+            write()
+    running_sum[1, 1](frozen[:-1], ours[1:])
+    assert frozen.copy_to_host().tolist() == list(range(1, 10))
+
+
+def test_shared_memory_changes_hands_around_each_use(install, monkeypatch):
+    install(maps=True)
+    ours, steps = nv.to_device(np.ones(9, np.int32)), []
+    for name in ("acquire", "release"):
+        real = getattr(nv_runtime.Stream, name)
+        note = lambda *args, name=name, real=real: (steps.append(name), real(*args))  # noqa: E731
+        monkeypatch.setattr(nv_runtime.Stream, name, note)
+    assert ours.__cuda_array_interface__ and steps == ["release"]
+    running_sum[1, 1](ours[:-1], ours[1:])
+    assert ours[-1] == 9
+    assert steps == ["release"] + ["acquire", "release"] * 2
+
+
+def test_no_vulkan_address_is_offered_to_a_library_that_expects_cuda(monkeypatch):
+    monkeypatch.setattr(libcuda, "is_present", lambda: False)
+    monkeypatch.setattr(libcuda, "cards", tuple)
+    for name in exporting._CUDA_READERS:
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    ours = nv.device_array(3)
+    assert hasattr(ours, "__cuda_array_interface__")
+    monkeypatch.setitem(sys.modules, "torch", ModuleType("torch"))
+    assert not hasattr(ours, "__cuda_array_interface__")
+    assert cuda.is_cuda_array(ours) and cuda.as_cuda_array(ours).address == ours.address

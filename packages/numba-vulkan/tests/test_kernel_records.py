@@ -150,3 +150,40 @@ def test_an_atomic_on_a_misaligned_field_is_refused():
 
     with pytest.raises(NumbaError, match="aligned"):
         run(kernel, packed())
+
+
+def of_every_kind(*types):
+    """Three records. The first is filled, and has a field and three subarrays of each type."""
+    shapes = {"one": (), "row": (2,), "grid": (2, 2)}
+    inner = [[(name, type, shape) for name, shape in shapes.items()] for type in types]
+    fields = [(f"f{i}", [*own, ("nest", own, 2)]) for i, own in enumerate(inner)]
+    items = np.zeros(3, [("flag", "u1"), *fields])
+    for i, type in enumerate(types):
+        for part in (items[f"f{i}"][:1], items[f"f{i}"]["nest"][:1]):
+            for name in shapes:
+                count = np.arange(1, part[name].size + 1) % 4
+                part[name] = count.reshape(part[name].shape).astype(type)
+    return items
+
+
+@pytest.mark.parametrize("type", ["?", "i1", "u8", "f2", "c16", "M8[D]", "m8[ns]"])
+def test_fields_and_subarrays_of_every_type(type):
+    items = of_every_kind(type)
+    table, layout = items.copy(), items.dtype
+
+    def kernel(items):
+        first, second, third = items[0].f0, items[1].f0, items[2].f0
+        second.one = first.row[1]
+        second.row = first.row
+        second.grid[1, 0] = first.nest[1].grid[0, 1]
+        third.grid[:] = table[0].f0.grid
+        items.f0.row[2, 0] = items.f0.one[0]
+        own = scratch(1, layout)
+        own[0] = items[0]
+        third.nest[0].row[1] = own[0].f0.row[0]
+
+    scratch, table, expected = np.recarray, table.view(np.recarray), items.copy()
+    kernel(expected.view(np.recarray))
+    scratch, table = nv.local.array, np.asarray(table)
+    run(kernel, items)
+    assert items.tobytes() == expected.tobytes()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numba.core import errors, types
 
-from numba_vulkan.base.parameters import element_type
+from numba_vulkan.base.records import element_type
 
 if TYPE_CHECKING:
     from numba_vulkan.arrays.array import DeviceArray

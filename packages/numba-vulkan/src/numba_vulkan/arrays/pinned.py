@@ -21,6 +21,9 @@ from numba_vulkan.device.streams import stream_on
 if TYPE_CHECKING:
     from numba_vulkan.device.streams import StreamLike
 
+#: The host memory that some device array works on in place.
+_mapped: weakref.WeakSet[Storage] = weakref.WeakSet()
+
 
 class MappedArray(np.ndarray):
     """A NumPy array that kernels read and write in place. Synchronize before looking at it."""
@@ -79,6 +82,7 @@ def mapped_array(
     device = stream_on(None, stream).device
     array, storage = _allocate(MappedArray, device, shape, dtype, strides, order)
     array._mapping = storage
+    _mapped.add(storage)
     return array
 
 
@@ -103,15 +107,31 @@ def _note_pinned(memory: np.ndarray) -> object:
 
 
 @contextlib.contextmanager
-def mapping(array: np.ndarray, stream: StreamLike = 0) -> Iterator[DeviceArray]:
-    """Let the device reach a contiguous array in place. The block's end waits for the device."""
+def mapping(array: np.ndarray, stream: StreamLike = 0, used: bool = True) -> Iterator[DeviceArray]:
+    """Let the device reach a contiguous array in place. The block's end waits for the device.
+
+    Without `used`, the caller only wants the memory pinned, and drops the device array.
+    """
     device = stream_on(None, stream).device
     axes = layout.packing_axes(array)
     storage = Storage(device, device.raw.pin(array if axes is None else array.transpose(axes)))
     storage.shared = Sharing("host", array.ctypes.data)
     key = _note_pinned(array)
+    if used:
+        _mapped.add(storage)
     try:
         yield DeviceArray(array.shape, array.strides, array.dtype, stream, Pointer(storage, 0))
     finally:
         del pinned_ranges[key]
+        _mapped.discard(storage)
         device.synchronize()
+
+
+def mapped_at(start: int, end: int, device: Device) -> Pointer | None:
+    """Where `device` reaches these addresses of the host in place, if it does."""
+    for storage in list(_mapped) if _mapped else ():
+        assert storage.shared is not None
+        low, high = start - storage.shared.origin, end - storage.shared.origin
+        if storage.device is device and 0 <= low < high <= storage.nbytes:
+            return Pointer(storage, low)
+    return None

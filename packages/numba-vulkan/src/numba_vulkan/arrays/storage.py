@@ -41,7 +41,9 @@ class Storage:
 class Sharing:
     """How work on a buffer is ordered with another library's."""
 
-    def __init__(self, space: Literal["host", "cuda"] | None = None, origin: int = 0) -> None:
+    def __init__(
+        self, space: Literal["host", "cuda"] | Storage | None = None, origin: int = 0
+    ) -> None:
         #: Where the memory has the address `origin`. Buffers of one space may overlap.
         self.space, self.origin = space, origin
 

@@ -69,6 +69,8 @@ def turn(array: DeviceArray, stream: Stream) -> contextlib.AbstractContextManage
 
 def assign(target: DeviceArray, value: Any, stream: Stream, borrow: bool = False) -> None:
     """``target[...] = value``. With `borrow`, pinned memory may be read after this returns."""
+    if target._storage.readonly:
+        raise ValueError("the array is read-only. Assign to its copy().")
     source = as_array(value, dtype=target.dtype)
     strides = layout.broadcast_strides(source, target.shape)
     if not target.size:

@@ -6,9 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
 from numba.core import types
-from numba.np.numpy_support import from_dtype
 
 Part = Literal["data", "shape", "stride", "value", "real", "imag"]
 
@@ -47,11 +45,6 @@ class Parameter:
 def flatten(argtypes: Sequence[types.Type]) -> tuple[Parameter, ...]:
     """The entry point's parameters, in order. Raises TypeError for a type that cannot travel."""
     return tuple(p for i, argtype in enumerate(argtypes) for p in _spread(argtype, (i,)))
-
-
-def element_type(dtype: np.dtype) -> types.Type:
-    """Numba's type for the elements of an array. Its older releases leave out float16."""
-    return types.float16 if dtype == np.float16 else from_dtype(dtype)
 
 
 def is_constant(argtype: types.Type) -> bool:

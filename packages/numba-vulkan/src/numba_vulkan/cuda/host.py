@@ -136,7 +136,7 @@ def pinned(*arylist: np.ndarray) -> Iterator[None]:
             devicearray.sentry_contiguous(array)
             # Pinning changes only the speed of copies, so they go on without it.
             with contextlib.suppress(nv_runtime.VulkanError):
-                held.enter_context(mapping(array))
+                held.enter_context(mapping(array, used=False))
         yield
 
 

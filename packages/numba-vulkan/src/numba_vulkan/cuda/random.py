@@ -38,6 +38,7 @@ __all__ = [
 
 xoroshiro128p_dtype = np.dtype([("s0", np.uint64), ("s1", np.uint64)], align=True)
 xoroshiro128p_type = from_dtype(xoroshiro128p_dtype)
+_BELOW_ONE: Any = np.float32(1 - 2.0**-24)
 
 # x**(2**64) modulo the generator's characteristic polynomial, low word first.
 _JUMP = (np.uint64(0xBEAC0467EBA5FACB), np.uint64(0xD86B048B86AA9922))
@@ -94,14 +95,16 @@ def xoroshiro128p_jump(states: Any, index: int) -> None:
 @njit
 def uint64_to_unit_float64(x: int) -> float:
     """The top 53 bits of `x` as a fraction."""
-    return float64(uint64(x) >> uint64(11)) * 2.0**-53
+    fraction = float64(uint64(x) >> uint64(11)) * 2.0**-53
+    # It reaches 1 only in a kernel whose floats are narrowed.
+    return fraction if fraction < 1 else float64(_BELOW_ONE)
 
 
 @njit
 def uint64_to_unit_float32(x: int) -> float:
-    """The top 53 bits of `x` as a fraction, rounded to float32."""
+    """The top 53 bits of `x` as a fraction, rounded to float32, but never up to 1."""
     # Scaling is exact, so this rounds as a detour through float64 would, and needs none.
-    return float32(uint64(x) >> uint64(11)) * float32(2.0**-53)
+    return min(float32(uint64(x) >> uint64(11)) * float32(2.0**-53), _BELOW_ONE)
 
 
 @njit

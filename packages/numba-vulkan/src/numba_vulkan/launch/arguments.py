@@ -10,7 +10,7 @@ import numpy as np
 from numba.core import types
 
 from numba_vulkan.arrays import DeviceArray
-from numba_vulkan.base.parameters import element_type
+from numba_vulkan.base.records import element_type, type_of_records
 
 if TYPE_CHECKING:
     from numba_vulkan.launch.dispatcher import VulkanDispatcher
@@ -67,7 +67,7 @@ def typeof(value: Any) -> types.Type:
         like = numba.typeof(value.view(np.uint16))
         half = element_type(value.dtype)
         return like.copy(dtype=half) if isinstance(like, types.Array) else half
-    return numba.typeof(value)
+    return type_of_records(value) or numba.typeof(value)
 
 
 def kind(value: Any) -> Any:

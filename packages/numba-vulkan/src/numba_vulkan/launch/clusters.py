@@ -12,6 +12,7 @@ import numpy as np
 from numba_vulkan.arrays import DeviceArray, DeviceRecord, layout, transfers
 from numba_vulkan.arrays.creation import compact_strides
 from numba_vulkan.arrays.kinds import kind_of
+from numba_vulkan.arrays.pinned import mapped_at
 from numba_vulkan.arrays.storage import Pointer, Storage
 from numba_vulkan.device.streams import Stream
 from numba_vulkan.device.tracing import traced
@@ -106,6 +107,24 @@ class HostRange(Cluster):
             transfers.receive(self.storage, self.padding, landing, scatter, self.stream, wait)
 
 
+class InPlace(Cluster):
+    """A host array in mapped memory. A copy would hide what other arrays over it write."""
+
+    def __init__(self, visitor: Visitor, start: Pointer, stream: Stream) -> None:
+        self.storage, self.padding = start
+        super().__init__([visitor], stream)
+
+    def place(self) -> None:
+        (visitor,) = self.visitors
+        visitor.place(visitor.array.strides, self.stream, self.copy_of(visitor.address))
+
+    def bring(self) -> None:
+        transfers.await_host(self.visitors[0].array)
+
+    def send_back(self, changed: list[Visitor], wait: bool) -> None:
+        pass
+
+
 class CudaRange(Cluster):
     def bring(self) -> None:
         from numba_vulkan.arrays.interop.importing import pull
@@ -123,6 +142,11 @@ def clusters(hosts: list[Visitor], foreign: list[Visitor], stream: Stream) -> li
     """Give each visitor its copy, which is yet to be filled."""
     found: list[Cluster] = [CudaRange(group, stream) for group in _groups(foreign, _bounds_meet)]
     for group in _groups(hosts, _share_cells):
+        # One that is not to be copied back is meant to be worked on apart from its original.
+        places = [v.copy_out and mapped_at(v.start, v.end, stream.device) for v in group]
+        if all(places):
+            found += [InPlace(v, at, stream) for v, at in zip(group, places, strict=True) if at]
+            continue
         lone = len(group) == 1 and not _overlaps_itself(group[0].array)
         found.append((LoneHostArray if lone else HostRange)(group, stream))
     return found

@@ -50,6 +50,8 @@ class Staging:
         self._dispatcher = dispatcher
         self.hosts: list[Visitor] = []
         self._foreign: list[Visitor] = []
+        #: The device arrays whose memory something else reaches too.
+        self._shared: dict[Path, DeviceArray] = {}
         changes: dict[Path, Any] = {}
         for path, value in arguments.leaves(args):
             try:
@@ -61,6 +63,7 @@ class Staging:
         if self.hosts or self._foreign:
             refuse_while_recording("pass arrays of the host or of another library")
         self._clusters = clusters(self.hosts, self._foreign, stream)
+        self._refuse_hidden_overlap()
         changes |= {visitor.path: visitor.copy for visitor in self.hosts + self._foreign}
         self.args: tuple[Any, ...] = arguments.replaced(args, changes) if changes else args
 
@@ -85,15 +88,33 @@ class Staging:
         elif array._storage.foreign:
             record, readonly = isinstance(array, DeviceRecord), array._storage.readonly
             self._foreign.append(Visitor(path, array, array.address, record, readonly, **ways))
+        elif array._storage.shared:
+            self._shared[path] = array
         return array
+
+    def _refuse_hidden_overlap(self) -> None:
+        for path, array in self._shared.items():
+            space, start, end = array._span
+            for visitor in self.hosts if space == "host" else ():
+                copied = visitor.copy_out and not visitor.copy._storage.shared
+                if copied and max(start, visitor.start) < min(end, visitor.end):
+                    name, other = (
+                        arguments.label(self._dispatcher, p) for p in (visitor.path, path)
+                    )
+                    raise ValueError(
+                        f"{name} is only partly mapped, and overlaps {other}. Map all of it, or "
+                        "pass a copy."
+                    )
 
     def readonly(self) -> list[Visitor]:
         return [visitor for visitor in self.hosts + self._foreign if visitor.readonly]
 
     def bring(self, written: Collection[Path]) -> None:
-        for visitor in self.readonly():
-            if visitor.copy_out and visitor.path in written:
-                name = arguments.label(self._dispatcher, visitor.path)
+        frozen = [visitor.path for visitor in self.readonly() if visitor.copy_out]
+        frozen += [path for path, array in self._shared.items() if array._storage.readonly]
+        for path in frozen:
+            if path in written:
+                name = arguments.label(self._dispatcher, path)
                 raise ValueError(f"{name} is read-only, and the kernel writes to it. Pass a copy.")
         for cluster in self._clusters:
             if cluster.nbytes and any(visitor.copy_in for visitor in cluster.visitors):

@@ -12,7 +12,7 @@ from numba.core import types
 from numba.np import numpy_support
 
 from numba_vulkan.arrays import DeviceArray
-from numba_vulkan.base.parameters import element_type
+from numba_vulkan.base.records import element_type
 from numba_vulkan.ufuncs.loops import Loop, apart_from, broadcast
 from numba_vulkan.ufuncs.operands import (
     Call,

@@ -11,7 +11,7 @@ from numba.core import types
 from numba.np.ufunc.sigparse import parse_signature
 
 from numba_vulkan.arrays import DeviceArray
-from numba_vulkan.base.parameters import element_type
+from numba_vulkan.base.records import element_type
 from numba_vulkan.ufuncs.elementwise import apply, as_dtype
 from numba_vulkan.ufuncs.loops import Loop, apart_from, broadcast
 from numba_vulkan.ufuncs.operands import (

@@ -14,7 +14,7 @@ from numba.core.typing import Signature
 
 from numba_vulkan.arrays import DeviceArray
 from numba_vulkan.base.modes import Mode
-from numba_vulkan.base.parameters import element_type
+from numba_vulkan.base.records import element_type
 from numba_vulkan.frontend.intrinsics.declaring import intrinsic
 from numba_vulkan.frontend.intrinsics.grid import global_id
 from numba_vulkan.launch.dispatcher import VulkanDispatcher

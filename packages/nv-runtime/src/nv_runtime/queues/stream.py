@@ -11,9 +11,14 @@ from nv_runtime.queues.commands import Commands
 from nv_runtime.queues.events import Event, Timer
 from nv_runtime.queues.recording import Recording
 from nv_runtime.queues.timeline import Timeline
+from nv_runtime.vulkan.encoder import ALL_STAGES, ANY_ACCESS
+from nv_runtime.vulkan.loader import NULL, VK, struct
 
 if TYPE_CHECKING:
     from nv_runtime.devices.device import Device
+
+#: ``VK_QUEUE_FAMILY_EXTERNAL``.
+_EXTERNAL = 2**32 - 2
 
 
 class Stream(Commands):
@@ -74,6 +79,37 @@ class Stream(Commands):
             context.vk.vkCmdExecuteCommands(timeline.next(), 1, tape.sealed)
             timeline.recorded()
         timeline.throttle()
+
+    def release(self, buffer: Buffer) -> None:
+        """Hand an exported buffer to another API, which may use it once this stream gets here."""
+        self._transfer(buffer, self._context.adapter.family, _EXTERNAL)
+
+    def acquire(self, buffer: Buffer) -> None:
+        """Take a buffer back from another API, whose work on it must have ended."""
+        self._transfer(buffer, _EXTERNAL, self._context.adapter.family)
+
+    def _transfer(self, buffer: Buffer, owner: int, heir: int) -> None:
+        # "External Resource Sharing": without these, neither side is promised the other's writes.
+        context, timeline = self._context, self._timeline
+        start, nbytes = span_of(buffer, context, 0, None)
+        if not nbytes:
+            return
+        change = struct(
+            "BufferMemoryBarrier",
+            srcAccessMask=0 if owner == _EXTERNAL else VK.ACCESS_MEMORY_WRITE_BIT,
+            dstAccessMask=0 if heir == _EXTERNAL else ANY_ACCESS,
+            srcQueueFamilyIndex=owner,
+            dstQueueFamilyIndex=heir,
+            buffer=buffer.allocation._buffer,
+            offset=start,
+            size=nbytes,
+        )
+        with context.lock:
+            context.require_usable()
+            timeline.barrier(
+                timeline.next(), ALL_STAGES, ALL_STAGES, 0, 0, NULL, 1, change, 0, NULL
+            )
+            timeline.recorded()
 
     def event(self, *, timing: bool = False) -> Event:
         """Mark the work so far. With `timing`, the device notes when it gets here."""

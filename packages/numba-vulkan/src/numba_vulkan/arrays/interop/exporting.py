@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import sys
 import threading
 import weakref
 from collections.abc import Iterator
@@ -20,7 +21,14 @@ from numba_vulkan.device.streams import Stream
 #: DLPack's device types.
 _CPU, _CUDA, _VULKAN = 1, 2, 7
 
+#: Libraries that take the address in any ``__cuda_array_interface__`` for one of CUDA's.
+_CUDA_READERS = ("cudf", "cupy", "jax", "mpi4py", "paddle", "pycuda", "tensorflow", "torch", "warp")
+#: The bit of a ``DLManagedTensorVersioned``'s flags, and where those and its tensor lie.
+_IS_COPIED, _FLAGS_AT, _TENSOR_AT = 2, 24, 32
+
 _lock = threading.Lock()
+#: One thread at a time takes buffers from CUDA, or two could each hold half of what they need.
+_turns = threading.RLock()
 #: The address under which each buffer has been given out.
 _exported: weakref.WeakKeyDictionary[Storage, int] = weakref.WeakKeyDictionary()
 
@@ -30,16 +38,26 @@ class _WithCuda(Sharing):
 
     def __init__(self, card: libcuda.Card, storage: Storage) -> None:
         super().__init__()
-        self._card = card
+        self._card, self._buffer, self._ours = card, storage.buffer, False
         # CUDA may still be at work when the last array goes. The buffer outlives that wait.
         weakref.finalize(storage, _await_card, card, storage.buffer).atexit = False
 
     @contextlib.contextmanager
     def turn(self, stream: Stream) -> Iterator[None]:
         refuse_while_recording("use an array that a CUDA library shares")
-        self._card.synchronize()
-        yield
-        stream.raw.synchronize()
+        with _turns:
+            if self._ours:  # Another view of the buffer is in the same launch or copy.
+                yield
+                return
+            self._card.synchronize()
+            stream.raw.acquire(self._buffer)
+            self._ours = True
+            try:
+                yield
+            finally:
+                self._ours = False
+                stream.raw.release(self._buffer)
+            stream.raw.synchronize()
 
 
 def _await_card(card: libcuda.Card, buffer: object) -> None:
@@ -60,11 +78,15 @@ def _share(array: DeviceArray, card: libcuda.Card | None) -> int:
     storage = array._storage
     if storage.foreign:
         return array.address
+    if storage.readonly and storage.shared and isinstance(storage.shared.space, Storage):
+        storage = storage.shared.space
     with _lock:
         if storage not in _exported:
             _exported[storage] = card.address_of(storage.buffer) if card else storage.address
             if card:
                 storage.shared = _WithCuda(card, storage)
+                storage.device.raw.synchronize()
+                storage.device.default_stream.raw.release(storage.buffer)
     array.device.raw.synchronize()
     return _exported[storage] + array._offset
 
@@ -77,14 +99,19 @@ def find(address: int) -> Pointer | None:
     return min(inside, key=lambda at: at.storage.device is not current.device, default=None)
 
 
+def _cuda_reader_is_loaded() -> bool:
+    # Our stand-in for CuPy takes that name in `sys.modules`, and keeps its own.
+    return any(getattr(sys.modules.get(name), "__name__", None) == name for name in _CUDA_READERS)
+
+
 def cuda_interface(array: DeviceArray) -> dict[str, Any]:
     """Version 3 of the CUDA array interface.
 
-    Where there is no CUDA at all, only this package can be the reader, and it gets the Vulkan
-    address. Where there is, memory that CUDA cannot map has no interface.
+    Memory that CUDA cannot map has no interface wherever a reader might take it for CUDA's.
+    Elsewhere only this package can be the reader, and it gets the Vulkan address.
     """
     card = _card_of(array)
-    if card is None and libcuda.is_present():
+    if card is None and (libcuda.is_present() or _cuda_reader_is_loaded()):
         raise AttributeError(
             f"this array on {array.device.name} has no __cuda_array_interface__, since CUDA "
             "cannot map its memory. Go through copy_to_host()."
@@ -115,7 +142,7 @@ class _Described:
             "shape": array.shape,
             "strides": array.strides,
             "typestr": array.dtype.str,
-            "data": (address, False),
+            "data": (address, array._storage.readonly),
         }
 
 
@@ -128,8 +155,7 @@ def dlpack(
     copy: bool | None = None,
 ) -> Any:
     if dl_device is not None and dl_device[0] == _CPU and copy is not False:
-        version = {"max_version": max_version} if max_version else {}
-        return array.copy_to_host().__dlpack__(**version)
+        return _capsule(array.copy_to_host(), max_version, (_CPU, 0), copied=True)
     card = _card_of(array)
     if card is None or (dl_device is not None and tuple(dl_device) != (_CUDA, card.ordinal)):
         raise BufferError(
@@ -137,10 +163,22 @@ def dlpack(
             "Ask for a copy on the CPU, or use copy_to_host()."
         )
     array = array.copy() if copy else array
-    # NumPy builds the capsule and its deleter. Only the device, after the pointer, is ours to set.
-    capsule = np.asarray(_Described(array, _share(array, card))).__dlpack__()
+    described = np.asarray(_Described(array, _share(array, card)))
+    return _capsule(described, max_version, (_CUDA, card.ordinal), copied=bool(copy))
+
+
+def _capsule(
+    described: np.ndarray, max_version: tuple[int, int] | None, place: tuple[int, int], copied: bool
+) -> object:
+    """NumPy builds the capsule and its deleter, and marks or refuses what is read-only."""
+    versioned = (max_version or (0, 0))[0] >= 1 and np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+    capsule = described.__dlpack__(max_version=max_version) if versioned else described.__dlpack__()
     pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    tensor = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
-    place = (ctypes.c_int32 * 2).from_address(tensor + ctypes.sizeof(ctypes.c_void_p))
-    place[:] = [_CUDA, card.ordinal]
+    name = b"dltensor_versioned" if versioned else b"dltensor"
+    start = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
+    if versioned and copied:
+        ctypes.c_uint64.from_address(start + _FLAGS_AT).value |= _IS_COPIED
+    # The device follows the tensor's first member, a pointer.
+    tensor = start + _TENSOR_AT * versioned
+    (ctypes.c_int32 * 2).from_address(tensor + ctypes.sizeof(ctypes.c_void_p))[:] = list(place)
     return capsule

@@ -6,7 +6,8 @@ each launch works on a copy, which is taken before it and put back after it.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -31,6 +32,29 @@ class ForeignStorage(Storage):
         self.readonly, self.owner = readonly, owner
 
 
+class ReadOnlyStorage(Storage):
+    """Our own memory, come back from another library that forbids writing it."""
+
+    readonly = True
+
+    def __init__(self, original: Storage) -> None:
+        super().__init__(original.device, original.buffer)
+        self.shared = _SameAs(original)
+
+
+class _SameAs(Sharing):
+    def __init__(self, original: Storage) -> None:
+        self._original, shared = original, original.shared
+        self.space, self.origin = (
+            (shared.space, shared.origin) if shared and shared.space else (original, 0)
+        )
+
+    @contextlib.contextmanager
+    def turn(self, stream: Stream) -> Iterator[None]:
+        with (self._original.shared or Sharing()).turn(stream):
+            yield
+
+
 def from_interface(interface: Mapping[str, Any], owner: object) -> DeviceArray:
     """The array that a ``__cuda_array_interface__`` describes."""
     if interface.get("mask") is not None:
@@ -44,6 +68,7 @@ def from_interface(interface: Mapping[str, Any], owner: object) -> DeviceArray:
         return DeviceArray(shape, strides, dtype)
     address, readonly = interface["data"]
     if (own := exporting.find(address)) is not None:
+        own = Pointer(ReadOnlyStorage(own.storage), own.offset) if readonly else own
         return DeviceArray(shape, strides, dtype, 0, own)
     if not libcuda.is_present():
         raise TypeError(
@@ -61,6 +86,7 @@ def pull(target: Pointer, address: int, nbytes: int, stream: Stream) -> None:
     with traced("copy", stream, nbytes=nbytes):
         if card.can_map(stream.device.raw):
             card.copy(card.address_of(buffer) + target.offset, address, nbytes)
+            stream.raw.acquire(buffer)
         else:
             host = np.empty(nbytes, np.uint8)
             card.copy(host.ctypes.data, address, nbytes)
@@ -70,10 +96,12 @@ def pull(target: Pointer, address: int, nbytes: int, stream: Stream) -> None:
 def push(source: Pointer, address: int, nbytes: int, stream: Stream) -> None:
     """Copy into CUDA's memory, once the stream's work so far has ended."""
     card, buffer = libcuda.card_holding(address), source.storage.buffer
-    stream.raw.synchronize()
     with traced("copy", stream, nbytes=nbytes):
         if card.can_map(stream.device.raw):
+            stream.raw.release(buffer)
+            stream.raw.synchronize()
             card.copy(address, card.address_of(buffer) + source.offset, nbytes)
+            stream.raw.acquire(buffer)
         else:
             host = np.empty(nbytes, np.uint8)
             stream.raw.download(buffer, host, source.offset)

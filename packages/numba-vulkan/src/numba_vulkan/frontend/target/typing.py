@@ -9,6 +9,7 @@ from numba.core import types
 from numba.core.target_extension import target_override
 from numba.core.typing import cmathdecl, context, enumdecl, listdecl, mathdecl, npydecl
 
+from numba_vulkan.base.records import type_of_records
 from numba_vulkan.frontend.target.callees import as_callee
 from numba_vulkan.frontend.target.descriptor import cuda_target, typing_registry
 from numba_vulkan.frontend.target.options import active_options, is_user_source
@@ -62,6 +63,8 @@ class TypingContext(context.BaseContext):
             return _Writable(
                 array.dtype, array.ndim, array.layout, not array.mutable, None, array.aligned
             )
+        if (records := type_of_records(val)) is not None:
+            return records
         # Numba would first ask cffi about these, which costs the import of a C parser.
         if type(val) is ModuleType:
             return self._get_global_type(val)

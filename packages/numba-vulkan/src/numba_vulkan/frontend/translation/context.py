@@ -18,6 +18,7 @@ from numba.np import ufunc_db
 
 from numba_vulkan.base.errors import UnsupportedError
 from numba_vulkan.base.handing import Handed
+from numba_vulkan.base.records import Subarray
 from numba_vulkan.frontend.target.convention import Convention
 from numba_vulkan.frontend.target.descriptor import lowering_registry
 from numba_vulkan.frontend.target.diagnostics import ALLOCATION
@@ -109,7 +110,9 @@ class TargetContext(base.BaseContext):
         self._shared: dict[str, Any] = {"refreshing": False, "registries": None, "rare": False}
         self._target_data = llvm.create_target_data(DATA_LAYOUT)
         self._layouts: dict[str, tuple[int, int]] = {}
-        own_models = datamodel.DataModelManager({types.Float: _FloatModel})
+        own_models = datamodel.DataModelManager(
+            {types.Float: _FloatModel, Subarray: datamodel.models.NestedArrayModel}
+        )
         self.data_model_manager = own_models.chain(datamodel.default_manager)
         self.error_model = callconv.create_error_model("numpy", self)
 

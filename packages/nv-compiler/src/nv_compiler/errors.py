@@ -1,4 +1,4 @@
-"""The compiler's one exception."""
+"""The compiler's exceptions."""
 
 from __future__ import annotations
 
@@ -28,3 +28,7 @@ class CompileError(Exception):
     def __str__(self) -> str:
         lines = [f"  {at.file}:{at.line}, in {at.function}" for at in self.stack]
         return "\n".join(filter(None, [self.cause, *lines, self.remedy]))
+
+
+class InvalidIR(Exception):
+    """The compiler's own IR breaks a rule. This is a fault of the compiler, not of its input."""

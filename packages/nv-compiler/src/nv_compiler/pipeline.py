@@ -3,8 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
 
+from nv_compiler import settings
+from nv_compiler.analysis.verifying import (
+    DEFINED,
+    DOMINANCE,
+    FITTED,
+    NO_POINTERS,
+    REDUCIBLE,
+    WHOLE_WORDS,
+    without,
+)
 from nv_compiler.back.writer import write
 from nv_compiler.errors import CompileError
 from nv_compiler.features import Features
@@ -13,28 +24,32 @@ from nv_compiler.front.parser import parse
 from nv_compiler.front.prelude import ENTRY
 from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import Function
+from nv_compiler.ir.rewriting import clone_blocks, prune
 from nv_compiler.options import Options
 from nv_compiler.passes.control.faults import lower_faults
 from nv_compiler.passes.control.irreducible import make_reducible
 from nv_compiler.passes.control.phis import demote_phis
-from nv_compiler.passes.drivers.hiding import hide_floats
+from nv_compiler.passes.drivers.hiding import hide_floats, hide_negations
 from nv_compiler.passes.drivers.loop_cap import check_loop_cap
 from nv_compiler.passes.memory.accesses import lower_accesses
 from nv_compiler.passes.memory.atomics import lower_atomics
 from nv_compiler.passes.memory.ordering import mark_coherence
 from nv_compiler.passes.memory.pointers import lower_pointers
 from nv_compiler.passes.numbers.contraction import fuse
+from nv_compiler.passes.numbers.division import lower_divisions
 from nv_compiler.passes.numbers.doubles import lower_doubles
 from nv_compiler.passes.numbers.halves import lower_halves
-from nv_compiler.passes.numbers.library import legalise
+from nv_compiler.passes.numbers.library import expand_math, round_doubles, speculate_math
+from nv_compiler.passes.numbers.small_integers import promote_integers
 from nv_compiler.passes.numbers.wide_integers import split_integers
 from nv_compiler.passes.optimise.cleanup import clean_up, remove_unused
 from nv_compiler.passes.optimise.counters import shorten_counters
 from nv_compiler.passes.optimise.hoisting import hoist_loads
 from nv_compiler.passes.optimise.registers import scalarise_local_arrays, unroll_over_local_arrays
 from nv_compiler.passes.optimise.unrolling import unroll_loops
+from nv_compiler.passes.running import Compilation, Pass, run_passes
 from nv_compiler.passes.threads.barrier_counts import lower_barrier_counts
-from nv_compiler.passes.threads.grid import Shape, guard_extra_groups, lower_ids
+from nv_compiler.passes.threads.grid import guard_extra_groups, lower_ids
 from nv_compiler.passes.threads.locks import spin_in_rounds, spin_in_turns
 from nv_compiler.passes.threads.merging import merge_threads
 from nv_compiler.passes.threads.rounds import needs_rounds, run_in_rounds
@@ -74,9 +89,7 @@ def compile_optimised(text: str, entry: str, features: Features, options: Option
             "Split it into several kernels, or call large functions from a loop.",
         )
     declared = [param.type for param in kernel.function.params]
-    _lower_memory(kernel, features, options)
-    _lower_floats(kernel, features, options)
-    _lower_threads(kernel, features, options)
+    run_passes(PASSES, Compilation(kernel, features, options), _dumped())
     return write(kernel, declared, features, text)
 
 
@@ -95,63 +108,145 @@ def _check_workgroup(options: Options, features: Features) -> None:
         )
 
 
-def _lower_memory(kernel: Kernel, features: Features, options: Options) -> None:
-    function = kernel.function
-    lower_pointers(kernel)
-    kernel.function.params = []
-    mark_coherence(function, options.distinct)
-    lower_atomics(function, features)
-    lower_accesses(function, features)
-    remove_unused(function)
+def _dumped() -> frozenset[str]:
+    asked, names = settings.dumped_passes(), [step.name for step in PASSES]
+    if unknown := asked - {"all", *names}:
+        raise ValueError(
+            f"NV_COMPILER_DUMP names no pass with '{min(unknown)}'. "
+            f"Give 'all', or some of: {', '.join(names)}."
+        )
+    return frozenset(names) if "all" in asked else asked
 
 
-def _lower_floats(kernel: Kernel, features: Features, options: Options) -> None:
-    lower_halves(kernel.function)
-    lower_doubles(kernel.function, features, options.narrow_floats)
-    fuse(kernel.function, features)
-    if features.folds_floats:
-        hide_floats(kernel.function)
+def _lower_pointers(c: Compilation) -> None:
+    lower_pointers(c.kernel)
+    c.function.params = []
 
 
-def _lower_threads(kernel: Kernel, features: Features, options: Options) -> None:
-    function = kernel.function
-    lower_subgroups(function, features)
-    if not spin_in_rounds(function):
-        lower_warps(function, features)
-    lower_barrier_counts(function)
-    in_rounds = needs_rounds(function)
-    if in_rounds and not features.is_cpu:
-        mark_votes(function)
+def _spin_in_rounds(c: Compilation) -> None:
+    c.spins_in_rounds = spin_in_rounds(c.function)
 
-    shape = choose_shape(function, features, options, in_rounds)
-    kernel.local_size, kernel.merged = shape.dispatched, shape.merged
-    kernel.groups_per_workgroup = shape.groups_per_workgroup
-    guard_extra_groups(function, shape)
-    lower_ids(kernel, function, shape)
-    if not features.is_cpu or shape.merged > 1:
-        _speed_up(function, shape, features, options)
-    legalise(function, features)
 
-    demote_phis(function)
-    if in_rounds:
-        run_in_rounds(kernel)
-    spin_in_turns(function)
-    make_reducible(function)
-    if features.caps_loops:
-        check_loop_cap(kernel)
-    if reporter := lower_faults(kernel):
-        lower_ids(kernel, reporter, shape)
-        split_integers(reporter, features)
+def _plan_rounds(c: Compilation) -> None:
+    c.in_rounds = needs_rounds(c.function)
+    if c.in_rounds and not c.features.is_cpu:
+        mark_votes(c.function)
+
+
+def _shape(c: Compilation) -> None:
+    c.shape = shape = choose_shape(c.function, c.features, c.options, c.in_rounds)
+    c.kernel.local_size, c.kernel.merged = shape.dispatched, shape.merged
+    c.kernel.groups_per_workgroup = shape.groups_per_workgroup
+    guard_extra_groups(c.function, shape)
+
+
+def _for_gpus(c: Compilation) -> bool:
+    return not c.features.is_cpu or _merges(c)
+
+
+def _merges(c: Compilation) -> bool:
+    return c.shape.merged > 1
+
+
+def _prepare_routines(c: Compilation) -> None:
+    for instr in c.function:
+        if instr.op == "call":
+            instr.attr = _prepared(instr.attr, c.features)
+
+
+@lru_cache(maxsize=512)
+def _prepared(routine: Function, features: Features) -> Function:
+    """A copy of `routine` that is ready to be written, and that no pass changes again."""
+    prune(routine)
+    blocks = list(clone_blocks(routine.blocks, {}).values())
+    copy = Function(routine.name, routine.params, routine.result, blocks)
+    run_passes(_LEGALISING, Compilation(Kernel(copy), features, _DEFAULTS))
+    return copy
+
+
+def _report_faults(c: Compilation) -> None:
+    if reporter := lower_faults(c.kernel):
+        lower_ids(c.kernel, reporter, c.shape)
+        split_integers(reporter, c.features)
         clean_up(reporter)
-        kernel.function = reporter
+        c.kernel.function = reporter
 
 
-def _speed_up(function: Function, shape: Shape, features: Features, options: Options) -> None:
-    unroll_over_local_arrays(function)
-    shorten_counters(function)
-    unroll_loops(function, options.sparse_grid)
-    clean_up(function)
-    scalarise_local_arrays(function)
-    if shape.merged > 1:
-        merge_threads(function, shape.merged)
-    hoist_loads(function, options.distinct)
+#: These leave only what the device can compute. The math library's routines go through them too.
+_LEGALISING = (
+    Pass(
+        "speculation",
+        lambda c: speculate_math(c.function, c.features),
+        lambda c: not c.features.is_cpu,
+    ),
+    Pass("library", lambda c: expand_math(c.function, c.features), gives=(without("math"),)),
+    Pass("small_integers", lambda c: promote_integers(c.function), gives=(WHOLE_WORDS,)),
+    Pass("division", lambda c: lower_divisions(c.function, c.features)),
+    Pass(
+        "wide_integers", lambda c: split_integers(c.function, c.features), gives=(without("srem"),)
+    ),
+    Pass(
+        "rounding",
+        lambda c: round_doubles(c.function, c.features),
+        lambda c: not c.features.rounds_doubles,
+    ),
+    Pass(
+        "hide_negations", lambda c: hide_negations(c.function), lambda c: c.features.breaks_idioms
+    ),
+    Pass("cleanup", lambda c: clean_up(c.function)),
+    Pass("routines", _prepare_routines),
+    Pass(
+        "phis",
+        lambda c: demote_phis(c.function),
+        gives=(without("phi"), DEFINED),
+        ends=(DOMINANCE,),
+    ),
+)
+
+PASSES = (
+    # This one only gives a name to the IR as it was read.
+    Pass("input", lambda c: None),
+    # Memory.
+    Pass("pointers", _lower_pointers, gives=(NO_POINTERS,)),
+    Pass("coherence", lambda c: mark_coherence(c.function, c.options.distinct)),
+    Pass("atomics", lambda c: lower_atomics(c.function, c.features)),
+    Pass("accesses", lambda c: lower_accesses(c.function, c.features), gives=(FITTED,)),
+    Pass("unused", lambda c: remove_unused(c.function)),
+    # Floats.
+    Pass("halves", lambda c: lower_halves(c.function)),
+    Pass("doubles", lambda c: lower_doubles(c.function, c.features, c.options.narrow_floats)),
+    Pass("contraction", lambda c: fuse(c.function, c.features)),
+    Pass("hide_floats", lambda c: hide_floats(c.function), lambda c: c.features.folds_floats),
+    # Threads.
+    Pass("subgroups", lambda c: lower_subgroups(c.function, c.features)),
+    Pass("spin_in_rounds", _spin_in_rounds),
+    Pass("warps", lambda c: lower_warps(c.function, c.features), lambda c: not c.spins_in_rounds),
+    Pass("barrier_counts", lambda c: lower_barrier_counts(c.function)),
+    Pass("votes", _plan_rounds),
+    Pass("shape", _shape),
+    Pass("ids", lambda c: lower_ids(c.kernel, c.function, c.shape), gives=(without("id"),)),
+    # Speed.
+    Pass("full_unrolling", lambda c: unroll_over_local_arrays(c.function), _for_gpus),
+    Pass("counters", lambda c: shorten_counters(c.function), _for_gpus),
+    Pass("unrolling", lambda c: unroll_loops(c.function, c.options.sparse_grid), _for_gpus),
+    Pass("early_cleanup", lambda c: clean_up(c.function), _for_gpus),
+    Pass("registers", lambda c: scalarise_local_arrays(c.function), _for_gpus),
+    Pass(
+        "merging", lambda c: merge_threads(c.function, c.shape.merged), _merges, (without("copy"),)
+    ),
+    Pass("hoisting", lambda c: hoist_loads(c.function, c.options.distinct), _for_gpus),
+    *_LEGALISING,
+    # Control flow.
+    # It leaves code to resume at every barrier, even at one that only the votes' copy can reach.
+    Pass(
+        "rounds",
+        lambda c: run_in_rounds(c.kernel),
+        lambda c: c.in_rounds,
+        (without("warp"),),
+        ends=(DEFINED,),
+    ),
+    Pass("spin_in_turns", lambda c: spin_in_turns(c.function)),
+    Pass("irreducible", lambda c: make_reducible(c.function), gives=(REDUCIBLE,)),
+    Pass("loop_cap", lambda c: check_loop_cap(c.kernel), lambda c: c.features.caps_loops),
+    Pass("faults", _report_faults, gives=(without("fault"),)),
+)

@@ -5,20 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from nv_compiler.analysis.flow import Flow
-from nv_compiler.ir.nodes import Block, Instr, Value
-
-_PER_THREAD = frozenset({"atomic", "cmpxchg", "subgroup", "warp", "get", "copy"})
-_PER_THREAD_IDS = frozenset({"local_id", "subgroup_lane"})
-
-
-def _is_source(instr: Instr) -> bool:
-    if instr.op == "load":
-        # Other memory reads the same for all, since a plain load may not race with a store.
-        array = instr.attr.object
-        return bool(instr.attr.ordering or instr.attr.coherent == "device") or (
-            array is not None and array.space == "local"
-        )
-    return instr.op in _PER_THREAD or (instr.op == "id" and instr.attr[0] in _PER_THREAD_IDS)
+from nv_compiler.ir.nodes import Block, Value
+from nv_compiler.ir.operations import OPERATIONS
 
 
 def divergent_regions(flow: Flow, agreed: Collection[Block] = ()) -> dict[Block, list[Block]]:
@@ -34,9 +22,7 @@ def divergent_regions(flow: Flow, agreed: Collection[Block] = ()) -> dict[Block,
         size = len(varying)
         for block in flow.order:
             for instr in block:
-                if instr.op != "barrier" and (
-                    _is_source(instr) or not varying.isdisjoint(instr.args)
-                ):
+                if OPERATIONS[instr.op].varies(instr, not varying.isdisjoint(instr.args)):
                     varying.add(instr)
             if block.terminator in varying and len(block.successors) > 1 and block not in inside:
                 regions[block] = region = flow.region(block)

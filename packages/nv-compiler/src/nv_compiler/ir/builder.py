@@ -17,6 +17,7 @@ from nv_compiler.ir.nodes import (
     Variable,
     constant,
 )
+from nv_compiler.ir.operations import OPERATIONS
 from nv_compiler.ir.types import BOOL, VOID, Type
 
 #: A Python number stands for a constant with the type of the other operand.
@@ -40,6 +41,7 @@ class Builder:
     def emit(
         self, op: str, type: Type, *args: Value, attr: Any = None, flags: frozenset[str] = NO_FLAGS
     ) -> Value:
+        OPERATIONS[op]  # An unknown operation is an error.
         folded = fold(op, type, args, attr)
         if folded is not None:
             return folded

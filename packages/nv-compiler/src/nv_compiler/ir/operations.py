@@ -1,48 +1,22 @@
-"""Every operation of the IR. Those named as in LLVM mean what they mean there.
+"""The table of the IR's operations. Those named as in LLVM mean what they mean there.
 
-Arithmetic
-    ``add sub mul udiv sdiv urem srem shl lshr ashr and or xor smin smax umin umax``
-    ``umulh smulh`` (the product's upper half), ``ctpop ctlz cttz bitreverse`` (defined at 0)
-    ``fadd fsub fmul fneg fabs floor ceil ftrunc rint``: exact, and never fused or reordered unless
-    flagged ``contract`` or ``reassoc``
-    ``icmp fcmp`` (attr: LLVM's predicate), ``select``
-    ``trunc zext sext fptrunc fpext fptosi fptoui sitofp uitofp bitcast``
-    ``low high`` (the i32 halves of an i64 or f64), ``join`` (low, high: the reverse)
-
-The device's own functions, as accurate as Vulkan makes them (attr: a key of `NATIVE`)
-    ``native``
-
-Functions
-    ``math`` (attr: a name in the math library; ``fdiv`` and ``frem`` arrive as these too)
-    ``call`` (attr: a `Function`), ``get`` and ``set`` (attr: a `Variable`)
-    ``table`` (attr: a tuple of `Const`; the one at the index given)
-
-Memory, with pointers
-    ``ptradd`` (pointer, i64), ``ptrtoint inttoptr``
-    ``unaligned`` (pointer): no access to the memory it points into is as aligned as it claims
-    ``load`` (pointer), ``store`` (pointer, value), ``atomic`` (pointer, value),
-    ``cmpxchg`` (pointer, expected, value: gives the old value); attr: an `Access`
-    Once pointers are lowered, the first operand is an i64 address in global memory, or else an
-    i32 index into `Access.object`.
-
-Threads
-    ``id`` (attr: name and axis), ``barrier``, ``fence`` (attr: scope), ``subgroup`` and ``warp``
-    (attr: the rest of the intrinsic's name, as a tuple), ``fault`` (attr: kind and key)
-    ``builtin`` (attr: SPIR-V's name and an axis) and ``copy`` (which of an invocation's merged
-    threads this is) are what ``id`` is lowered to.
-
-Terminators
-    ``br``, ``cbr`` (condition), ``ret``
+The verifier checks each instruction against its row, and analyses and passes ask the row what they
+may do with it.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Flag, auto
+from types import NoneType
 
-from nv_compiler.ir.nodes import Instr, Object
+from nv_compiler.errors import InvalidIR
+from nv_compiler.ir.nodes import Function, Instr, Object, Variable
 from nv_compiler.ir.types import VOID, Type
 
-#: Instruction numbers in GLSL.std.450; "div" is OpFDiv. The transcendental ones are float32 only.
+#: The device's own functions, by their names in GLSL.std.450; "div" is an instruction of SPIR-V
+#: itself. The transcendental ones are float32 only.
 NATIVE = {
     "div": 0, "sin": 13, "cos": 14, "tan": 15, "asin": 16, "acos": 17, "atan": 18, "sinh": 19,
     "cosh": 20, "tanh": 21, "atan2": 25, "pow": 26, "exp": 27, "log": 28, "exp2": 29, "log2": 30,
@@ -51,11 +25,8 @@ NATIVE = {
 
 #: The flag of the branch back to the start of a loop that seldom runs, and is not worth unrolling.
 ROLLED = "rolled"
-
-ACCESSES = frozenset({"load", "store", "atomic", "cmpxchg"})
-#: Operations that several threads perform together.
-COLLECTIVE = frozenset({"barrier", "subgroup", "warp"})
-EFFECTS = frozenset({"store", "atomic", "cmpxchg", "fence", "fault", "set"}) | COLLECTIVE
+#: The flag of a branch that needs a vote.
+VOTE = "vote"
 
 
 @dataclass(frozen=True)
@@ -75,29 +46,189 @@ class Access:
     coherent: str = ""
 
 
+class Effect(Flag):
+    """What an operation does beside computing a result from its operands."""
+
+    NONE = 0
+    #: Its result depends on when it runs: on memory, a variable or the way that led to it.
+    READS = auto()
+    #: It changes something, and so stays even if nothing uses its result.
+    WRITES = auto()
+    #: No access to memory may be moved across it.
+    ORDERS = auto()
+    #: Several threads perform it together.
+    COLLECTIVE = auto()
+    #: It ends its block.
+    ENDS = auto()
+
+
+#: Whether an instruction's result may differ between a workgroup's threads, given whether any of
+#: its operands does.
+Uniformity = Callable[[Instr, bool], bool]
+
+
+def _as_operands(instr: Instr, operands_vary: bool) -> bool:
+    return operands_vary
+
+
+def _always(instr: Instr, operands_vary: bool) -> bool:
+    return True
+
+
+def _never(instr: Instr, operands_vary: bool) -> bool:
+    return False
+
+
+def _by_memory(instr: Instr, operands_vary: bool) -> bool:
+    # Other memory reads the same for all, since a plain load may not race with a store.
+    racing = bool(instr.attr.ordering) or instr.attr.coherent == "device"
+    return operands_vary or racing or in_space(instr, "local")
+
+
+def _by_name(instr: Instr, operands_vary: bool) -> bool:
+    return instr.attr[0] in ("local_id", "subgroup_lane") or "LocalInvocation" in instr.attr[0]
+
+
+@dataclass(frozen=True)
+class Operation:
+    #: The operands and the result, as `nv_compiler.ir.signatures` writes them.
+    signature: str
+    #: The class, or classes, of `Instr.attr`.
+    attr: type | tuple[type, ...] = NoneType
+    effects: Effect = Effect.NONE
+    varies: Uniformity = _as_operands
+    #: What else must hold of an instruction, where the signature cannot say it.
+    requires: Callable[[Instr], bool] | None = None
+
+
+def _narrows(instr: Instr) -> bool:
+    return instr.type.bits < instr.args[0].type.bits
+
+
+def _widens(instr: Instr) -> bool:
+    return instr.type.bits > instr.args[0].type.bits
+
+
+def _scales(factor: float) -> Callable[[Instr], bool]:
+    return lambda instr: instr.type.bits == factor * instr.args[0].type.bits
+
+
+def _fits_callee(instr: Instr) -> bool:
+    given, wanted = ([x.type for x in values] for values in (instr.args, instr.attr.params))
+    return given == wanted and instr.type is instr.attr.result
+
+
+def _fits_variable(instr: Instr) -> bool:
+    return (instr.args[0] if instr.args else instr).type is instr.attr.type
+
+
+def _has_targets(count: int) -> Callable[[Instr], bool]:
+    return lambda instr: len(instr.targets) == count
+
+
+class _Table(dict[str, Operation]):
+    def __missing__(self, name: str) -> Operation:
+        raise InvalidIR(f"there is no operation '{name}'.")
+
+
+_READS, _WRITES, _ENDS = Effect.READS, Effect.WRITES, Effect.WRITES | Effect.ENDS
+_UPDATES, _ORDERS = _READS | _WRITES, _WRITES | Effect.ORDERS
+_MEETS = _ORDERS | Effect.COLLECTIVE
+_NO_EFFECT = Effect.NONE
+
+#: Operations that have the same row share it.
+_ROWS = {
+    "add sub mul udiv sdiv urem srem shl lshr ashr and or xor": Operation("I I -> I"),
+    "smin smax umin umax": Operation("I I -> I"),
+    # The upper half of the product.
+    "umulh smulh": Operation("I I -> I"),
+    # These are defined at 0.
+    "ctpop ctlz cttz bitreverse": Operation("I -> I"),
+    # Exact, and never fused or reordered unless flagged "contract" or "reassoc".
+    "fadd fsub fmul": Operation("F F -> F"),
+    "fneg fabs floor ceil ftrunc rint": Operation("F -> F"),
+    # With LLVM's predicates.
+    "icmp": Operation("I I -> i1 | ptr ptr -> i1", str),
+    "fcmp": Operation("F F -> i1", str),
+    "select": Operation("i1 T T -> T"),
+    "trunc": Operation("I -> J", requires=_narrows),
+    "zext sext": Operation("I -> J", requires=_widens),
+    "fptrunc": Operation("F -> G", requires=_narrows),
+    "fpext": Operation("F -> G", requires=_widens),
+    "fptosi fptoui": Operation("F -> I"),
+    "sitofp uitofp": Operation("I -> F"),
+    "bitcast": Operation("T -> U", requires=_scales(1)),
+    # The halves of a wide integer or a double, and the reverse, with the low half first.
+    "low high": Operation("T -> I", requires=_scales(1 / 2)),
+    "join": Operation("I I -> T", requires=_scales(2)),
+    # One of `NATIVE`, as accurate as Vulkan makes it.
+    "native": Operation("F F* -> F | F i32 -> F", str, requires=lambda i: i.attr in NATIVE),
+    # A function of the math library, by name. LLVM's fdiv and frem arrive as these too.
+    "math": Operation("value value* -> value", str),
+    # A call that gives a result has no other effect.
+    "call": Operation("value* -> any", Function, requires=_fits_callee),
+    # The constant at an index in a tuple of them.
+    "table": Operation("i32 -> T", tuple),
+    "get": Operation("-> T", Variable, _READS, _always, _fits_variable),
+    "set": Operation("T -> void", Variable, _WRITES, requires=_fits_variable),
+    "phi": Operation("T T* -> T", effects=_READS),
+    "ptradd": Operation("ptr i64 -> ptr"),
+    "ptrtoint": Operation("ptr -> i64"),
+    "inttoptr": Operation("i64 -> ptr"),
+    # No access to the memory that the operand points into is as aligned as it claims.
+    "unaligned": Operation("ptr -> void", effects=_WRITES),
+    "load": Operation("place -> T", Access, _READS, _by_memory),
+    "store": Operation("place T -> void", Access, _WRITES),
+    # Both give the old value. The operands of cmpxchg are what is expected, then what is stored.
+    "atomic": Operation("place T -> T", Access, _UPDATES, _always),
+    "cmpxchg": Operation("place T T -> T", Access, _UPDATES | _ORDERS, _always),
+    # With its scope.
+    "fence": Operation("-> void", str, _ORDERS),
+    # An id that the kernel sees, by name and axis. It is lowered to SPIR-V's built-in variables,
+    # and to `copy`, which tells the threads that are merged in one invocation apart.
+    "id builtin": Operation("-> i32", tuple, varies=_by_name),
+    "copy": Operation("-> i32", varies=_always),
+    # The second form counts the threads that pass true.
+    "barrier": Operation("-> void | i1 -> i32", (NoneType, str), _MEETS, _never),
+    # With the rest of the intrinsic's name, as a tuple.
+    "subgroup warp": Operation("value* -> any", tuple, _MEETS, _always),
+    # With the fault's kind and key, or a variable that holds its index.
+    "fault": Operation("i64* -> void", (tuple, Variable), _ORDERS),
+    "br": Operation("-> void", effects=_ENDS, requires=_has_targets(1)),
+    "cbr": Operation("i1 -> void", effects=_ENDS, requires=_has_targets(2)),
+    "ret": Operation("-> void | T -> void", effects=_ENDS, requires=_has_targets(0)),
+}
+OPERATIONS = _Table({name: row for names, row in _ROWS.items() for name in names.split()})
+
+
+def with_effect(effect: Effect) -> frozenset[str]:
+    return frozenset(name for name, row in OPERATIONS.items() if effect in row.effects)
+
+
+#: The operations whose first operand is a place in memory.
+ACCESSES = frozenset(name for name, row in OPERATIONS.items() if row.attr is Access)
+COLLECTIVE, ORDERING = with_effect(Effect.COLLECTIVE), with_effect(Effect.ORDERS)
+WRITING, TERMINATORS = with_effect(Effect.WRITES), with_effect(Effect.ENDS)
+
+
 def has_effect(instr: Instr) -> bool:
     """Whether `instr` must stay even if nothing uses its result."""
-    op = instr.op
-    if op == "load":
-        return bool(instr.attr.ordering)
-    return op in EFFECTS or instr.type is VOID
+    if is_pure(instr):
+        return False
+    ordered = instr.op in ACCESSES and bool(instr.attr.ordering)
+    return instr.op in WRITING or ordered or instr.type is VOID
 
 
 def is_pure(instr: Instr) -> bool:
     """Whether the result depends on the operands alone, so that `instr` may run anywhere."""
-    op = instr.op
-    return not (op in EFFECTS or instr.type is VOID or op in ("load", "get", "phi"))
+    return OPERATIONS[instr.op].effects is _NO_EFFECT and instr.type is not VOID
 
 
 def accessed_type(access: Instr) -> Type:
-    return access.args[1].type if access.op == "store" else access.type
+    return access.args[1].type if access.type is VOID else access.type
 
 
 def in_space(instr: Instr, space: str) -> bool:
     """Whether `instr` accesses a "shared" or "local" array."""
     array = instr.attr.object if instr.op in ACCESSES else None
     return array is not None and array.space == space
-
-
-#: The flag of a branch that needs a vote.
-VOTE = "vote"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import cache
 
@@ -43,3 +44,9 @@ PTR = Type("ptr", 64)
 BOOL, I8, I16, I32, I64 = (integer(bits) for bits in (1, 8, 16, 32, 64))
 F16, F32, F64 = (Type("float", bits) for bits in (16, 32, 64))
 FLOATS = {16: F16, 32: F32, 64: F64}
+_NAMED = {repr(type): type for type in (VOID, PTR, *FLOATS.values())}
+
+
+def type_named(name: str) -> Type | None:
+    """The type that prints as `name`, if there is one."""
+    return integer(int(name[1:])) if re.fullmatch(r"i[1-9]\d*", name) else _NAMED.get(name)

@@ -9,7 +9,7 @@ from nv_compiler.analysis.aliasing import may_alias
 from nv_compiler.analysis.variation import is_global_load
 from nv_compiler.ir.graph import reachable
 from nv_compiler.ir.nodes import Function, Instr, Variable
-from nv_compiler.ir.operations import COLLECTIVE, Access, is_pure
+from nv_compiler.ir.operations import ACCESSES, ORDERING, WRITING, Access, is_pure
 
 # Each load in flight holds a register.
 _MOST_LOADS = 16
@@ -48,12 +48,11 @@ def _reordered(instrs: list[Instr], distinct: frozenset[int]) -> list[Instr]:
                 loads += 1
                 for moved in needed:
                     del passed[moved]
-        elif instr.op in ("store", "atomic"):
+        elif instr.op in ACCESSES and instr.op in WRITING:
             writes.add(instr.attr)
         elif instr.op == "set":
             changed.add(instr.attr)
-        orders = instr.op in COLLECTIVE or instr.op in ("fence", "cmpxchg", "fault")
-        if orders or loads == _MOST_LOADS or instr is instrs[-1]:
+        if instr.op in ORDERING or loads == _MOST_LOADS or instr is instrs[-1]:
             done += passed
             passed, writes, changed, loads = {}, set(), set(), 0
     return done

@@ -226,16 +226,13 @@ def table(name: str, about: str, rows: dict[int, tuple[list[mpf], mpf]]) -> str:
 
 
 def constants() -> str:
-    with mp.workdps(420):
-        pi = mpmath.nstr(+mp.pi, 401)
-    lines = [
-        "#: Enough of pi to reduce the largest float64.",
-        "PI = Fraction(",
-        *(f'    "{pi[i : i + 81]}"' for i in range(0, len(pi), 81)),
-        ")",
-    ]
+    lines = ["#: Enough of pi and of log(2) to reduce the largest float64 angle."]
+    for name, x in {"PI": mp.pi, "LN2": mp.ln2}.items():
+        with mp.workdps(420):
+            digits = mpmath.nstr(+x, 401)
+        rows = (f'    "{digits[i : i + 81]}"' for i in range(0, len(digits), 81))
+        lines += [f"{name} = Fraction(", *rows, ")"]
     values = {
-        "LN2": mp.ln2,
         "LN10": mp.ln10,
         "EULER": mp.euler,
         "SQRT_PI": mpmath.sqrt(mp.pi),

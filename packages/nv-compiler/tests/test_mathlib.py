@@ -18,6 +18,8 @@ SIGNATURES = {
     **dict.fromkeys(BINARY.split(), (F32, F32, F32)),
     **dict.fromkeys(["ldexp", "powi"], (F32, I32, F32)),
     **dict.fromkeys(["double_bits_to_float", "words_to_float"], (I32, I32, F32)),
+    **{name: (F32,) * 3 for name in mathlib.NAMES if name.startswith("complex")},
+    **{name: (F32,) * 5 for name in mathlib.NAMES if name[:11] in ("complex_div", "complex_pow")},
     "half_to_float": (I32, F32),
     "fma": (F32, F32, F32, F32),
 }

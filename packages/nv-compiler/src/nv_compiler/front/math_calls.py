@@ -62,6 +62,8 @@ def _fits(name: str, args: list[Value]) -> bool:
     types = [arg.type for arg in args]
     if name in _SCALED:
         return types[1:] == [I32]
+    if name.startswith("complex_"):
+        return types == types[:1] * (4 if name.split("_")[1] in _BINARY else 2)
     return types == types[:1] * (3 if name == "fma" else 2 if name in _BINARY else 1)
 
 

@@ -235,6 +235,11 @@ class Guarded:
     common: Callable[..., tuple[Term, Term]]
     rare: Callable[..., Term]
 
+    @property
+    def __name__(self) -> str:
+        """So that it can be made a `subroutine`."""
+        return self.common.__name__
+
     def __call__(self, x: Term, *others: Term) -> Term:
         result, right = self.common(x, *others)
         choice = x.builder.choose(

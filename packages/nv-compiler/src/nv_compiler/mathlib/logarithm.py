@@ -93,7 +93,7 @@ def log_of_pair(x: Pair, sharp: bool = False) -> Pair:
     return ordered_sum(result.high, mad(exact.low, reciprocal(f + 1.0, rough=True), result.low))
 
 
-def _rebased(f: Term, e: Term, base: Fraction | None) -> Term:
+def rebased(f: Term, e: Term, base: Fraction | None) -> Term:
     result = _log(f, e)
     if base is not None:
         result = ordered_sum(result.high, result.low) * Pair.constant(1 / base, f)
@@ -103,7 +103,7 @@ def _rebased(f: Term, e: Term, base: Fraction | None) -> Term:
 @subroutine
 def _unusual_log(x: Term, *, base: Fraction | None) -> Term:
     special = where(is_zero(x), -inf, where(is_negative(x), nan, x))
-    return where(is_special(x) | is_negative(x), special, _rebased(*reduce_any(x), base))
+    return where(is_special(x) | is_negative(x), special, rebased(*reduce_any(x), base))
 
 
 def _logarithm(base: Fraction | None) -> Guarded:
@@ -111,7 +111,7 @@ def _logarithm(base: Fraction | None) -> Guarded:
 
     @guarded(_unusual_log, base=base)
     def common(x: Term) -> tuple[Term, Term]:
-        return _rebased(*reduce(x), base), is_positive_normal(x)
+        return rebased(*reduce(x), base), is_positive_normal(x)
 
     return common
 

@@ -12,6 +12,9 @@ from nv_compiler.ir.nodes import Instr, Value
 from nv_compiler.ir.types import F32, F64, Type
 from nv_compiler.mathlib import (
     arithmetic,
+    complex_arithmetic,
+    complex_exponential,
+    complex_logarithm,
     conversions,
     division,
     encoding,
@@ -37,10 +40,27 @@ _BY_MODULE = {
     special: "erf erfc lgamma tgamma",
     trigonometry: "acos asin atan atan2 cos sin tan",
 }
+_COMPLEX_BY_MODULE = {
+    complex_arithmetic: "div reciprocal sign sqrt",
+    complex_exponential: "cos cosh exp exp2 expm1 pow sin sinh tan tanh",
+    complex_logarithm: "acos acosh asin asinh atan atanh log log10 log1p log2",
+}
+
+
+def _part(function: Callable[..., tuple[Term, Term]], index: int, *args: Term) -> Term:
+    return function(*args)[index]
+
+
 _ROUTINES: dict[str, Callable[..., Term]] = {
     "div": division.divide,
     "round": rounding.round_half_away,
     **{name: getattr(home, name) for home, names in _BY_MODULE.items() for name in names.split()},
+    **{
+        f"complex_{name}_{part}": partial(_part, getattr(home, name), index)
+        for home, names in _COMPLEX_BY_MODULE.items()
+        for name in names.split()
+        for index, part in enumerate(("real", "imag"))
+    },
 }
 NAMES = frozenset(_ROUTINES)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fractions import Fraction
 from math import inf, nan
 
 from nv_compiler.ir.types import BOOL, I32
@@ -52,10 +53,11 @@ def _reduce_to_pair(a: Term) -> tuple[Pair, Term]:
     return Pair(middle.high, mad(n, -third, middle.low)) + fused(n, -first, a), word
 
 
-def _reduce_far(x: Term) -> tuple[Pair, Term]:
-    """Payne and Hanek's reduction of |x|: its integer mantissa times a window on the bits of 2/pi.
+def reduce_far(x: Term, factor: Fraction = Fraction(1)) -> tuple[Pair, Term]:
+    """Payne and Hanek's reduction of |x| * factor.
 
-    The bits before the window give whole turns, and those after it are too small to count.
+    It is the integer mantissa times a window on the bits of factor * 2/pi. The bits before the
+    window give whole turns, and those after it are too small to count.
     """
     format = x.format
     implicit = 1 << format.fraction_bits
@@ -64,7 +66,7 @@ def _reduce_far(x: Term) -> tuple[Pair, Term]:
     word, width = m.type, m.type.bits
     # With a word of zeros in front, the table serves negative exponents too.
     count = (format.bias + 1) // width + 5
-    digits = int(2 / PI * 2 ** (width * (count - 1)))
+    digits = int(factor * 2 / PI * 2 ** (width * (count - 1)))
     table = [digits >> (width * i) & word.mask for i in reversed(range(count))]
     start = e + (width - 2)
     index, shift = start // width, start & (width - 1)
@@ -117,7 +119,7 @@ def _leave_unless_finite(x: Term) -> None:
 def _far_sine(x: Term, quarter_turns: Term) -> Term:
     """sin(|x| + quarter_turns * pi / 2)"""
     _leave_unless_finite(x)
-    r, n = _reduce_far(x)
+    r, n = reduce_far(x)
     return _sine_in_quadrant(r.rounded(), n + quarter_turns)
 
 
@@ -143,7 +145,7 @@ def cos(x: Term) -> tuple[Term, Term]:
 @subroutine
 def _far_tan(x: Term) -> Term:
     _leave_unless_finite(x)
-    return flip_sign(_tangent_in_quadrant(*_reduce_far(x)), x.top)
+    return flip_sign(_tangent_in_quadrant(*reduce_far(x)), x.top)
 
 
 @guarded(_far_tan)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.typing.templates import ConcreteTemplate
+from numba.core.typing.templates import ConcreteTemplate, Signature
 
 from numba_vulkan.frontend.target.descriptor import (
     lowering_registry,
@@ -19,16 +19,22 @@ if TYPE_CHECKING:
     from numba_vulkan.frontend.target.builder import KernelBuilder
 
 
-def _declare(function: Any, arity: int, emit: Any, results: int = 1) -> None:
-    def case(real: types.Float) -> Any:
-        return (real if results == 1 else types.UniTuple(real, results))(*[real] * arity)
+def declare_cases(function: Any, *signatures: Signature) -> None:
+    """Type `function` in kernels by these signatures, whatever Numba has for it."""
 
     class Template(ConcreteTemplate):
         key = function
         metadata = {"target": vulkan_target.name}  # noqa: RUF012
-        cases = (case(types.float64), case(types.float32))
+        cases = signatures
 
     typing_registry.register_global(function, types.Function(Template))
+
+
+def _declare(function: Any, arity: int, emit: Any, results: int = 1) -> None:
+    def case(real: types.Float) -> Signature:
+        return (real if results == 1 else types.UniTuple(real, results))(*[real] * arity)
+
+    declare_cases(function, case(types.float64), case(types.float32))
     for real in (types.float32, types.float64):
         register = lowering_registry.lower(function, *[real] * arity)
         register(lambda context, builder, signature, args: emit(builder, *args))

@@ -194,7 +194,9 @@ class TargetContext(base.BaseContext):
         return self._defns[function].stock(signature.args)(self, builder, signature, args)
 
     def get_ufunc_info(self, ufunc_key: Any) -> Any:
-        return ufunc_db.get_ufunc_info(ufunc_key)
+        from numba_vulkan.frontend.lowering.complex_numbers import UFUNC_LOOPS
+
+        return ufunc_db.get_ufunc_info(ufunc_key) | UFUNC_LOOPS.get(ufunc_key, {})
 
     def get_constant_generic(self, builder: KernelBuilder, ty: Any, val: Any) -> ir.Value:
         if hasattr(type(val), "lower_value"):  # A name for something that the device computes.

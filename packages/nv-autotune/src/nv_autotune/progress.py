@@ -27,6 +27,12 @@ class Progress:
         if self._drawn:
             self._draw("")
 
+    def say(self, text: str) -> None:
+        """Prints to standard output, where the bar stood."""
+        if self._drawn:
+            self._draw("")
+        print(text, flush=True)
+
     def advance(self, note: str = "") -> None:
         self._done += 1
         now = time.monotonic()

@@ -6,9 +6,9 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from numba_vulkan.cli import cache, doctor, info, run
+from numba_vulkan.cli import cache, doctor, info, run, tune
 
-COMMANDS = {"info": info, "doctor": doctor, "run": run, "cache": cache}
+COMMANDS = {"info": info, "doctor": doctor, "run": run, "cache": cache, "tune": tune}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -59,7 +59,7 @@ def test_a_barrier_orders_global_memory_only_if_threads_can_talk_through_it(
     found = instructions(compiled(kernel(body), distinct=distinct))
     constants = {args[1]: args[2] for opcode, args in found if opcode == OPCODES["Constant"]}
     (semantics,) = (constants[a[2]] for opcode, a in found if opcode == OPCODES["ControlBarrier"])
-    assert bool(semantics & Semantics.GLOBAL) == orders_global
+    assert bool(semantics & Semantics.UNIFORM_MEMORY) == orders_global
 
 
 @pytest.mark.parametrize(("condition", "loops"), [("%n", 0), ("%i", 1)])

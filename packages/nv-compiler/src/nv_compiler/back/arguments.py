@@ -58,5 +58,5 @@ class Arguments:
             block = module.variable("arguments", Storage.PUSH_CONSTANT, self._block(self._pushed))
             return e.value("Load", type, e.element(Storage.PUSH_CONSTANT, type, block, member))
         block = e.pointer_to(self._block(self._spilled, True), self.load(e, Param(I64, "nv.spill")))
-        pointer = e.element(Storage.PHYSICAL, type, block, member)
+        pointer = e.element(Storage.PHYSICAL_STORAGE_BUFFER, type, block, member)
         return e.value("Load", type, pointer, MemoryAccess.ALIGNED, param.type.bytes)

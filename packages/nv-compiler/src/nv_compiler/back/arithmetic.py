@@ -25,10 +25,9 @@ _PLAIN = {
 _LOGICAL = {"and": "LogicalAnd", "or": "LogicalOr", "xor": "LogicalNotEqual", "select": "Select"}
 _FLOAT = {"fadd": "FAdd", "fsub": "FSub", "fmul": "FMul", "fneg": "FNegate"}
 _EXTENDED = {
-    "rint": 2, "ftrunc": 3, "fabs": 4, "floor": 8, "ceil": 9,
-    "umin": 38, "smin": 39, "umax": 41, "smax": 42,
+    "rint": "RoundEven", "ftrunc": "Trunc", "fabs": "FAbs", "floor": "Floor", "ceil": "Ceil",
+    "umin": "UMin", "smin": "SMin", "umax": "UMax", "smax": "SMax",
 }  # fmt: skip
-_FIND_LOWEST_BIT, _FIND_HIGHEST_BIT = 73, 75
 _RELATIONS = {
     "eq": "Equal", "ne": "NotEqual", "lt": "LessThan", "le": "LessThanEqual",
     "gt": "GreaterThan", "ge": "GreaterThanEqual",
@@ -72,9 +71,9 @@ def _compare_floats(e: Emitter, instr: Instr, type: int, args: list[int]) -> int
 def _count_zeros(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
     # Both searches give -1 where no bit is set.
     if instr.op == "ctlz":
-        return e.value("ISub", type, e.module.word(31), e.extended(_FIND_HIGHEST_BIT, type, *args))
-    lowest = e.extended(_FIND_LOWEST_BIT, type, *args)
-    return e.extended(_EXTENDED["umin"], type, lowest, e.module.word(32))
+        return e.value("ISub", type, e.module.word(31), e.extended("FindUMsb", type, *args))
+    lowest = e.extended("FindILsb", type, *args)
+    return e.extended("UMin", type, lowest, e.module.word(32))
 
 
 def _upper_product(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:

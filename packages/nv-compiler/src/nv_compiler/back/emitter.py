@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nv_compiler.back.module import Module, encode
-from nv_compiler.back.opcodes import Storage
+from nv_compiler.back.opcodes import GLSL, Storage
 
 
 class Emitter:
@@ -22,8 +22,8 @@ class Emitter:
         encode(self.words, name, type, result, *operands)
         return result
 
-    def extended(self, number: int, type: int, *operands: int) -> int:
-        return self.value("ExtInst", type, self.module.glsl, number, *operands)
+    def extended(self, name: str, type: int, *operands: int) -> int:
+        return self.value("ExtInst", type, self.module.glsl, GLSL[name], *operands)
 
     def variable(self, type: int) -> int:
         pointer, result = self.module.pointer(Storage.FUNCTION, type), self.module.new_id()
@@ -35,4 +35,6 @@ class Emitter:
 
     def pointer_to(self, type: int, address: int) -> int:
         convert = "ConvertUToPtr" if self.module.features.int64 else "Bitcast"
-        return self.value(convert, self.module.pointer(Storage.PHYSICAL, type), address)
+        return self.value(
+            convert, self.module.pointer(Storage.PHYSICAL_STORAGE_BUFFER, type), address
+        )

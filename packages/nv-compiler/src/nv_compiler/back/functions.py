@@ -6,12 +6,11 @@ from nv_compiler.back import arithmetic, memory, threads
 from nv_compiler.back.arguments import Arguments
 from nv_compiler.back.emitter import Emitter
 from nv_compiler.back.module import Module, encode
-from nv_compiler.back.opcodes import Storage
+from nv_compiler.back.opcodes import LoopControl, Storage
 from nv_compiler.back.structure import If, Repeat, Statement, structure
 from nv_compiler.ir.nodes import Const, Function, Instr, Param, Value, Variable
 from nv_compiler.ir.types import BOOL, I32
 
-_DONT_UNROLL = 0x2
 _WRITERS = {**arithmetic.WRITERS, **memory.WRITERS, **threads.WRITERS}
 
 
@@ -156,7 +155,7 @@ class FunctionWriter:
         header, body, again, end = (self.module.new_id() for _ in range(4))
         e.do("Branch", header)
         e.do("Label", header)
-        e.do("LoopMerge", end, again, _DONT_UNROLL if statement.stays_rolled else 0)
+        e.do("LoopMerge", end, again, LoopControl.DONT_UNROLL if statement.stays_rolled else 0)
         e.do("Branch", body)
         e.do("Label", body)
         if self.module.features.forgets_loads:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from nv_compiler.back.arithmetic import Writer
 from nv_compiler.back.emitter import Emitter
 from nv_compiler.back.module import Module
-from nv_compiler.back.opcodes import OPCODES, SCOPES, MemoryAccess, Storage
+from nv_compiler.back.opcodes import OPCODES, MemoryAccess, Scope, Storage
 from nv_compiler.ir.nodes import Instr, Object
 from nv_compiler.ir.operations import Access, accessed_type
 from nv_compiler.ir.types import I32, I64, integer
@@ -62,8 +62,8 @@ def _operands(module: Module, access: Access, coherence: MemoryAccess) -> list[i
         flags |= MemoryAccess.VOLATILE
         scope = scope or "device"
     if scope and module.vulkan_model:
-        flags |= coherence | MemoryAccess.NON_PRIVATE
-        extra.append(module.word(SCOPES[scope]))
+        flags |= coherence | MemoryAccess.NON_PRIVATE_POINTER
+        extra.append(module.word(Scope[scope.upper()]))
     elif scope and access.object is None:
         # The older memory model has no other way to make a single access coherent.
         flags |= MemoryAccess.VOLATILE
@@ -74,7 +74,7 @@ def _atomic(e: Emitter, instr: Instr, result: int, args: list[int]) -> int:
     module, access = e.module, instr.attr
     pointer, type = _pointer(e, instr, args[0])
     relaxed = module.word(0)
-    head = [pointer, module.word(SCOPES["workgroup" if access.object else "device"]), relaxed]
+    head = [pointer, module.word(Scope.WORKGROUP if access.object else Scope.DEVICE), relaxed]
     if accessed_type(instr) is I64:
         module.capabilities.add("Int64Atomics")
     elif access.operation == "fadd":
@@ -92,7 +92,7 @@ def _load(e: Emitter, instr: Instr, result: int, args: list[int]) -> int:
         return _atomic(e, instr, result, args)
     pointer, type = _pointer(e, instr, args[0])
     value = e.value(
-        "Load", type, pointer, *_operands(e.module, instr.attr, MemoryAccess.MAKE_VISIBLE)
+        "Load", type, pointer, *_operands(e.module, instr.attr, MemoryAccess.MAKE_POINTER_VISIBLE)
     )
     return value if type == result else e.value("UConvert", result, value)
 
@@ -103,7 +103,10 @@ def _store(e: Emitter, instr: Instr, result: int, args: list[int]) -> int:
     pointer, type = _pointer(e, instr, args[0])
     value = e.value("UConvert", type, args[1]) if instr.attr.narrow else args[1]
     return e.do(
-        "Store", pointer, value, *_operands(e.module, instr.attr, MemoryAccess.MAKE_AVAILABLE)
+        "Store",
+        pointer,
+        value,
+        *_operands(e.module, instr.attr, MemoryAccess.MAKE_POINTER_AVAILABLE),
     )
 
 

@@ -10,7 +10,10 @@ from nv_compiler.back.opcodes import (
     CAPABILITIES,
     EXECUTION_MODES,
     OPCODES,
+    Addressing,
     Decoration,
+    ExecutionModel,
+    MemoryModel,
     Storage,
 )
 from nv_compiler.features import Features
@@ -18,8 +21,6 @@ from nv_compiler.ir.nodes import Const
 from nv_compiler.ir.types import BOOL, I32, I64, VOID, Type
 
 _MAGIC, _VERSION_1_5 = 0x07230203, 0x00010500
-_PHYSICAL_ADDRESSING, _COMPUTE = 5348, 5
-_GLSL450_MODEL, _VULKAN_MODEL = 1, 3
 
 
 def encode(section: list[int], name: str, *operands: int) -> None:
@@ -155,9 +156,16 @@ class Module:
         for extension in sorted(self.extensions):
             encode(words, "Extension", *_string(extension))
         encode(words, "ExtInstImport", self.glsl, *_string("GLSL.std.450"))
-        model = _VULKAN_MODEL if self.vulkan_model else _GLSL450_MODEL
-        encode(words, "MemoryModel", _PHYSICAL_ADDRESSING, model)
-        encode(words, "EntryPoint", _COMPUTE, entry, *_string("main"), *self._interface)
+        model = MemoryModel.VULKAN if self.vulkan_model else MemoryModel.GLSL450
+        encode(words, "MemoryModel", Addressing.PHYSICAL_STORAGE_BUFFER64, model)
+        encode(
+            words,
+            "EntryPoint",
+            ExecutionModel.GL_COMPUTE,
+            entry,
+            *_string("main"),
+            *self._interface,
+        )
         for mode, operands in modes:
             encode(words, "ExecutionMode", entry, EXECUTION_MODES[mode], *operands)
         words += self._names + self._decorations + self._declarations + self.code

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from nv_compiler.back.arithmetic import Writer
 from nv_compiler.back.emitter import Emitter
-from nv_compiler.back.opcodes import SCOPES, Semantics
+from nv_compiler.back.opcodes import GroupOperation, Scope, Semantics
 from nv_compiler.ir.nodes import Instr
 from nv_compiler.passes.memory.ordering import ORDERS_GLOBAL
 
 _VECTORS = ("NumWorkgroups", "WorkgroupId", "LocalInvocationId")
-_SCANS = {"reduce": 0, "inclusive": 1, "exclusive": 2}
+_SCANS = {
+    "reduce": GroupOperation.REDUCE,
+    "inclusive": GroupOperation.INCLUSIVE_SCAN,
+    "exclusive": GroupOperation.EXCLUSIVE_SCAN,
+}
 _COMBINE = {
     "add": "IAdd", "mul": "IMul", "fadd": "FAdd", "fmul": "FMul", "fmin": "FMin", "fmax": "FMax",
     "smin": "SMin", "smax": "SMax", "umin": "UMin", "umax": "UMax",
@@ -31,28 +35,28 @@ def _builtin(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
 
 
 def _semantics(e: Emitter, orders_global: bool) -> int:
-    semantics = Semantics.ACQUIRE_RELEASE | Semantics.SHARED
-    return e.module.word(semantics | Semantics.GLOBAL if orders_global else semantics)
+    semantics = Semantics.ACQUIRE_RELEASE | Semantics.WORKGROUP_MEMORY
+    return e.module.word(semantics | Semantics.UNIFORM_MEMORY if orders_global else semantics)
 
 
 def _barrier(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
     if instr.op != "barrier" and e.module.features.fences_wait:
         return 0  # Such a driver runs a subgroup's lanes in step.
-    scope = e.module.word(SCOPES["workgroup" if instr.op == "barrier" else "subgroup"])
+    scope = e.module.word(Scope.WORKGROUP if instr.op == "barrier" else Scope.SUBGROUP)
     return e.do("ControlBarrier", scope, scope, _semantics(e, ORDERS_GLOBAL in instr.flags))
 
 
 def _fence(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
     if e.module.features.fences_wait:
         return 0  # It would order nothing there; the accesses around it are volatile.
-    return e.do("MemoryBarrier", e.module.word(SCOPES[instr.attr]), _semantics(e, True))
+    return e.do("MemoryBarrier", e.module.word(Scope[instr.attr.upper()]), _semantics(e, True))
 
 
 def _subgroup(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
     module, kind = e.module, instr.attr[0]
     group = "Arithmetic" if kind in _SCANS else _CAPABILITY.get(kind, "")
     module.capabilities |= {"GroupNonUniform", "GroupNonUniform" + group}
-    scope = module.word(SCOPES["subgroup"])
+    scope = module.word(Scope.SUBGROUP)
     if kind == "barrier":
         return _barrier(e, instr, type, args)
     if kind in _SCANS:

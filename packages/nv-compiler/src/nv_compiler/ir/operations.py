@@ -15,12 +15,13 @@ from nv_compiler.errors import InvalidIR
 from nv_compiler.ir.nodes import Function, Instr, Object, Variable
 from nv_compiler.ir.types import VOID, Type
 
-#: The device's own functions, by their names in GLSL.std.450; "div" is an instruction of SPIR-V
+#: The device's own functions, with their names in GLSL.std.450; "div" is an instruction of SPIR-V
 #: itself. The transcendental ones are float32 only.
 NATIVE = {
-    "div": 0, "sin": 13, "cos": 14, "tan": 15, "asin": 16, "acos": 17, "atan": 18, "sinh": 19,
-    "cosh": 20, "tanh": 21, "atan2": 25, "pow": 26, "exp": 27, "log": 28, "exp2": 29, "log2": 30,
-    "sqrt": 31, "rsqrt": 32, "fma": 50, "ldexp": 53, "nmin": 79, "nmax": 80,
+    "div": "", "sin": "Sin", "cos": "Cos", "tan": "Tan", "asin": "Asin", "acos": "Acos",
+    "atan": "Atan", "sinh": "Sinh", "cosh": "Cosh", "tanh": "Tanh", "atan2": "Atan2", "pow": "Pow",
+    "exp": "Exp", "log": "Log", "exp2": "Exp2", "log2": "Log2", "sqrt": "Sqrt",
+    "rsqrt": "InverseSqrt", "fma": "Fma", "ldexp": "Ldexp", "nmin": "NMin", "nmax": "NMax",
 }  # fmt: skip
 
 #: The flag of the branch back to the start of a loop that seldom runs, and is not worth unrolling.

@@ -1,0 +1,1 @@
+"""Other vendors' real drivers, without their hardware. ``./dev drivers`` runs these."""

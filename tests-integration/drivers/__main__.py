@@ -1,0 +1,112 @@
+"""Try other vendors' drivers, with no hardware. With no name, every route is taken.
+
+The routes that only compile work on the kernels of the last run of the tests with
+``-p drivers.corpus``, and make that run if there has been none.
+"""
+
+import argparse
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from drivers import corpus
+from drivers.unpacking import HOME, LIBRARIES, beside_mesa, mesa, swiftshader
+
+HERE = Path(__file__).parent
+ROOT = HERE.parent.parent
+KERNEL_TESTS = "packages/numba-vulkan"
+#: For each route: Mesa's driver, its shim, the variable that picks the GPU, and the GPUs.
+COMPILERS = {
+    "amd": ("radeon", "amdgpu", "AMDGPU_GPU_ID", ["navi21", "polaris10", "gfx1201"]),
+    "intel": ("intel", None, "SHIM_DEVICE", ["0x9a49", "0x56a0"]),
+    "apple": ("asahi", "asahi", "", [""]),
+    "adreno": ("freedreno", "freedreno", "FD_GPU_ID", ["740"]),
+    "nvk": ("nouveau", "nouveau", "NOUVEAU_CHIPSET", ["0x164"]),
+}
+
+
+def run(*command, **environment):
+    """Whether the command succeeds."""
+    variables = os.environ | {name: str(value) for name, value in environment.items() if name}
+    return subprocess.run(command, env=variables, cwd=ROOT).returncode == 0
+
+
+def pytest(*arguments, **environment):
+    options = "-q", "--numprocesses=logical", "--dist=loadfile"
+    return run(sys.executable, "-m", "pytest", *options, *arguments, **environment)
+
+
+def need_corpus():
+    if not any(corpus.FOLDER.glob("*")) and not pytest("-p", "drivers.corpus", KERNEL_TESTS):
+        sys.exit("drivers: the tests whose kernels are to be compiled fail.")
+
+
+def intel_shim():
+    path, headers = HOME / "intel_shim.so", mesa() / "usr/include"
+    search = "-idirafter", headers, "-idirafter", headers / "libdrm"
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", *search, "-o", path, HERE / "intel_shim.c"], check=True
+    )
+    return path
+
+
+def compile_only(route, first_only):
+    driver, shim, variable, gpus = COMPILERS[route]
+    need_corpus()
+    library = mesa() / LIBRARIES / f"lib{shim}_noop_drm_shim.so" if shim else intel_shim()
+    parts = len(os.sched_getaffinity(0))
+
+    def build(gpu, part):
+        with tempfile.NamedTemporaryFile() as node, tempfile.NamedTemporaryFile() as log:
+            node.truncate(64 << 30)
+            built = run(
+                *beside_mesa(sys.executable, library),
+                *("-m", "drivers.building", str(part), str(parts)),
+                VK_DRIVER_FILES=mesa() / f"usr/share/vulkan/icd.d/{driver}_icd.json",
+                NV_RUNTIME_STATISTICS=1,
+                NV_RUNTIME_VALIDATE=1,
+                NV_RUNTIME_VALIDATE_LOG=log.name,
+                NODEVICE_SELECT=1,
+                SHIM_NODE=node.name,
+                **{variable: gpu},
+            )
+            return built and not log.read()
+
+    jobs = [(gpu, part) for gpu in gpus[: 1 if first_only else None] for part in range(parts)]
+    with ThreadPoolExecutor(parts) as pool:
+        return all(list(pool.map(lambda job: build(*job), jobs)))
+
+
+def on_swiftshader(first_only):
+    return pytest(*[KERNEL_TESTS] * first_only, VK_DRIVER_FILES=swiftshader())
+
+
+def through_metal(first_only):
+    need_corpus()
+    module = sys.executable, "-m", "drivers.metal"
+    return run(*module, "translate") & run(*module, "compare", "0", "20" if first_only else "200")
+
+
+ROUTES = {
+    "swiftshader": on_swiftshader,
+    **{route: functools.partial(compile_only, route) for route in COMPILERS},
+    "metal": through_metal,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser("./dev drivers", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(ROUTES))
+    parser.add_argument("--quick", action="store_true", help="one GPU of each vendor, fewer tests")
+    options = parser.parse_args()
+    if unknown := set(options.names) - ROUTES.keys():
+        parser.error(f"there is no route {min(unknown)!r}")
+    failed = [name for name in options.names or ROUTES if not ROUTES[name](options.quick)]
+    sys.exit(f"drivers: failed on {', '.join(failed)}" if failed else 0)
+
+
+main()

@@ -1,5 +1,6 @@
 """The probes' findings agree with what the device does, and are remembered."""
 
+import dataclasses
 import itertools
 import math
 import random
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 import nv_runtime
-from numba_vulkan.device import probing
+from numba_vulkan.device import fault_probes, probing
 
 
 @pytest.fixture
@@ -17,8 +18,8 @@ def probes(tmp_path, monkeypatch):
     """Gives the findings a folder of their own, and counts the probes that run."""
     monkeypatch.setenv("NUMBA_VULKAN_CACHE_DIR", str(tmp_path))
     monkeypatch.delenv("NUMBA_VULKAN_CACHE", raising=False)
-    runs, run_shader = [], probing.run_shader
-    monkeypatch.setattr(probing, "run_shader", lambda *args: runs.append(1) or run_shader(*args))
+    runs, probe = [], probing._probe
+    monkeypatch.setattr(probing, "_probe", lambda *args: runs.append(1) or probe(*args))
     return runs
 
 
@@ -65,13 +66,37 @@ def test_one_wrong_bit_is_not_exact(probes, monkeypatch):
     run_shader = probing.run_shader
 
     def with_errors(*args):
-        state, singles, *others = run_shader(*args)
-        singles[300, [0, 4]] = np.nextafter(singles[300, [0, 4]], np.float32(np.inf))
-        return [state, singles, *others]
+        results = run_shader(*args)
+        for singles in (rows for rows in results if rows.dtype == np.float32):
+            singles[300, [0, 4]] = np.nextafter(singles[300, [0, 4]], np.float32(np.inf))
+        return results
 
     monkeypatch.setattr(probing, "run_shader", with_errors)
     found = features_of_new_device()
     assert 32 not in found.exact_division | found.fused_multiply_add
+
+
+@pytest.mark.parametrize(
+    ("result", "fault"),
+    [
+        ("kept", "forgets_loads"),
+        ("seen", "forgets_loads"),
+        ("rounded", "misrounds_unsigned"),
+        ("negated", "breaks_idioms"),
+        ("first", "scatters_lanes"),
+    ],
+)
+def test_a_fault_is_found_on_a_driver_that_is_not_known_for_it(result, fault):
+    with nv_runtime.open_device() as device:
+        known = probing.features_of(device)
+        unknown = dataclasses.replace(known, **{fault: False})
+
+        def run(shader, rows):
+            (found,) = probing.run_shader(device, shader, fault_probes.THREADS, [rows])
+            found[77, 4 + fault_probes._RESULTS.index(result)] += 1
+            return found
+
+        assert fault_probes.faults_shown(unknown, run)[fault]
 
 
 @pytest.mark.parametrize("bits", [24, 53])

@@ -58,7 +58,7 @@ MEMBERS = {
         allocate close closed memory_info pin pipeline recording stream synchronize to_buffer
         trim""",
     "nv_runtime.Event": "query seconds_since synchronize",
-    "nv_runtime.Pipeline": "pack run",
+    "nv_runtime.Pipeline": "pack run statistics",
     "nv_runtime.Recording": "copy fill keep launch",
     "nv_runtime.Stream": """
         acquire copy download event fill flush launch query release replay synchronize timer upload

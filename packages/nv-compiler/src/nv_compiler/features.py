@@ -68,6 +68,14 @@ class Features:
     forgets_loads: bool = False
     #: The driver takes any fence for a barrier, and loses the threads that reach one alone.
     fences_wait: bool = False
+    #: The driver translates modules to Metal's language, which moves loads and lacks operations.
+    through_metal: bool = False
+    #: The driver would make a workgroup's barrier of each fence, though threads run apart.
+    lacks_fences: bool = False
+    #: The driver rounds twice when it converts an unsigned integer above 2**31 to float32.
+    misrounds_unsigned: bool = False
+    #: The lanes of a subgroup need not be neighbouring invocations.
+    scatters_lanes: bool = False
     #: The device is a processor with a few wide cores, which gains nothing from merged threads.
     is_cpu: bool = False
 

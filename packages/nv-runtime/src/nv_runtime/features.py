@@ -95,6 +95,12 @@ class Features:
     folds_floats: bool = False
     #: It can miscompile what it recognises as 64-bit saturation, a carry or a negation.
     breaks_idioms: bool = False
+    #: It translates modules to Metal's language, which moves loads and knows fewer operations.
+    through_metal: bool = False
+    #: It makes a workgroup's barrier of each fence, as Metal does before macOS 15.
+    lacks_fences: bool = False
+    #: The system resets the device if one submission takes more than a few seconds.
+    has_watchdog: bool = False
 
     def masked(self, **changes: Any) -> Features:
         """What this device has in common with one whose fields are `changes`.
@@ -117,6 +123,19 @@ class Features:
             for name in ("float_atomic_add", "shared_float_atomic_add"):
                 common[name] = common.get(name, getattr(self, name)) - {64}
         return dataclasses.replace(self, **common)
+
+
+#: The fields that are faults of a driver, and not something that it offers.
+FAULTS = (
+    "caps_loops",
+    "forgets_loads",
+    "fences_wait",
+    "folds_floats",
+    "breaks_idioms",
+    "through_metal",
+    "lacks_fences",
+    "has_watchdog",
+)
 
 
 def _common(own: Any, other: Any) -> Any:

@@ -12,8 +12,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nv_runtime import DeviceInfo
 
-_FAULTS = ("caps_loops", "forgets_loads", "fences_wait", "folds_floats", "breaks_idioms")
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("device", nargs="?", help="an index or part of a name (default: all)")
@@ -47,11 +45,13 @@ def _facts(device: DeviceInfo) -> dict[str, Any]:
 
 
 def _text(facts: dict[str, Any]) -> str:
+    from nv_runtime.features import FAULTS
+
     rows = {name: value for name, value in facts.items() if not isinstance(value, bool)}
-    flags = [name for name in facts if name not in rows and name not in _FAULTS]
+    flags = [name for name in facts if name not in rows and name not in FAULTS]
     rows["has"] = [name for name in flags if facts[name]]
     rows["lacks"] = [name for name in flags if not facts[name]]
-    rows["driver_faults"] = [name for name in _FAULTS if facts[name]]
+    rows["driver_faults"] = [name for name in FAULTS if facts[name]]
     lines = [f"Device {rows.pop('index')}: {rows.pop('name')}"]
     width = max(map(len, rows)) + 4
     for name, value in rows.items():

@@ -24,12 +24,13 @@ import nv_compiler
 import nv_runtime
 from numba_vulkan.base import settings
 from numba_vulkan.base.files import read_checked, write_checked
+from numba_vulkan.device.fault_probes import faults_shown
 from nv_compiler import Features
 
 __all__ = ["features_of"]
 
 #: Raise this when the probes change, so that stored findings are passed over.
-_REVISION = 8
+_REVISION = 9
 _THREADS = 512
 #: No sample can vouch for every result of Exp2. NVIDIA's has been measured on all of them.
 _NVIDIA = 0x10DE
@@ -77,7 +78,7 @@ other:
   br i1 %alone, label %fencing, label %end
 fencing:
   %tally = getelementptr i32, ptr %state, i32 1
-  fence seq_cst
+  {fence}
   %left = atomicrmw sub ptr %tally, i32 1 monotonic
   %last = icmp ule i32 %left, 1
   br i1 %last, label %end, label %fencing
@@ -127,7 +128,9 @@ def _file_name(device: nv_runtime.Device, reported: Features) -> str:
     modes = reported.preserve_specials, reported.preserve_subnormals, reported.round_to_even
     # A software driver's arithmetic is its host's, and hosts may share a home folder.
     host = platform.node() if reported.is_cpu else ""
-    key = _REVISION, info.uuid, info.name, info.driver, host, reported.float64, *map(sorted, modes)
+    masked = reported.float64, reported.int64, reported.subgroup_size, *map(sorted, modes)
+    presumed = reported.breaks_idioms, reported.forgets_loads, reported.folds_floats
+    key = _REVISION, info.uuid, info.name, info.driver, host, masked, presumed
     return hashlib.sha256(repr(key).encode()).hexdigest()[:32]
 
 
@@ -153,7 +156,8 @@ def _arithmetic(width: int) -> str:
 def _probe(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
     widths = [32, 64] if reported.float64 else [32]
     calls = "\n".join(f"call void @probe{w}(ptr %rows{w}, i32 %i)" for w in widths)
-    text = _KERNEL.format(calls=calls) + "".join(map(_arithmetic, widths))
+    fence = "" if reported.lacks_fences else "fence seq_cst"
+    text = _KERNEL.format(calls=calls, fence=fence) + "".join(map(_arithmetic, widths))
     trusting = dataclasses.replace(
         reported, rounds_doubles=True, caps_loops=False, fences_wait=False, folds_floats=False
     )
@@ -165,6 +169,7 @@ def _probe(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
     divisions = {"quotient", "seventh"}
     zeros = {"by_zero", "of_zero", "plus_zero", "times_zero"}
     return {
+        **faults_shown(reported, lambda s, rows: run_shader(device, s, s.local_size[0], [rows])[0]),
         "fused_multiply_add": [w for w in widths if "fma" in right[w]],
         "exact_division": [w for w in widths if divisions <= right[w]],
         "exact_sqrt": [w for w in widths if {"root", "inverse"} <= right[w]],
@@ -254,7 +259,12 @@ def run_shader(
     constants = device.to_buffer(shader.constants)
     values: dict[int | str, int] = {i: buffer.address for i, buffer in enumerate(buffers)}
     values |= {"nv.status": status.address, "nv.constants": constants.address, "nv.fault_base": 1}
-    pipeline = device.pipeline(shader.spirv, argument_bytes=shader.size, check_loops=False)
+    pipeline = device.pipeline(
+        shader.spirv,
+        argument_bytes=shader.size,
+        subgroup_size=shader.subgroup_size,
+        check_loops=False,
+    )
     groups = threads // shader.local_size[0], 1, 1
     device.default_stream.launch(pipeline, groups, shader.pack(values))
     return [b.read(a.dtype).reshape(a.shape) for a, b in zip(arrays, buffers, strict=True)]

@@ -39,9 +39,15 @@ def _plain(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
 
 
 def _in_order(e: Emitter, instr: Instr, result: int) -> int:
+    features = e.module.features
+    if "reassoc" in instr.flags:
+        return result
+    if features.through_metal and 32 in features.preserve_specials:
+        # SPIRV-Cross makes an unoptimised call of a decorated operation, and loses -0 in it. That
+        # float mode turns Metal's fast math off, and it then fuses only within one statement.
+        return e.pinned(e.module.type(instr.type), result) if instr.op == "fmul" else result
     # Without this decoration a driver may fuse and reassociate as it likes.
-    if "reassoc" not in instr.flags:
-        e.module.decorate(result, Decoration.NO_CONTRACTION)
+    e.module.decorate(result, Decoration.NO_CONTRACTION)
     return result
 
 

@@ -30,6 +30,12 @@ class Emitter:
         encode(self.variables, "Variable", pointer, result, Storage.FUNCTION)
         return result
 
+    def pinned(self, type: int, value: int) -> int:
+        """The same value, which a translator to source text must compute in a statement here."""
+        variable = self.variable(type)
+        self.do("Store", variable, value)
+        return self.value("Load", type, variable)
+
     def element(self, storage: Storage, type: int, base: int, index: int) -> int:
         return self.value("AccessChain", self.module.pointer(storage, type), base, index)
 

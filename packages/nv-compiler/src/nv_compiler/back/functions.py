@@ -40,7 +40,8 @@ class FunctionWriter:
 
         result, types = module.type(function.result), [module.type(p.type) for p in function.params]
         signature = module.declare_type("TypeFunction", result, *types)
-        module.name(self.function_ids[function], function.name)
+        if not module.features.through_metal:  # There, "kernel" and "sin" are taken.
+            module.name(self.function_ids[function], function.name)
         encode(module.code, "Function", result, self.function_ids[function], 0, signature)
         for param, type in zip(function.params, types, strict=True):
             self.ids[param] = module.new_id()

@@ -32,6 +32,10 @@ def _dynamic_count(module: Module, element_bytes: int) -> int:
     return compute("IAdd", word, compute("UDiv", word, last, module.word(element_bytes)), one)
 
 
+def _is_shared_with_others(instr: Instr) -> bool:
+    return bool(instr.attr.coherent or instr.attr.ordering or instr.op in ("atomic", "cmpxchg"))
+
+
 def _pointer(e: Emitter, instr: Instr, place: int) -> tuple[int, int]:
     """The pointer for an access, and the type that it points to."""
     module, access = e.module, instr.attr
@@ -39,6 +43,10 @@ def _pointer(e: Emitter, instr: Instr, place: int) -> tuple[int, int]:
     type = module.type(integer(bits) if bits else accessed_type(instr))
     if bits:
         module.capabilities.add(f"Int{bits}" if array else f"StorageBuffer{bits}BitAccess")
+    if array is None and module.features.through_metal and _is_shared_with_others(instr):
+        # SPIRV-Cross reads coherence from decorations alone, and wants atomics on members.
+        block = module.block([(type, 0)], coherent=True)
+        return e.element(Storage.PHYSICAL, type, e.pointer_to(block, place), module.word(0)), type
     if array is None:
         return e.pointer_to(type, place), type
     if array.size is None:
@@ -94,7 +102,10 @@ def _load(e: Emitter, instr: Instr, result: int, args: list[int]) -> int:
     value = e.value(
         "Load", type, pointer, *_operands(e.module, instr.attr, MemoryAccess.MAKE_POINTER_VISIBLE)
     )
-    return value if type == result else e.value("UConvert", result, value)
+    value = value if type == result else e.value("UConvert", result, value)
+    # SPIRV-Cross would write the load where its value is used, after any store or barrier.
+    moves = e.module.features.through_metal and instr.attr.object is None
+    return e.pinned(result, value) if moves else value
 
 
 def _store(e: Emitter, instr: Instr, result: int, args: list[int]) -> int:

@@ -100,19 +100,21 @@ class Module:
     def pointer(self, storage: Storage, pointee: int) -> int:
         return self.declare_type("TypePointer", storage, pointee)
 
-    def block(self, members: list[tuple[int, int]], read_only: bool = False) -> int:
+    def block(
+        self, members: list[tuple[int, int]], read_only: bool = False, coherent: bool = False
+    ) -> int:
         """A struct of buffer memory, from the type and offset of each member."""
-        key = ("block", tuple(members), read_only)
+        key = ("block", tuple(members), read_only, coherent)
         if key not in self._known:
             block = self.declare_type("TypeStruct", *(type for type, _ in members), key=key)
             self._known[key] = block
             self.decorate(block, Decoration.BLOCK)
             for index, (_, offset) in enumerate(members):
                 encode(self._decorations, "MemberDecorate", block, index, Decoration.OFFSET, offset)
-                if read_only:
-                    encode(
-                        self._decorations, "MemberDecorate", block, index, Decoration.NON_WRITABLE
-                    )
+                for flag in [Decoration.NON_WRITABLE] * read_only + [
+                    Decoration.COHERENT
+                ] * coherent:
+                    encode(self._decorations, "MemberDecorate", block, index, flag)
         return self._known[key]
 
     def word(self, value: int) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from nv_compiler.back.arithmetic import Writer
 from nv_compiler.back.emitter import Emitter
 from nv_compiler.back.opcodes import GroupOperation, Scope, Semantics
+from nv_compiler.errors import CompileError
 from nv_compiler.ir.nodes import Instr
 from nv_compiler.passes.memory.ordering import ORDERS_GLOBAL
 
@@ -47,6 +48,12 @@ def _barrier(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
 
 
 def _fence(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    if e.module.features.lacks_fences:
+        raise CompileError(
+            "this driver has no memory fences, which Metal gained with macOS 15.",
+            "Update the system, or order the threads with a barrier or a second kernel.",
+            instr.stack,
+        )
     if e.module.features.fences_wait:
         return 0  # It would order nothing there; the accesses around it are volatile.
     return e.do("MemoryBarrier", e.module.word(Scope[instr.attr.upper()]), _semantics(e, True))

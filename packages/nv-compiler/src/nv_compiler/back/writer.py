@@ -27,8 +27,8 @@ def write(kernel: Kernel, declared: list[Type], features: Features, llvm_ir: str
     shared_bytes = _check_size(accesses, "shared", features.max_shared_bytes)
     _check_size(accesses, "local", MAX_LOCAL_BYTES)
 
-    # Drivers make fences of the memory model's coherent accesses.
-    usable = features.memory_model and not features.fences_wait
+    # Drivers make fences of the memory model's coherent accesses, and Metal ignores them.
+    usable = features.memory_model and not (features.fences_wait or features.through_metal)
     module = Module(features, usable and any(i.attr.coherent for i in accesses))
     arguments = Arguments(module, [p for f in functions for p in arguments_of(f)], declared)
     ids = {function: module.new_id() for function in functions}

@@ -87,7 +87,10 @@ def _by_memory(instr: Instr, operands_vary: bool) -> bool:
 
 
 def _by_name(instr: Instr, operands_vary: bool) -> bool:
-    return instr.attr[0] in ("local_id", "subgroup_lane") or "LocalInvocation" in instr.attr[0]
+    return (
+        instr.attr[0] in ("local_id", "subgroup_lane", "SubgroupId")
+        or "LocalInvocation" in instr.attr[0]
+    )
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Masks that lower a device to what other vendors' devices typically report.
+"""Masks that lower a device to what other vendors' drivers report.
 
 A mask only takes away: it shows how code copes with missing features and lower limits, not how
 that vendor's driver behaves.
@@ -11,19 +11,29 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from nv_runtime.features import Features
+from nv_runtime.features import FAULTS, Features
 
-_NOT_FEATURES = (
-    "subgroup_size",
-    "subgroup_sizes",
-    "is_cpu",
-    "caps_loops",
-    "forgets_loads",
-    "fences_wait",
-    "folds_floats",
-    "breaks_idioms",
-)
+_NOT_FEATURES = ("subgroup_size", "subgroup_sizes", "is_cpu", *FAULTS)
 _COMMON = {"max_groups": (65535, 65535, 65535), "external_memory": False, "host_import": False}
+#: What Mesa's drivers for GPUs have in common.
+_MESA = {**_COMMON, "float_atomic_add": (), "max_push_constant_bytes": 256}
+_AMD = {
+    **_MESA,
+    "shared_float_atomic_add": (32,),
+    "max_shared_bytes": 65536,
+    "max_allocation_bytes": 2**32 - 4,
+    "unified_memory": False,
+    "host_import": True,
+    "queues": 4,
+}
+_WITHOUT_DOUBLES = {
+    **_MESA,
+    "float64": False,
+    "shared_int64_atomics": False,
+    "shared_float_atomic_add": (),
+    "max_shared_bytes": 32768,
+    "queues": 1,
+}
 
 _PROFILES: dict[str, dict[str, Any]] = {
     # The least that Vulkan 1.2 allows.
@@ -32,31 +42,26 @@ _PROFILES: dict[str, dict[str, Any]] = {
         for name, value in dataclasses.asdict(Features()).items()
         if name not in _NOT_FEATURES
     },
-    # A discrete RDNA 2 card.
-    "amd": {
-        **_COMMON,
-        "subgroup_size": 32,
-        "float_atomic_add": (),
-        "shared_float_atomic_add": (32,),
-        "max_push_constant_bytes": 128,
-        "max_shared_bytes": 32768,
-        "max_allocation_bytes": 2**31,
-        "max_allocations": 4096,
-        "unified_memory": False,
-        "host_import": True,
-        "queues": 4,
-    },
+    # A Radeon RX 6800, of RDNA 2.
+    "amd": {**_AMD, "subgroup_size": 32},
+    # A Radeon RX 580, of GCN.
+    "amd-gcn": {**_AMD, "subgroup_size": 64, "float16": False},
     # Integrated Xe graphics.
-    "intel": {
-        **_COMMON,
-        "float64": False,
-        "int64": False,
-        "float_atomic_add": (),
-        "shared_float_atomic_add": (),
-        "max_push_constant_bytes": 128,
-        "max_shared_bytes": 32768,
+    "intel": {**_WITHOUT_DOUBLES, "max_shared_bytes": 49152},
+    # An Apple M1 under Linux.
+    "asahi": {
+        **_WITHOUT_DOUBLES,
+        "int64_atomics": False,
+        "preserve_subnormals": (16,),
         "max_local_size": (1024, 1024, 64),
-        "queues": 1,
+    },
+    # An Adreno 740.
+    "adreno": {
+        **_WITHOUT_DOUBLES,
+        "subgroup_size": 128,
+        "maximal_reconvergence": False,
+        "preserve_subnormals": (),
+        "max_storage_binding_bytes": 2**27,
     },
     # Apple silicon through MoltenVK.
     "apple": {
@@ -65,7 +70,6 @@ _PROFILES: dict[str, dict[str, Any]] = {
         "int64_atomics": False,
         "shared_int64_atomics": False,
         "shared_float_atomic_add": (),
-        "memory_model": False,
         "maximal_reconvergence": False,
         "preserve_subnormals": (),
         "round_to_even": (),
@@ -78,7 +82,6 @@ _PROFILES: dict[str, dict[str, Any]] = {
         **_COMMON,
         "subgroup_size": 16,
         "float64": False,
-        "int64": False,
         "float_atomic_add": (),
         "shared_float_atomic_add": (),
         "maximal_reconvergence": False,

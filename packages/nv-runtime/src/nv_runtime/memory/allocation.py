@@ -43,7 +43,8 @@ class Placement:
 
 #: A discrete card's window into its own memory may be small, and reading through it is slow.
 ON_DEVICE = Placement(DEVICE_LOCAL, avoided=VISIBLE)
-UNIFIED = Placement(DEVICE_LOCAL | VISIBLE | COHERENT | CACHED)
+#: AMD's integrated devices call only their uncached memory their own, though it is all one.
+UNIFIED = Placement(VISIBLE | COHERENT | CACHED, preferred=DEVICE_LOCAL)
 ON_HOST = Placement(VISIBLE | COHERENT, preferred=CACHED, avoided=DEVICE_LOCAL)
 #: Reading uncached memory is many times slower than invalidating a cache.
 STAGING = Placement(VISIBLE, preferred=CACHED, avoided=DEVICE_LOCAL)

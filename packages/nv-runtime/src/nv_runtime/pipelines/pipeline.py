@@ -15,13 +15,16 @@ from nv_runtime.memory.buffer import Buffer
 from nv_runtime.memory.pools import round_up
 from nv_runtime.pipelines.cache import PipelineCache
 from nv_runtime.pipelines.descriptors import check_bindings, create_set_layout, in_order, set_count
+from nv_runtime.pipelines.statistics import CAPTURE, statistics_of
 from nv_runtime.spirv import Binding, EntryPoint, Module, read_module
 from nv_runtime.spirv.capabilities import lacking
 from nv_runtime.spirv.loop_check import with_loop_check
 from nv_runtime.spirv.values import pack_fields, pack_scalar
 from nv_runtime.vulkan import diagnostics
+from nv_runtime.vulkan.adapter import STATISTICS
 from nv_runtime.vulkan.encoder import MAX_UPDATE_BYTES
 from nv_runtime.vulkan.loader import NULL, VK, ffi, struct
+from nv_runtime.vulkan.pacing import Workload
 
 if TYPE_CHECKING:
     from nv_runtime.devices.device import Device
@@ -47,6 +50,7 @@ class Pipeline:
         self._handles: list[Any] = []
         self._context = context = device._context
         self.device = device
+        self._workload = Workload()
         context.require_usable()
         self.module: Module = read_module(spirv, constants)
         self.entry: EntryPoint = self.module.entry_point(entry)
@@ -91,6 +95,15 @@ class Pipeline:
 
     def __del__(self) -> None:
         self._context.retire(functools.partial(self._context.destroy, *self._handles))
+
+    def statistics(self) -> dict[str, float]:
+        """What the driver's compiler says of the code, such as its registers and spills.
+
+        It is empty unless ``NV_RUNTIME_STATISTICS=1`` was set from the start, and the driver tells.
+        """
+        with self._context.leased():
+            tells = STATISTICS in self._context.adapter.extensions
+            return statistics_of(self._context, self._handle) if tells else {}
 
     def _check_features(self) -> None:
         features, name = self._context.features, self.device.name
@@ -162,6 +175,7 @@ class Pipeline:
         try:
             stage = self._stage(shader)
             info = struct("ComputePipelineCreateInfo", stage=stage[0], layout=self._layout)
+            info.flags = CAPTURE if STATISTICS in context.adapter.extensions else 0
             handle = ffi.new("VkPipeline*")
             context.call("vkCreateComputePipelines", cache, 1, info, NULL, handle)
             self._handle = self._own(context.handles.adopt("Pipeline", handle[0]))

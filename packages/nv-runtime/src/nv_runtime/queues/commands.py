@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from time import perf_counter
@@ -77,6 +78,8 @@ class Commands:
                 encoder.push(commands, pipeline._layout, _COMPUTE, 0, len(arguments), arguments)
                 encoder.pushed = arguments
             encoder.dispatch(commands, x, y, z)
+            if encoder.paced:
+                encoder.weigh(pipeline._workload, x * y * z)
             if context.flusher.armed and perf_counter() < encoder.deadline:
                 return
             encoder.recorded()
@@ -112,6 +115,8 @@ class Commands:
             if block:
                 encoder.push(commands, pipeline._layout, _COMPUTE, 0, len(block), block)
             encoder.dispatch(commands, *counts)
+            if encoder.paced:
+                encoder.weigh(pipeline._workload, math.prod(counts))
             encoder.recorded()
         encoder.throttle()
 
@@ -186,6 +191,7 @@ class Commands:
             if body := nbytes - head - tail:
                 value = int.from_bytes(word, "little")
                 context.vk.vkCmdFillBuffer(encoder.next(), handle, start + head, body, value)
+                encoder.moved(body)
             if head or tail:
                 ends = encoder.scratch(8)
                 source = ends.allocation._buffer

@@ -12,13 +12,18 @@ from nv_runtime.queues.commands import Commands
 from nv_runtime.vulkan.context import Context
 from nv_runtime.vulkan.encoder import Encoder
 from nv_runtime.vulkan.loader import VK, ffi, struct
+from nv_runtime.vulkan.pacing import Workload
 
 if TYPE_CHECKING:
     from nv_runtime.devices.device import Device
 
 
 class Tape(Encoder):
-    """A secondary command buffer, so that a replay joins a stream's batch like a launch."""
+    """Secondary command buffers, so that a replay joins a stream's batch like a launch.
+
+    There is one, unless submissions must be kept short: then each piece of work ends one, and a
+    replay can be cut between any two.
+    """
 
     def __init__(self, context: Context, pool: Pool) -> None:
         super().__init__(context, pool)
@@ -26,18 +31,26 @@ class Tape(Encoder):
         self.releases: list[Callable[[], object]] = [
             functools.partial(context.destroy, self.command_pool)
         ]
-        #: The command buffer as an array of one, once it has been ended.
-        self.sealed: Any = None
+        #: Each command buffer that has been ended, as an array of one, and the work that ends it.
+        self.pieces: list[tuple[Any, Workload | None, int]] = []
+        self.sealed = False
+        try:
+            self._begin_piece()
+        except VulkanError:
+            context.destroy(self.command_pool)
+            raise
+
+    def _begin_piece(self) -> None:
         info = struct(
             "CommandBufferBeginInfo",
             flags=VK.COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT,
             pInheritanceInfo=struct("CommandBufferInheritanceInfo"),
         )
-        try:
-            self.begin(self.new_command_buffer(VK.COMMAND_BUFFER_LEVEL_SECONDARY), info)
-        except VulkanError:
-            context.destroy(self.command_pool)
-            raise
+        self.begin(self.new_command_buffer(VK.COMMAND_BUFFER_LEVEL_SECONDARY), info)
+
+    def weigh(self, work: Workload, size: int) -> None:
+        self._end_piece(work, size)
+        self._begin_piece()
 
     def open(self) -> None:
         self.context.require_usable()
@@ -58,6 +71,10 @@ class Tape(Encoder):
         return region
 
     def seal(self) -> None:
+        self._end_piece(None, 0)
+        self.sealed = True
+
+    def _end_piece(self, work: Workload | None, size: int) -> None:
         self.context.require_usable()
         if self.commands is None:
             raise ClosedError("the driver could not finish this recording. Record it again.")
@@ -65,7 +82,7 @@ class Tape(Encoder):
         result = self.context.vk.vkEndCommandBuffer(commands)
         if result < 0:
             raise self.context.error(result, "vkEndCommandBuffer")
-        self.sealed = ffi.new("VkCommandBuffer*", commands)
+        self.pieces.append((ffi.new("VkCommandBuffer*", commands), work, size))
 
     def discard(self) -> None:
         self.kept.clear()

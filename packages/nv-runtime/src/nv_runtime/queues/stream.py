@@ -73,10 +73,13 @@ class Stream(Commands):
         if tape.context is not context:
             raise ArgumentError("the recording belongs to another device than the stream.")
         with context.lock:
-            if tape.sealed is None:
+            if not tape.sealed:
                 tape.seal()
-            timeline.bound = None
-            context.vk.vkCmdExecuteCommands(timeline.next(), 1, tape.sealed)
+            for commands, work, size in tape.pieces:
+                timeline.bound = None
+                context.vk.vkCmdExecuteCommands(timeline.next(), 1, commands)
+                if work is not None:
+                    timeline.weigh(work, size)
             timeline.recorded()
         timeline.throttle()
 

@@ -11,6 +11,7 @@ from nv_runtime.memory.pools import Pool, Region
 from nv_runtime.vulkan.context import Context
 from nv_runtime.vulkan.encoder import AFTER_BATCH, ALL_STAGES, MAX_UPDATE_BYTES, Encoder
 from nv_runtime.vulkan.loader import NULL, VK, ffi, struct
+from nv_runtime.vulkan.pacing import Pace, Workload
 
 #: A submission costs as much as several launches, so launches that follow one gather for a while.
 #: The while starts short, to keep the device fed, and doubles for as long as the burst lasts.
@@ -55,6 +56,7 @@ class Timeline(Encoder):
         self.held = 0
         self.deadline = 0.0
         self._window = FIRST_WINDOW
+        self._pace = Pace()
         self._batches: deque[tuple[int, Any]] = deque()
         self._scratch: Region | None = None
         #: How far into other timelines the open batch waits, and any batch ever has.
@@ -129,6 +131,10 @@ class Timeline(Encoder):
         self._extend()
         self._waits[other] = self._followed[other] = ticket
 
+    def weigh(self, work: Workload, size: int) -> None:
+        if self._pace.fills_batch(work, size):
+            self.submit()
+
     def recorded(self) -> None:
         if self.held:
             return
@@ -163,6 +169,8 @@ class Timeline(Encoder):
             self._batches.append((ticket, commands))
         if result:
             raise self._abandon(result)
+        if self.paced:
+            self._pace.submitted(ticket)
         now = perf_counter()
         in_burst = now < self.deadline + LONGEST_WINDOW
         self._window = min(2 * self._window, LONGEST_WINDOW) if in_burst else FIRST_WINDOW
@@ -212,6 +220,12 @@ class Timeline(Encoder):
                 break
         del lease
         self.completed = max(self.completed, count)
+        # This may run while the lock's holder waits for it, and a later look will do as well.
+        if self.paced and context.lock.acquire(blocking=False):
+            try:
+                self._pace.observe(count)
+            finally:
+                context.lock.release()
         return bool(count >= ticket)
 
     def wait(self, ticket: int) -> None:

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import platform
+import sys
 from types import SimpleNamespace
 from typing import Any
 
 from nv_runtime.features import Features
+from nv_runtime.settings import switch
 from nv_runtime.spirv import capabilities
 from nv_runtime.vulkan.instance import API_VERSION, Instance
 from nv_runtime.vulkan.loader import NULL, VK, chain, ffi, strings, struct, text
 
 #: Each queue adds to the time that opening a device takes.
 MAX_QUEUES = 4
+
+STATISTICS = "VK_KHR_pipeline_executable_properties"
 
 #: Extensions that are enabled where offered: their feature and property structures, and whether
 #: they became part of Vulkan 1.3.
@@ -44,7 +49,9 @@ EXTENSIONS: dict[str, tuple[str | None, str | None, bool]] = {
     "VK_KHR_external_memory_fd": (None, None, False),
     "VK_EXT_memory_budget": (None, None, False),
     "VK_NV_shader_sm_builtins": (None, "ShaderSMBuiltinsPropertiesNV", False),
+    "VK_AMD_shader_core_properties": (None, None, False),  # The next one depends on it.
     "VK_AMD_shader_core_properties2": (None, "ShaderCoreProperties2AMD", False),
+    STATISTICS: ("PipelineExecutablePropertiesFeaturesKHR", None, False),
     # The specification demands that this one be enabled wherever it is offered.
     "VK_KHR_portability_subset": (None, None, False),
 }
@@ -53,7 +60,7 @@ EXTENSIONS: dict[str, tuple[str | None, str | None, bool]] = {
 _RECENT_EXTENSIONS = {"VK_KHR_cooperative_matrix": 255, "VK_KHR_shader_maximal_reconvergence": 277}
 _MAXIMAL_RECONVERGENCE_FEATURES = 1000434000
 
-NVIDIA = 0x10DE
+NVIDIA, _INTEL = 0x10DE, 0x8086
 _SUBGROUP_OPERATIONS = (
     "vote",
     "arithmetic",
@@ -75,6 +82,7 @@ DEVICE_LOCAL = VK.MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 VISIBLE = VK.MEMORY_PROPERTY_HOST_VISIBLE_BIT
 COHERENT = VK.MEMORY_PROPERTY_HOST_COHERENT_BIT
 CACHED = VK.MEMORY_PROPERTY_HOST_CACHED_BIT
+_AS_THE_HOSTS = VISIBLE | COHERENT | CACHED
 
 
 def _members(*structs: Any) -> dict[str, Any]:
@@ -119,6 +127,8 @@ class Adapter:
         )
         if missing := [bit for bit in capabilities.REQUIRED_BITS if bit not in self.bits]:
             self.unusable = f"it lacks {' and '.join(missing)}"
+        elif not self._has_memory(DEVICE_LOCAL):
+            self.unusable = "it reports no memory of its own"
         elif family is None:
             self.unusable = "it has no compute queue"
         else:
@@ -134,6 +144,8 @@ class Adapter:
         names = {text(item.extensionName) for item in offered}
         if (patch := self.instance.layer_patch) is not None:
             names -= {name for name, since in _RECENT_EXTENSIONS.items() if patch < since}
+        if not switch("NV_RUNTIME_STATISTICS", default=False):
+            names.discard(STATISTICS)
         return [name for name in EXTENSIONS if name in names]
 
     def _structs(self, column: int) -> list[Any]:
@@ -177,8 +189,11 @@ class Adapter:
 
     @property
     def main_heap(self) -> int:
-        heaps = (heap for flags, heap in self.memory_types if flags & DEVICE_LOCAL)
-        return max(heaps, key=self.heap_sizes.__getitem__)
+        """The heap that buffers come from."""
+        wanted = _AS_THE_HOSTS if self._is_unified else DEVICE_LOCAL
+        types = [(flags, heap) for flags, heap in self.memory_types if flags & wanted == wanted]
+        own = [heap for flags, heap in types if flags & DEVICE_LOCAL]
+        return max(own or [heap for _, heap in types], key=self.heap_sizes.__getitem__)
 
     def free_bytes(self) -> int | None:
         """What the driver would still give out of the main heap, where it tells."""
@@ -189,8 +204,23 @@ class Adapter:
         self.instance.vk.vkGetPhysicalDeviceMemoryProperties2(self.handle, head)
         return max(0, int(budget.heapBudget[self.main_heap] - budget.heapUsage[self.main_heap]))
 
+    @property
+    def _is_integrated(self) -> bool:
+        return bool(self.properties.deviceType == VK.PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU)
+
+    @property
+    def _is_unified(self) -> bool:
+        shares = self._is_integrated or self.properties.deviceType == VK.PHYSICAL_DEVICE_TYPE_CPU
+        return shares and self._has_memory(_AS_THE_HOSTS)
+
+    def _has_memory(self, wanted: int) -> bool:
+        return any(flags & wanted == wanted for flags, _ in self.memory_types)
+
     def _exports_memory(self) -> bool:
         if "VK_KHR_external_memory_fd" not in self.extensions:
+            return False
+        # There, memory that can be exported is kept out of the caches that host and device share.
+        if self.properties.vendorID == _INTEL and self._is_integrated:
             return False
         query = struct(
             "PhysicalDeviceExternalBufferInfo",
@@ -226,13 +256,11 @@ class Adapter:
             sizes = {size for size in span if size.bit_count() == 1}
         usual = limits.subgroupSize if limits.subgroupSize in sizes else max(sizes)
         is_cpu = limits.deviceType == VK.PHYSICAL_DEVICE_TYPE_CPU
-        shares_memory = is_cpu or limits.deviceType == VK.PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU
+        is_nvidias = limits.driverID == VK.DRIVER_ID_NVIDIA_PROPRIETARY
+        is_moltenvk = limits.driverID == VK.DRIVER_ID_MOLTENVK
         is_lavapipe = limits.driverID == VK.DRIVER_ID_MESA_LLVMPIPE
         # 22.3 has the faults and 26.2 has not. Old versions give no driverVersion.
         is_old_lavapipe = is_lavapipe and limits.driverVersion >> 22 < 26
-
-        def has_memory(wanted: int) -> bool:
-            return any(flags & wanted == wanted for flags, _ in self.memory_types)
 
         fields: dict[str, Any] = {
             flag: has.issuperset(bits) for flag, bits in capabilities.FLAG_BITS.items()
@@ -267,8 +295,8 @@ class Adapter:
             max_descriptor_sets=limits.maxBoundDescriptorSets,
             queues=min(self.queue_count, MAX_QUEUES),
             timestamps=self.timestamp_bits > 0,
-            unified_memory=shares_memory and has_memory(DEVICE_LOCAL | VISIBLE | COHERENT | CACHED),
-            cached_coherent_memory=has_memory(VISIBLE | COHERENT | CACHED),
+            unified_memory=self._is_unified,
+            cached_coherent_memory=self._has_memory(_AS_THE_HOSTS),
             host_import="VK_EXT_external_memory_host" in self.extensions,
             external_memory=self._exports_memory(),
             compute_units=getattr(limits, "shaderSMCount", 0)
@@ -279,12 +307,16 @@ class Adapter:
             fences_wait=is_old_lavapipe,
             folds_floats="Mesa" in limits.driverInfo,
             breaks_idioms=self.properties.vendorID == NVIDIA,
+            through_metal=is_moltenvk,
+            lacks_fences=is_moltenvk and int(platform.mac_ver()[0].partition(".")[0] or 0) < 15,
+            # NVIDIA's Linux driver interrupts a long kernel to draw, and lets it go on.
+            has_watchdog=not (is_cpu or (is_nvidias and sys.platform == "linux")),
         )
 
     def create_device(self, features: Features) -> Any:
         """A ``VkDevice`` with no more than `features`, so that validation sees past a mask."""
         head, places = self._feature_chain()
-        for bit in capabilities.bits_for(features) & self.bits:
+        for bit in {*capabilities.bits_for(features), "pipelineExecutableInfo"} & self.bits:
             setattr(*places[bit], 1)
         queues = struct(
             "DeviceQueueCreateInfo",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from nv_runtime.vulkan.context import Context
 from nv_runtime.vulkan.loader import NULL, VK, ffi, struct
+from nv_runtime.vulkan.pacing import Workload
 
 if TYPE_CHECKING:
     from nv_runtime.memory.pools import Pool, Region
@@ -70,6 +71,8 @@ class Encoder:
         )
         self.commands: Any = None
         self.empty = True
+        #: Whether `weigh` must hear of each launch, copy and fill.
+        self.paced = context.features.has_watchdog
         #: The handle of the pipeline that is bound, and the push constants it has, where known.
         self.bound: Any = None
         self.pushed: bytes | None = None
@@ -114,6 +117,10 @@ class Encoder:
     def recorded(self) -> None:
         """See to it that what has been recorded runs."""
 
+    def weigh(self, work: Workload, size: int) -> None:
+        """Note the command just recorded, so that no submission grows too long."""
+        raise NotImplementedError
+
     def throttle(self) -> None:
         """Hold the caller back if the device is far behind. This one runs without the lock."""
 
@@ -147,6 +154,11 @@ class Encoder:
     def copy(self, target: Any, target_offset: int, source: Any, offset: int, nbytes: int) -> None:
         span = ffi.new("VkBufferCopy*", (offset, target_offset, nbytes))
         self.context.vk.vkCmdCopyBuffer(self.next(), source, target, 1, span)
+        self.moved(nbytes)
+
+    def moved(self, nbytes: int) -> None:
+        if self.paced:
+            self.weigh(self.context.transfers, nbytes)
 
     def update(self, target: Any, offset: int, data: bytes) -> None:
         """Write bytes that travel in the command buffer. Offset and size are multiples of 4."""

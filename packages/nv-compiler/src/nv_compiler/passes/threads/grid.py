@@ -28,6 +28,8 @@ class Shape:
     split_grid: bool = False
     #: It is dispatched as one row, which fixes the order of threads in subgroups.
     flat: bool = False
+    #: If not 0, lanes do not follow that row, so threads are numbered by subgroups this wide.
+    lanes: int = 0
     #: Each invocation runs `merged` threads that differ along `axis`...
     merged: int = 1
     axis: int = 0
@@ -83,10 +85,16 @@ def lower_ids(kernel: Kernel, function: Function, shape: Shape) -> None:
         differs = shape.merged > 1 and axis == shape.axis and function is kernel.function
         return b.emit("copy", I32) if differs else Const(I32, 0)
 
+    def place_in_row(b: Builder) -> Value:
+        if not shape.lanes:
+            return builtin(b, "LocalInvocationId")
+        first = b.mul(builtin(b, "SubgroupId"), shape.lanes)
+        return b.add(first, builtin(b, "SubgroupLocalInvocationId"))
+
     def local_id(b: Builder, axis: int) -> Value:
         size = shape.local_size[axis]
         if shape.flat:
-            index = b.udiv(builtin(b, "LocalInvocationId"), prod(shape.local_size[:axis]))
+            index = b.udiv(place_in_row(b), prod(shape.local_size[:axis]))
             return b.urem(index, size) if prod(shape.local_size[axis + 1 :]) > 1 else index
         index = builtin(b, "LocalInvocationId", axis)
         if axis == 0 and shape.stacked > 1:

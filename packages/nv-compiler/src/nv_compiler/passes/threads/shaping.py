@@ -8,6 +8,7 @@ from math import prod
 from nv_compiler.analysis.flow import Flow
 from nv_compiler.analysis.linear import LinearForms
 from nv_compiler.analysis.variation import Holder, dependents, is_global_load
+from nv_compiler.errors import CompileError
 from nv_compiler.features import Features
 from nv_compiler.ir.nodes import Block, Function, Instr
 from nv_compiler.ir.operations import ACCESSES, in_space
@@ -26,10 +27,22 @@ _WIDEST_ELEMENT = 16
 _MOST_CARRIED = 32
 
 
+def _full_subgroups(options: Options, features: Features) -> int:
+    if prod(options.local_size) % features.subgroup_size:
+        raise CompileError(
+            "this driver does not lay neighbouring threads on neighbouring lanes, so a kernel with "
+            "subgroup or warp operations needs whole subgroups.",
+            f"Launch it with a multiple of {features.subgroup_size} threads in a group.",
+        )
+    return features.subgroup_size
+
+
 def choose_shape(
     function: Function, features: Features, options: Options, in_rounds: bool
 ) -> Shape:
     shape = Shape(options.local_size, options.split_grid, flat=contains(function, {"subgroup"}))
+    if shape.flat and features.scatters_lanes:
+        shape = replace(shape, lanes=_full_subgroups(options, features))
     automatic = options.merge is None
     if (
         options.merge == 1

@@ -10,6 +10,7 @@ from nv_compiler.ir.rewriting import contains, rewrite
 from nv_compiler.ir.types import I32, I64, Type
 
 _SCANS = ("reduce", "inclusive", "exclusive")
+_METAL_SCANS = ("add", "mul", "fadd", "fmul")
 _NEEDS = {"any": "vote", "all": "vote", "ballot": "ballot", "shuffle": "shuffle"}
 
 
@@ -31,8 +32,7 @@ def lower_subgroups(function: Function, features: Features) -> None:
             require(_NEEDS[kind], instr)
         if kind == "shuffle":
             return shuffle(b, args[0], args[1])
-        has_type = instr.type is not I64 or (features.int64 and features.subgroup_extended_types)
-        if kind in _SCANS and not (has_type and "arithmetic" in features.subgroup_operations):
+        if kind in _SCANS and not _is_native(kind, instr.attr[1], instr.type, features):
             require("ballot", instr)
             require("shuffle", instr)
             return _scan_by_lanes(b, kind, instr.attr[1], args[0], features.subgroup_size)
@@ -40,6 +40,15 @@ def lower_subgroups(function: Function, features: Features) -> None:
 
     if contains(function, {"subgroup"}):
         rewrite(function, rule)
+
+
+def _is_native(kind: str, op: str, type: Type, features: Features) -> bool:
+    if features.through_metal and (
+        type.bits == 64 or (kind != "reduce" and op not in _METAL_SCANS)
+    ):
+        return False
+    has_type = type is not I64 or (features.int64 and features.subgroup_extended_types)
+    return has_type and "arithmetic" in features.subgroup_operations
 
 
 def shuffle(b: Builder, x: Value, lane: Value) -> Value:

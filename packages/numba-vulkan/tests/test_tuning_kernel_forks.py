@@ -1,12 +1,15 @@
 """Forks inside kernels."""
 
+import pickle
+
 import numba
 import numpy as np
 import pytest
 
 import numba_vulkan as nv
-from nv_autotune import TuningError, TuningWarning, forks
+from nv_autotune import TuningError, TuningWarning, by_magnitude, forks
 from nv_autotune.forks import autotune, autotune_fork, cost_of, search
+from nv_autotune.reporting.cli import main
 
 pytestmark = pytest.mark.filterwarnings("error::nv_autotune.TuningWarning")
 SHAPES = [(2, 3), (4, 1)]
@@ -197,3 +200,51 @@ def test_mistakes_name_their_line():
             kernel.forks(out)
     with pytest.raises(TuningError, match=r"(?s)no variant of 'never'.*\(1,\): .*\(2,\): "):
         never.forks(out)
+
+
+def test_forks_are_known_by_their_variables():
+    @nv.jit
+    def depth():
+        return autotune(1)
+
+    @nv.jit
+    def kernel(out):
+        def inner():
+            inside = autotune(2)
+            return inside
+
+        rows, columns = autotune((3, 4))
+        width = autotune(5)
+        out[0] = depth() + inner() + rows + columns + width + autotune(6)
+        width = autotune(np.int32)
+        out[1] = width(7)
+
+    kernel[1, 1](out := np.zeros(2))
+    (choice,) = pickle.loads(pickle.dumps(list(kernel.choices.values())))
+    assert out.tolist() == [21, 7]
+    assert choice._asdict() == {
+        "rows_columns": (3, 4),
+        "width": 5,
+        "depth": 1,
+        "inside": 2,
+        "fork5": 6,
+        "width_6": "int32",
+    }
+
+
+def test_a_forked_kernel_takes_the_tuners_options(tmp_path, capsys):
+    @nv.autotune(key=by_magnitude, ignore="scratch", repeat=1)
+    @nv.jit
+    def kernel(a, scratch):
+        step = autotune(1, 2)
+        scratch[0] = step
+        i = nv.global_id(0)
+        if i < a.size:
+            a[i] += 1
+
+    for size in (50_001, 50_002):
+        kernel.forall(size)(a := np.zeros(size, np.float32), np.zeros(1, np.int32))
+        assert (a == 1).all()
+    (choice,) = kernel.choices.values()
+    main(["list"])
+    assert f"step={choice.step}" in capsys.readouterr().out

@@ -12,7 +12,7 @@ import numba_vulkan as nv
 import nv_autotune
 from numba_vulkan import runtime, tracing
 from nv_autotune import KernelGenerationError, TunableKernel, TuningError, TuningWarning
-from nv_autotune.store.fingerprint import fingerprint
+from nv_autotune.reading.fingerprint import fingerprint
 
 pytestmark = pytest.mark.filterwarnings("error::nv_autotune.TuningWarning")
 

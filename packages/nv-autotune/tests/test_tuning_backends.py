@@ -15,7 +15,7 @@ from nv_autotune.backends import (
     Tolerance,
     TorchBackend,
 )
-from nv_autotune.store.fingerprint import fingerprint
+from nv_autotune.reading.fingerprint import fingerprint
 
 pytestmark = pytest.mark.filterwarnings("error::nv_autotune.TuningWarning")
 N = 1 << 16

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from nv_autotune import TuningWarning, autotune, cache_folder
-from nv_autotune.store.fingerprint import fingerprint
+from nv_autotune.reading.fingerprint import fingerprint
 from nv_autotune.store.folder import Store
 from nv_autotune.store.records import VERSION
 from tuning_fakes import Clocked, output_of, run_script, start_script

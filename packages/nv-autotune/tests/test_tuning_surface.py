@@ -10,7 +10,7 @@ PUBLIC = {
     "nv_autotune": """
         Combination KernelAutotuner KernelGenerationError KernelInfos KernelStatistics
         OpenCLKernelAutotuner Result Space Trial TunableKernel TunedKernel TuningError
-        TuningWarning autotune backends cache_folder forks tune""",
+        TuningWarning autotune backends by_magnitude cache_folder forks tune""",
     "nv_autotune.backends": """
         FLUSH_BYTES Backend CupyBackend HostBackend Identity NumbaCudaBackend OpenCLBackend
         Tolerance TorchBackend register_backend""",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nv_autotune import backends, forks
+    from nv_autotune.arguments import by_magnitude
     from nv_autotune.decorator import autotune
     from nv_autotune.errors import TuningError, TuningWarning
     from nv_autotune.generated.autotuner import KernelAutotuner
@@ -41,6 +42,7 @@ _HOMES = {
     "TuningError": "errors",
     "TuningWarning": "errors",
     "autotune": "decorator",
+    "by_magnitude": "arguments",
     "cache_folder": "settings",
     "tune": "search.tuning",
 }
@@ -60,6 +62,7 @@ __all__ = [
     "TuningWarning",
     "autotune",
     "backends",
+    "by_magnitude",
     "cache_folder",
     "forks",
     "tune",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import operator
 import types
@@ -65,6 +66,28 @@ def default_key(*args: Any, **kwargs: Any) -> Hashable:
     return tuple(key)
 
 
+def by_magnitude(*args: Any, **kwargs: Any) -> Hashable:
+    """A key for candidates that suit any size: lengths of 50,001 and 50,002 share one choice.
+
+    It is the default key, with each extent of each array rounded up to a power of two.
+    """
+    return rounded_up(default_key(*args, **kwargs))
+
+
+@functools.lru_cache(maxsize=1024)
+def rounded_up(sizes: Hashable) -> Hashable:
+    """Each positive integer, in tuples of any depth, as the next power of two."""
+    if isinstance(sizes, tuple):
+        return tuple(map(rounded_up, sizes))
+    is_size = isinstance(sizes, int | np.integer) and sizes > 0
+    return 1 << (int(sizes) - 1).bit_length() if is_size else sizes  # type: ignore[call-overload]
+
+
+def as_items(given: Any) -> tuple[Any, ...]:
+    """An option that takes one item or several."""
+    return tuple(given) if isinstance(given, list | tuple | set | frozenset) else (given,)
+
+
 class Parameters:
     """A generator's signature, for calls that give the same arguments in different ways."""
 
@@ -113,13 +136,27 @@ class Parameters:
         """Completed arguments by name."""
         return {self._name(position): value for position, value in enumerate(args)} | kwargs
 
-    def check(self, ignore: Iterable[Any]) -> None:
+    def check(self, option: str, items: Iterable[Any]) -> None:
         count = len(self._positional)
-        for item in () if self._open else ignore:
+        for item in () if self._open else items:
             if (
                 isinstance(item, str) and item.partition(".")[0] not in self._signature.parameters
             ) or (isinstance(item, int) and not -count <= item < count):
-                raise ValueError(f"ignore= has {item!r}, but the parameters are {self._signature}")
+                raise ValueError(
+                    f"{option}= has {item!r}, but the parameters are {self._signature}"
+                )
+
+    def shifted(self, option: str, given: Any, by: int) -> list[Any]:
+        """An option such as ``ignore``, for a function that takes `by` other arguments first."""
+        self.check(option, items := as_items(given))
+        positions = {name: at for at, (name, _) in enumerate(self._positional)}
+        shifted = []
+        for item in items:
+            if isinstance(item, str):  # The argument may come by name or by position.
+                shifted += [item, positions[item] + by] if item in positions else [item]
+            else:
+                shifted.append(item + by if isinstance(item, int) and item >= 0 else item)
+        return shifted
 
     def arrays(self, items: Iterable[Any], args: tuple, kwargs: dict[str, Any]) -> list[Any]:
         """The arrays that `items` stand for, each a name, a position or an array."""

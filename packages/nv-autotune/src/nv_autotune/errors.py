@@ -6,7 +6,8 @@ import sys
 import warnings
 from collections.abc import Iterable
 
-_OWN_PACKAGES = ("nv_autotune", "numba_vulkan", "contextlib")
+#: Packages whose code is never the user's. A back end adds its `Backend.internals`.
+INTERNAL = {"nv_autotune", "builtins", "contextlib"}
 _MOST_CAUSES = 40
 
 
@@ -21,7 +22,7 @@ class TuningWarning(UserWarning):
 def warn(message: str) -> None:
     """Warns at the user's line, however deep in the tuner the cause was found."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_OWN_PACKAGES):
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in INTERNAL:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, TuningWarning, stacklevel=level)
 

@@ -19,6 +19,11 @@ def keeps_files() -> bool:
     return switch("NUMBA_VULKAN_CACHE", default=True)
 
 
+def may_tune() -> bool:
+    """Whether a call that finds no stored choice may time its candidates."""
+    return switch("NV_AUTOTUNE", default=True)
+
+
 def cache_folder() -> Path:
     """Where results are kept: ``NUMBA_VULKAN_CACHE_DIR``, or else the user's cache folder."""
     chosen = os.environ.get("NUMBA_VULKAN_CACHE_DIR")

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 Status = Literal["ok", "pruned", "retimed", "wrong", "failed", "crashed", "timeout"]
+#: The entry of a configuration that holds the name which a generator yielded.
+CANDIDATE = "candidate"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,21 @@ class Trial:
     def ok(self) -> bool:
         """Whether it has a cost."""
         return math.isfinite(self.cost)
+
+
+def candidate_config(name: Hashable) -> dict[str, Any]:
+    """A generator's candidate as a configuration. The fields of a named tuple are parameters."""
+    fields = _fields(name).items()
+    return {CANDIDATE: name} | {field + "_" * (field == CANDIDATE): v for field, v in fields}
+
+
+def candidate_text(name: Any) -> str:
+    fields = ", ".join(f"{field}={value!r}" for field, value in _fields(name).items())
+    return f"{tuple(name)!r}, with {fields}" if fields else repr(name)
+
+
+def _fields(name: Any) -> dict[str, Any]:
+    return name._asdict() if isinstance(name, tuple) and hasattr(name, "_asdict") else {}
 
 
 def cheapest(trials: Iterable[Trial]) -> Trial | None:

@@ -22,6 +22,8 @@ class Forked(Protocol):
     variants: dict[Hashable, VulkanDispatcher]
     tuned: Choosing
 
+    def configure(self, key: Callable[..., Hashable] | None = None, **options: Any) -> None: ...
+
     def forall(
         self, extent: Any, device: Which, local_size: Any, stream: StreamLike
     ) -> Callable[..., None]: ...

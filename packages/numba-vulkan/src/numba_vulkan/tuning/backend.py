@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
+import re
 import time
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from numba_vulkan.arrays import DeviceArray, device_array
 from numba_vulkan.device import devices
+from numba_vulkan.device.current import current
 from nv_autotune.backends import FLUSH_BYTES, Backend, Identity, register_backend
 
 if TYPE_CHECKING:
@@ -23,6 +25,15 @@ class VulkanBackend(Backend):
 
     name = "vulkan"
     libraries = ("numba_vulkan",)
+    internals = ("numba_vulkan", "nv_compiler", "nv_runtime")
+    #: Of a kernel; of one that is bound to a grid or forks; of a reduction, and of a ufunc.
+    kernel_attributes: ClassVar = {
+        "numba_vulkan": (
+            *("py_func", "targetoptions"),
+            *("dispatcher", "local_size", "_kernel"),
+            *("_reducer.function", "_numba_type_.dispatcher"),
+        )
+    }
     current_device = staticmethod(devices.get_device)
 
     def __init__(self, device: Which = None) -> None:
@@ -35,6 +46,11 @@ class VulkanBackend(Backend):
     @classmethod
     def device_of(cls, array: Any) -> Hashable:
         return array.device
+
+    @staticmethod
+    def model_of(name: str) -> str:
+        # Such as "llvmpipe (LLVM 15.0.6, 256 bits)" and "AMD Radeon RX 6800 (RADV NAVI21)".
+        return re.sub(r" \((LLVM|RADV) .*", "", name)
 
     def identity(self) -> Identity:
         info = self.device.raw.info
@@ -52,6 +68,9 @@ class VulkanBackend(Backend):
             on_host = time.perf_counter() - start
         self.wait()
         return max(timer.seconds, on_host)
+
+    def is_recording(self) -> bool:
+        return current.recording is not None
 
     def flush_cache(self) -> None:
         self._ballast.fill(0)

@@ -7,18 +7,22 @@ import functools
 import zlib
 from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from numba_vulkan.frontend.forks.references import reached
 from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.kernels.specialization import Specialization
 from numba_vulkan.tuning.launches import autotune
+from numba_vulkan.tuning.naming import named_values
 
 if TYPE_CHECKING:
     from numba_vulkan.device.devices import Which
     from numba_vulkan.device.streams import StreamLike
     from numba_vulkan.launch.dispatcher import VulkanDispatcher
+
+#: How many arguments the tuned generator takes before those of the kernel.
+_LEADING = 3
 
 
 def compiled_for(kernel: VulkanDispatcher, args: tuple[Any, ...]) -> CompiledKernel:
@@ -70,20 +74,39 @@ def last_compiled(kernel: VulkanDispatcher) -> CompiledKernel:
 
 class Forked:
     def __init__(self, kernel: VulkanDispatcher) -> None:
-        from numba_vulkan.arrays import DeviceArray
         from numba_vulkan.frontend.forks.elaboration import variant, ways
 
         self._kernel = kernel
         self.variants: dict[Hashable, VulkanDispatcher] = {}
-        for number, (path, values) in enumerate(ways(kernel.py_func)):
-            made = variant(kernel, path)
-            made.values = values
-            name = _name(number, values)
-            if repr(self.variants.setdefault(name, made).values) != repr(values):
-                self.variants[f"{number}: {values}"] = made  # Equal but not alike, as 1 and 1.0.
+        for path, taken in ways(kernel.py_func):
+            made = self.variants.setdefault(named_values(taken), variant(kernel, path))
+            made.values = tuple(fork.options[fork.position] for fork in taken)
+        self.configure()
+
+    def configure(self, key: Callable[..., Hashable] | None = None, **options: Any) -> None:
+        """Takes the options of `autotune`, in which arguments are those of the kernel."""
+        from numba_vulkan.arrays import DeviceArray
+        from nv_autotune.arguments import Parameters, rounded_up
+
+        kernel, given = self._kernel, options.get("restore")
+        parameters = Parameters(kernel.py_func)
         captured = [value for value in reached(kernel.py_func) if isinstance(value, DeviceArray)]
+        own_key, own_restore = (callable(f) and parameters.adapter(f) for f in (key, given))
+
+        def grouping(_: Any, bind: Any, grid: tuple, /, *args: Any, **kwargs: Any) -> Hashable:
+            # The workgroup comes last. It stays exact, since a variant may depend on it.
+            args, kwargs = parameters.completed(args, kwargs)
+            return (*rounded_up(grid[:-1]), grid[-1]), own_key(*args, **kwargs)
+
+        def restore(_: Any, bind: Any, grid: tuple, /, *args: Any, **kwargs: Any) -> Any:
+            args, kwargs = parameters.completed(args, kwargs)
+            return captured, own_restore(*args, **kwargs) if own_restore else given
+
+        for option in options.keys() & {"ignore", "outputs"}:
+            options[option] = parameters.shifted(option, options[option], _LEADING)
         title = f"{Path(kernel.py_func.__code__.co_filename).stem}.{kernel.__name__}"
-        self.tuned = autotune(self._candidates, key=_key, restore=captured, name=title)
+        options = {"name": title} | options | {"restore": restore}
+        self.tuned = autotune(self._candidates, key=grouping if key else _key, **options)
 
     def forall(
         self, extent: Any, device: Which, local_size: Any, stream: StreamLike
@@ -136,28 +159,16 @@ def _for(variant: VulkanDispatcher, part: Any) -> Any:
 
 
 def _hashable(part: Any) -> Hashable:
+    if isinstance(part, FunctionType):
+        return _function_name(part.__code__)
     if callable(part):
-        return _function_name(part.__code__) if hasattr(part, "__code__") else type(part).__name__
+        return type(part).__name__
     return tuple(part) if isinstance(part, list) else part
 
 
 @functools.lru_cache(maxsize=256)
 def _function_name(code: CodeType) -> str:
     """The same for a lambda that is made anew at each launch, and in each process."""
-    constants = [value for value in code.co_consts if isinstance(value, int | tuple)]
-    return (
-        f"{code.co_name} {zlib.crc32(code.co_code + repr((constants, code.co_names)).encode()):08x}"
-    )
+    from nv_autotune.reading.source import code_text
 
-
-def _name(number: int, values: tuple[Any, ...]) -> Hashable:
-    def is_plain(value: Any) -> bool:
-        if isinstance(value, tuple):
-            return all(map(is_plain, value))
-        return isinstance(value, int | float | str)
-
-    if is_plain(values):
-        return values
-    return (
-        f"{number}: {', '.join(getattr(value, '__name__', None) or str(value) for value in values)}"
-    )
+    return f"{code.co_name} {zlib.crc32(code_text(code).encode()):08x}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,6 +20,9 @@ class CupyBackend(Backend):
 
     name = "cupy"
     libraries = ("cupy", "cupyx")
+    kernel_attributes: ClassVar = {
+        "cupy": ("code", "options", "operation", "preamble", "map_expr", "reduce_expr", "_func")
+    }
 
     def __init__(self, device: int | None = None) -> None:
         import cupy

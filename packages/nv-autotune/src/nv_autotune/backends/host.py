@@ -9,7 +9,7 @@ import platform
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,6 +21,10 @@ class HostBackend(Backend):
     """Times by the host's clock, so a launch must have finished when it returns."""
 
     name = "host"
+    #: numba.cuda's kernels are among these.
+    kernel_attributes: ClassVar = {
+        "numba": ("py_func", "targetoptions", "dispatcher", "_dispatcher", "pyfunc", "name")
+    }
 
     @classmethod
     def handles(cls, kind: type) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,6 +20,9 @@ class OpenCLBackend(Backend):
 
     name = "opencl"
     libraries = ("pyopencl",)
+    kernel_attributes: ClassVar = {
+        "pyopencl": ("_source", "operation", "preamble", "program.source")
+    }
 
     def __init__(self, device: Any = None) -> None:
         import pyopencl

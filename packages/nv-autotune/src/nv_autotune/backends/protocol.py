@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import operator
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -44,6 +46,11 @@ class Backend(ABC):
     name: ClassVar[str]
     #: The modules whose use shows that code runs on this back end.
     libraries: ClassVar[tuple[str, ...]] = ()
+    #: For each package that defines kernel objects, the attributes with their code and options.
+    kernel_attributes: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    #: Packages of the library's own machinery, which is no part of a candidate's code even where
+    #: they are not installed but run from a checkout.
+    internals: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, device: Any = None) -> None:
         self.device: Any = self.current_device() if device is None else device
@@ -63,6 +70,26 @@ class Backend(ABC):
         """The device that holds `array`. Every tuned call asks, so it must be quick."""
         return cls.current_device()
 
+    @classmethod
+    def parts_of(cls, kernel: Any) -> list[Any]:
+        """The functions, source texts and options of a kernel; nothing if it is not the library's.
+
+        A stored choice is dropped when one of them changes.
+        """
+        parts = []
+        for path in cls.kernel_attributes.get(type(kernel).__module__.partition(".")[0], ()):
+            # PyOpenCL's programs take an unknown attribute for a kernel's name, and build.
+            first = path.partition(".")[0]
+            if hasattr(type(kernel), first) or first in getattr(kernel, "__dict__", ()):
+                with contextlib.suppress(Exception):
+                    parts.append(operator.attrgetter(path)(kernel))
+        return parts
+
+    @staticmethod
+    def model_of(name: str) -> str:
+        """The `Identity.name` of a device, without what its driver says there about itself."""
+        return name
+
     @abstractmethod
     def identity(self) -> Identity:
         """The device's model and driver."""
@@ -80,6 +107,10 @@ class Backend(ABC):
         launch()
         self.wait()
         return time.perf_counter() - start
+
+    def is_recording(self) -> bool:
+        """Whether launches are only noted for later, so that nothing can be waited for or timed."""
+        return False
 
     def flush_cache(self) -> None:
         """Pushes the arguments out of the device's data cache."""

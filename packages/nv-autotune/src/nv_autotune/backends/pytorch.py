@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class TorchBackend(Backend):
 
     name = "torch"
     libraries = ("torch", "triton")
+    kernel_attributes: ClassVar = {"triton": ("fn", "value")}
 
     def __init__(self, device: Any = None) -> None:
         import torch

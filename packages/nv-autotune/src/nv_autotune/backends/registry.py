@@ -13,6 +13,7 @@ from nv_autotune.backends.host import HostBackend
 from nv_autotune.backends.opencl import OpenCLBackend, queue_of
 from nv_autotune.backends.protocol import Backend
 from nv_autotune.backends.pytorch import TorchBackend
+from nv_autotune.errors import INTERNAL
 
 #: What ``backend=`` takes: a name, a class, or an instance, which also fixes the device.
 BackendOption: TypeAlias = str | type[Backend] | Backend
@@ -44,6 +45,7 @@ def register_backend(backend: B) -> B:
         raise TypeError(f"expected a subclass of Backend, not {backend!r}")
     if backend not in _BACKENDS:
         _BACKENDS.insert(0, backend)
+        INTERNAL.update(backend.internals)
         OWNERS.clear()
     return backend
 
@@ -61,6 +63,20 @@ def _load_plugins(modules: Iterable[str]) -> None:
         foreign = package != "numpy" and package not in sys.stdlib_module_names
         if foreign and package in _plugins():
             register_backend(_plugins()[package].load())
+
+
+def parts_of(value: Any) -> list[Any]:
+    """What a kernel is made of, according to the back end that knows it. Else nothing."""
+    if isinstance(value, type) or OWNERS[type(value)]:  # This also loads its library's plugin.
+        return []
+    return next(filter(None, (backend.parts_of(value) for backend in _BACKENDS)), [])
+
+
+def is_internal(package: str) -> bool:
+    """Whether a package is the tuner's or a back end's own machinery."""
+    if package not in INTERNAL:
+        _load_plugins([package])
+    return package in INTERNAL
 
 
 def resolve(option: BackendOption) -> type[Backend] | Backend:

@@ -11,6 +11,7 @@ from nv_autotune.generated.tunable import KernelGenerationError, Keywords, Tuned
 from nv_autotune.measuring.bench import failed_trial
 from nv_autotune.measuring.statistics import KernelStatistics, interleaved
 from nv_autotune.progress import Progress
+from nv_autotune.settings import may_tune
 from nv_autotune.store.folder import open_store
 from nv_autotune.store.records import Record, stored_config
 from nv_autotune.store.spelling import digest, spell
@@ -52,6 +53,9 @@ class Tournament:
             self._resume(stored)
             if tuned := self._stored_winner(stored):
                 return tuned
+        if not may_tune():
+            self._walk = iter(self._candidates)
+            return self.first_working()
         record.extra["sources"] = {
             digest(c.source): c.source if tuner.STORE_FULL_KERNEL_SOURCES else None
             for c in self._candidates

@@ -14,26 +14,14 @@ from typing import Any
 import numpy as np
 
 from nv_autotune.backends.protocol import Backend, CannotWait
-from nv_autotune.backends.registry import OWNERS, owner_of
+from nv_autotune.backends.registry import OWNERS, is_internal, owner_of
 from nv_autotune.backends.tolerance import Tolerance
 from nv_autotune.errors import warn
 
 _DEPTH = 6
 _CONTAINERS = (list, tuple, dict, deque, set, frozenset, np.ndarray)
 #: Their objects, such as streams and kernels, hold arrays that are no state of the user's.
-_LIBRARIES = sys.stdlib_module_names.union(
-    [
-        "cupy",
-        "numba",
-        "numba_vulkan",
-        "numpy",
-        "nv_autotune",
-        "nv_runtime",
-        "pyopencl",
-        "torch",
-        "triton",
-    ]
-)
+_LIBRARIES = sys.stdlib_module_names | {"cupy", "numba", "numpy", "pyopencl", "torch", "triton"}
 
 
 def leaves(label: str, value: Any, depth: int = _DEPTH) -> Iterator[tuple[str, Any]]:
@@ -78,7 +66,7 @@ def _members(value: Any) -> Iterator[tuple[str, Any]]:
         for key, item in value.items() if isinstance(value, dict) else enumerate(items):
             if not isinstance(item, int | float | str):
                 yield f"[{key!r}]", item
-    elif kind is types.SimpleNamespace or kind.__module__.partition(".")[0] not in _LIBRARIES:
+    elif kind is types.SimpleNamespace or not _is_librarys(kind):
         slots = [
             name
             for base in kind.__mro__
@@ -88,6 +76,11 @@ def _members(value: Any) -> Iterator[tuple[str, Any]]:
         state = {name: getattr(value, name, None) for name in slots}
         for name, member in (state | dict(getattr(value, "__dict__", {}))).items():
             yield f".{name}", member
+
+
+def _is_librarys(kind: type) -> bool:
+    package = kind.__module__.partition(".")[0]
+    return package in _LIBRARIES or is_internal(package)
 
 
 def results_in(returned: Any) -> dict[str, Any]:
@@ -162,8 +155,8 @@ class Watch:
     def __init__(self, reached: Iterable[Any], restored: Iterable[Any], backend: Backend) -> None:
         self._backend = backend
         self._known = {id(array): array for array in restored}
-        self._arrays = self.others(reached)
-        self._known |= {id(array): array for array in self._arrays.values()}
+        self.arrays = self.others(reached)
+        self._known |= {id(array): array for array in self.arrays.values()}
         self.piled_up: list[Any] = []
 
     def others(self, arrays: Iterable[Any]) -> dict[str, Any]:
@@ -181,7 +174,7 @@ class Watch:
     @contextlib.contextmanager
     def repeating(self) -> Iterator[None]:
         """Goes around further runs of a candidate that has run. Only the first is watched."""
-        before = Snapshot(self._arrays, self._backend)
+        before = Snapshot(self.arrays, self._backend)
         yield
-        self.piled_up += [self._arrays[label] for label in before.changed()]
-        self._arrays = {}
+        self.piled_up += [self.arrays[label] for label in before.changed()]
+        self.arrays = {}

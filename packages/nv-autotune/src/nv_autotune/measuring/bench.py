@@ -99,9 +99,16 @@ class Stage:
         self.returned: Any = None
 
     def run(self, launch: Callable[[], Any]) -> None:
-        self._prepare()
+        self.begin()
         self.returned = launch()
         self._start.wait()
+
+    def finish(self, launch: Callable[[], Any]) -> Any:
+        """Runs after `begin`. If that goes well, the arrays keep what it leaves."""
+        returned = launch()
+        self._start.wait()
+        self._touched = False
+        return returned
 
     def time(self, launch: Callable[[], Any]) -> float:
         """Runs once, and returns the seconds by the device's timer."""
@@ -110,7 +117,7 @@ class Stage:
             self.returned = launch()
             return self.returned
 
-        self._prepare()
+        self.begin()
         if self._bench.flush:
             self._backend.flush_cache()
             self._backend.wait()
@@ -135,6 +142,7 @@ class Stage:
             self._start.restore()
             self._touched = False
 
-    def _prepare(self) -> None:
+    def begin(self) -> None:
+        """Puts the arrays as they were at the start, for something that may change them."""
         self.reset()
         self._touched, self.returned = True, None

@@ -8,6 +8,7 @@ from nv_autotune.reporting import plots
 from nv_autotune.reporting.plots import add
 from nv_autotune.reporting.wording import config_text, is_timed, parameters_of, trial_cost
 from nv_autotune.store.records import Record
+from nv_autotune.trial import CANDIDATE
 
 _MOST_FAILURES = 50
 _STYLE = """
@@ -65,6 +66,7 @@ def _section(section: Element, record: Record) -> None:
         if record.kind != "choice":
             _heading(section, "Progress", "each trial in turn and the best so far; failures in red")
             plots.progress(section, record.trials, timed)
+        if record.kind != "choice" or parameters_of([record]) != [CANDIDATE]:
             _effects(section, record, timed)
     if failures := [trial for trial in record.trials if not trial.ok]:
         shown = failures[:_MOST_FAILURES]

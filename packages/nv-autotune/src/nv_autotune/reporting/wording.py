@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 from nv_autotune.store.records import Record
-from nv_autotune.trial import Trial
+from nv_autotune.trial import CANDIDATE, Trial
 
 
 def is_timed(record: Record) -> bool:
@@ -24,9 +25,21 @@ def trial_cost(trial: Trial) -> str:
     return cost_text(trial.cost, bool(trial.samples)) if trial.ok else ""
 
 
+def as_shown(record: Record) -> Record:
+    """A choice among named tuples is shown by their fields alone."""
+
+    def shown(trial: Trial) -> Trial:
+        fields = {name: value for name, value in trial.config.items() if name != CANDIDATE}
+        return dataclasses.replace(trial, config=fields or trial.config)
+
+    if record.kind != "choice":
+        return record
+    return dataclasses.replace(record, trials=list(map(shown, record.trials)))
+
+
 def config_text(config: dict[str, Any]) -> str:
-    if list(config) == ["candidate"]:
-        return str(config["candidate"])
+    if list(config) == [CANDIDATE]:
+        return str(config[CANDIDATE])
     return ", ".join(f"{name}={value}" for name, value in config.items())
 
 

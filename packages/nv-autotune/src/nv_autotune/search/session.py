@@ -49,10 +49,10 @@ class Search:
         self._reference: Point | None = None
         self._settled = False
 
-    def resume(self) -> None:
+    def resume(self, former_code: str) -> None:
         if self._store is None:
             return
-        stored = self._store.load(self._record)
+        stored = self._store.load(self._record, former_code)
         if stored is None:
             self._store.save(self._record)
             return

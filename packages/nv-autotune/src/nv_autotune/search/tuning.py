@@ -23,6 +23,7 @@ from nv_autotune.backends.registry import (
 )
 from nv_autotune.backends.tolerance import Tolerance
 from nv_autotune.measuring.arrays import arrays_in
+from nv_autotune.reading.fingerprint import fingerprint, lasting_name
 from nv_autotune.search.bayesian import Bayesian
 from nv_autotune.search.evaluation import Evaluator, Job
 from nv_autotune.search.isolation import Isolated
@@ -30,7 +31,6 @@ from nv_autotune.search.runners import Local, Pool, runner_for
 from nv_autotune.search.session import Result, Search
 from nv_autotune.search.space import Space
 from nv_autotune.search.strategies import Exhaustive, Random, Strategy
-from nv_autotune.store.fingerprint import fingerprint, lasting_name, reached_queues
 from nv_autotune.store.folder import open_store
 from nv_autotune.store.records import Record
 from nv_autotune.store.spelling import digest, spell
@@ -127,13 +127,13 @@ def tune(
     tolerance = Tolerance(rtol, atol) if verify else None
     job = Job(objective, space.parameters, backend, restore, tolerance, repeat, flush)
     runner = _runner(job, executor, device, isolate or timeout is not None, timeout, code.modules)
-    rules = digest(code.code, spell((version, tolerance, flush), strict=False))
+    rules = spell((version, tolerance, flush), strict=False)
     title = name or lasting_name(objective)
-    record = Record("search", title, runner.device, key_text, rules)
+    record = Record("search", title, runner.device, key_text, digest(code.code, rules))
     store = open_store() if name else None
     search = Search(job, STRATEGIES[strategy](lattice, seed), runner, record, store)
     with contextlib.closing(search):
-        search.resume()
+        search.resume(digest(code.bytecode, rules))
         search.explore(budget, first)
         search.settle_near_ties()
     return search.result()
@@ -143,7 +143,7 @@ def _found(objective: Any, restore: Any, modules: Any) -> Backend | Callable[[],
     """The back end of the first device array in `restore`, or else of the objective's library."""
     for array in () if callable(restore) else arrays_in({"restore": restore}).values():
         if (owner := OWNERS[type(array)]) and owner is not HostBackend:
-            return on_queue(owner, owner.device_of(array), reached_queues(objective))
+            return on_queue(owner, owner.device_of(array), fingerprint(objective).queues)
     likely = likely_backend(modules)
     if likely is HostBackend and OpenCLBackend in backends_using(modules):
         return functools.partial(_on_its_queue, objective)  # Each worker has a queue of its own.
@@ -151,7 +151,7 @@ def _found(objective: Any, restore: Any, modules: Any) -> Backend | Callable[[],
 
 
 def _on_its_queue(objective: Any) -> Backend:
-    return on_queue(HostBackend, None, reached_queues(objective))
+    return on_queue(HostBackend, None, fingerprint(objective).queues)
 
 
 def _runner(

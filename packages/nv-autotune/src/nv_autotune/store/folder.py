@@ -7,6 +7,7 @@ store never stops a tuning: it warns, and the result lives as long as the proces
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import time
@@ -18,18 +19,17 @@ from nv_autotune.errors import warn
 from nv_autotune.settings import cache_folder, keeps_files
 from nv_autotune.store.locking import locked
 from nv_autotune.store.records import (
+    DAMAGE,
     VERSION,
-    Malformed,
     Record,
     TooNew,
     check_version,
+    stored_records,
     trial_from_json,
     trial_to_json,
 )
 from nv_autotune.store.spelling import spell
 from nv_autotune.trial import Trial
-
-_DAMAGE = (ValueError, RecursionError, OverflowError)
 
 
 def open_store(folder: Path | None = None) -> Store | None:
@@ -45,29 +45,51 @@ class Store:
         self._journals = folder / "autotune-searches"
         self._lock = folder / "autotune.lock"
 
-    def load(self, wanted: Record) -> Record | None:
-        """The stored record with the id and the code of `wanted`."""
+    def load(self, wanted: Record, former_code: str | None = None) -> Record | None:
+        """The stored record with the id and the code of `wanted`.
+
+        One that an earlier release stored under `former_code` is brought up to date.
+        """
         try:
             if wanted.kind == "search":
                 found = _read_journal(self._journal(wanted))
             else:
                 found = Record.from_json(self._read().get(wanted.id), wanted.id)
-        except (OSError, *_DAMAGE):
+        except (OSError, *DAMAGE):
             return None  # Whatever is wrong with the file is reported when it is written.
+        if found.code == former_code != wanted.code:
+            found.code = wanted.code
+            self.save(found)
         return found if found.code == wanted.code else None
+
+    def choices(self, name: str) -> list[Record]:
+        """What can be read of one tuned function's records, for all keys and devices."""
+        found = []
+        with contextlib.suppress(OSError, *DAMAGE):
+            for id, data in self._read().items():
+                with contextlib.suppress(AttributeError, *DAMAGE):
+                    found += [Record.from_json(data, id)] if data.get("name") == name else []
+        return found
 
     def save(self, record: Record) -> None:
         """Stores `record` in place of the one with its id."""
-        with self._tolerating(), locked(self._lock):
-            if record.kind == "search":
+        with self._tolerating():
+            self.merge([record])
+
+    def merge(self, records: Collection[Record]) -> None:
+        """Stores all of `records` in place of those with their ids, or raises and stores none."""
+        with locked(self._lock):
+            texts = {}
+            for record in (record for record in records if record.kind == "search"):
                 path = self._journal(record)
-                _read_or_set_aside(path, lambda: _read_journal(path))
+                _read_or_set_aside(path, functools.partial(_read_journal, path))
                 head: dict[str, Any] = {"version": VERSION, **record.to_json()}
                 lines: list[Any] = [head | {"trials": []}, *head["trials"]]
-                _replace(path, "".join(json.dumps(line) + "\n" for line in lines))
-            else:
+                texts[path] = "".join(json.dumps(line) + "\n" for line in lines)
+            if others := {r.id: r.to_json() for r in records if r.kind != "search"}:
                 stored = _read_or_set_aside(self.file, self._read) or {}
-                self._write(stored | {record.id: record.to_json()})
+                texts[self.file] = _text(stored | others)
+            _replace(texts)
 
     def append(self, search: Record, trial: Trial) -> None:
         """Adds a trial to a search that was saved, or replaces the one with its configuration."""
@@ -88,7 +110,7 @@ class Store:
         def noting(where: object) -> Iterator[None]:
             try:
                 yield
-            except (OSError, *_DAMAGE) as error:
+            except (OSError, *DAMAGE) as error:
                 problems.append(f"{where}: {error}")
 
         with noting(self.file):
@@ -105,24 +127,17 @@ class Store:
             for record in records:
                 self._journal(record).unlink(missing_ok=True)
             if ids := {record.id for record in records if record.kind != "search"}:
-                self._write({k: v for k, v in self._read().items() if k not in ids})
+                kept = {k: v for k, v in self._read().items() if k not in ids}
+                _replace({self.file: _text(kept)})
 
     def _journal(self, search: Record) -> Path:
         return self._journals / f"{search.id}.jsonl"
 
     def _read(self) -> dict[str, Any]:
         try:
-            data = json.loads(self.file.read_bytes())
+            return stored_records(self.file.read_bytes())
         except FileNotFoundError:
             return {}
-        check_version(data)
-        if not isinstance(data.get("records"), dict):
-            raise Malformed("'records' is missing or of the wrong type")
-        return data["records"]
-
-    def _write(self, records: dict[str, Any]) -> None:
-        lines = ",\n".join(f"{json.dumps(k)}: {json.dumps(v)}" for k, v in records.items())
-        _replace(self.file, f'{{"version": {VERSION}, "records": {{\n{lines}\n}}}}\n')
 
     @contextlib.contextmanager
     def _tolerating(self) -> Iterator[None]:
@@ -146,7 +161,7 @@ def _read_journal(path: Path) -> Record:
     record = Record.from_json(data, path.stem)
     trials = {}
     for line in lines:
-        with contextlib.suppress(*_DAMAGE):  # A line that a dying process left unfinished.
+        with contextlib.suppress(*DAMAGE):  # A line that a dying process left unfinished.
             trial = trial_from_json(json.loads(line))
             trials[spell(trial.config)] = trial
     record.trials = list(trials.values())
@@ -160,21 +175,30 @@ def _read_or_set_aside(path: Path, read: Callable[[], Any]) -> Any:
         return None
     except TooNew:
         raise
-    except _DAMAGE as error:
+    except DAMAGE as error:
         aside = path.with_name(f"{path.name}.damaged-{time.time_ns()}")
         path.rename(aside)
         warn(f"{path} is damaged ({error}); it has been set aside as {aside.name}.")
         return None
 
 
-def _replace(path: Path, text: str) -> None:
-    path.parent.mkdir(exist_ok=True)
-    partial = path.with_name(f"{path.name}.partial")
+def _text(records: dict[str, Any]) -> str:
+    lines = ",\n".join(f"{json.dumps(k)}: {json.dumps(v)}" for k, v in records.items())
+    return f'{{"version": {VERSION}, "records": {{\n{lines}\n}}}}\n'
+
+
+def _replace(texts: dict[Path, str]) -> None:
+    """No file is replaced before all have been written."""
+    partial = {path: path.with_name(f"{path.name}.partial") for path in texts}
     try:
-        with partial.open("w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        for path, text in texts.items():
+            path.parent.mkdir(exist_ok=True)
+            with partial[path].open("w", encoding="utf-8") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+        for path in texts:
+            partial[path].replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        for path in partial.values():
+            path.unlink(missing_ok=True)

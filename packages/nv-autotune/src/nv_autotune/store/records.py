@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import datetime
+import json
 import math
 import typing
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from nv_autotune.backends.protocol import Identity
 from nv_autotune.store.spelling import digest, jsonable
-from nv_autotune.trial import Status, Trial, cheapest
+from nv_autotune.trial import CANDIDATE, Status, Trial, cheapest
 
 VERSION = 1
 Kind = Literal["choice", "search", "kernel"]
+#: What reading a damaged file raises.
+DAMAGE = (ValueError, RecursionError, OverflowError)
 
 
 class Malformed(ValueError):
@@ -56,6 +60,15 @@ class Record:
             return cheapest(trial for trial in finalists if len(trial.samples) == most)
         return cheapest(self.trials)
 
+    @property
+    def winner(self) -> Any:
+        """In a choice, the name of the best candidate as the store has it."""
+        return jsonable(self.best.config.get(CANDIDATE)) if self.best else None
+
+    @property
+    def tried(self) -> set[Any]:
+        return {jsonable(trial.config.get(CANDIDATE)) for trial in self.trials}
+
     def to_json(self) -> dict[str, Any]:
         device = self.device
         return {
@@ -90,6 +103,13 @@ def check_version(data: Any) -> None:
     version = _field(data, "version", int | float)
     if version > VERSION:
         raise TooNew(f"has format version {version}, and this release knows only {VERSION}")
+
+
+def stored_records(content: bytes, as_dict: Callable[..., Any] | None = None) -> dict[str, Any]:
+    """The records of a file by their ids, each still as JSON."""
+    data = json.loads(content, object_pairs_hook=as_dict)
+    check_version(data)
+    return _field(data, "records", dict)
 
 
 def stored_config(config: dict[str, Any]) -> dict[str, Any]:

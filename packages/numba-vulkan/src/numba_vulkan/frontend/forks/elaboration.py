@@ -7,6 +7,7 @@ from an earlier fork's, and a fork in a branch that an earlier one rules out doe
 from __future__ import annotations
 
 import heapq
+import re
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -49,18 +50,28 @@ class Way:
     result: Any = UNKNOWN
 
 
+@dataclass(frozen=True)
+class Taken:
+    """One fork on a way, and the position of the value that the way takes there."""
+
+    #: The variable that gets the value, if there is one.
+    name: str | None
+    options: list[Any]
+    position: int
+
+
 @global_compiler_lock
-def ways(function: FunctionType) -> list[tuple[Path, tuple[Any, ...]]]:
-    """The path and the values of each variant of a function."""
+def ways(function: FunctionType) -> list[tuple[Path, list[Taken]]]:
+    """The path and the forks of each variant of a function."""
     from nv_autotune import forks
 
-    def one_way() -> tuple[Path, tuple[Any, ...]]:
-        values: list[Any] = []
+    def one_way() -> tuple[Path, list[Taken]]:
+        taken: list[Taken] = []
         callees: dict[FunctionType, Way] = {}
 
-        def choose(options: list[Any]) -> int:
-            values.append(options[position := forks.autotune(*range(len(options)))])
-            return position
+        def choose(name: str | None, options: list[Any]) -> int:
+            taken.append(Taken(name, options, forks.autotune(*range(len(options)))))
+            return taken[-1].position
 
         def enter(callee: FunctionType) -> Way:
             # A callee forks once in a kernel, however many functions call it.
@@ -69,7 +80,7 @@ def ways(function: FunctionType) -> list[tuple[Path, tuple[Any, ...]]]:
                 callees[callee] = _Folder(_translated(callee), choose, enter).fold()
             return callees[callee]
 
-        return tuple(enter(function).path), tuple(values)
+        return tuple(enter(function).path), taken
 
     return forks.elaborate(one_way)
 
@@ -111,7 +122,7 @@ def _following(function: ir.FunctionIR, path: Path) -> _Folder:
         inner = next(steps, None)
         return Way() if not inner else _following(_translated(callee), inner).fold()
 
-    return _Folder(function, lambda options: next(steps, 0), enter)
+    return _Folder(function, lambda name, options: next(steps, 0), enter)
 
 
 def _translated(function: FunctionType) -> ir.FunctionIR:
@@ -122,7 +133,7 @@ class _Folder:
     def __init__(
         self,
         function: ir.FunctionIR,
-        choose: Callable[[list[Any]], int],
+        choose: Callable[[str | None, list[Any]], int],
         enter: Callable[[FunctionType], Way],
     ) -> None:
         self._function, self._choose, self._enter = function, choose, enter
@@ -209,7 +220,7 @@ class _Folder:
                 [node.loc],
             )
         if is_call(node) and is_fork(known.get(node.func.name)):
-            value = self._fork(node, known)
+            value = self._fork(node, _variable(self._function, assign.target), known)
             self._forks.add(id(assign))
         elif is_call(node) and (callee := python_function(known.get(node.func.name))):
             # The call stays, for whatever else the callee does.
@@ -233,7 +244,7 @@ class _Folder:
             self._callees[callee] = way = self._enter(callee)
             self._way.path.append(tuple(way.path))
 
-    def _fork(self, call: ir.Expr, known: Known) -> Any:
+    def _fork(self, call: ir.Expr, name: str | None, known: Known) -> Any:
         from nv_autotune.forks import elaborate
 
         try:
@@ -248,8 +259,27 @@ class _Folder:
             options = elaborate(known[call.func.name], *given)
         except (TypeError, ValueError) as error:
             raise UnsupportedError(f"this fork is not valid: {error}.", "", [call.loc]) from None
-        self._way.path.append(position := self._choose(options))
+        self._way.path.append(position := self._choose(name, options))
         return options[position]
+
+
+def _variable(function: ir.FunctionIR, value: ir.Var) -> str | None:
+    """What the source calls a value: its variable, those it is unpacked into, or its function."""
+    if not value.is_temp:
+        # The variables of an inlined closure have its name before theirs.
+        return re.sub(r"^closure_.*?_v\d+_", "", value.unversioned_name)
+    found = []
+    for block in function.blocks.values():
+        for assign in block.find_insts(ir.Assign):
+            node, operation = assign.value, getattr(assign.value, "op", None)
+            source = node.value if operation in ("cast", "exhaust_iter", "static_getitem") else node
+            if isinstance(source, ir.Var) and source.name == value.name:
+                returned = operation == "cast"
+                name = (
+                    function.func_id.func_name if returned else _variable(function, assign.target)
+                )
+                found.append(name)
+    return "_".join(filter(None, found)) or None
 
 
 def _in_order(graph: Any) -> Iterator[int]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import sys
 from collections.abc import Iterator
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
+
+_LIBRARIES = ("numba", "numpy", "numba_vulkan", "nv_autotune")
 
 
 def python_function(value: Any) -> FunctionType | None:
@@ -28,38 +29,13 @@ def reaches_fork(function: FunctionType) -> bool:
 
 def reached(function: FunctionType) -> Iterator[Any]:
     """The globals and closure variables of a function, and those of the functions among them."""
-    waiting, seen = [function], {function}
-    while waiting:
-        for value in _named(waiting.pop()):
-            yield value
-            callee = python_function(value)
-            if callee and callee not in seen and not _is_library(callee):
-                seen.add(callee)
-                waiting.append(callee)
+    from nv_autotune.reading.references import Reference, Walk
+
+    walk = Walk(_may_lead_to_a_fork, lambda value: filter(None, [python_function(value)]))
+    return (at.value for at in walk.starting_at(Reference(function, entered=True)))
 
 
-def _is_library(function: FunctionType) -> bool:
-    package = (function.__module__ or "").partition(".")[0]
-    return package in ("numba", "numpy", "numba_vulkan", "nv_autotune")
-
-
-def _named(function: FunctionType) -> Iterator[Any]:
-    names = _names(function.__code__)
-    values = [function.__globals__[name] for name in names if name in function.__globals__]
-    for cell in function.__closure__ or ():
-        with contextlib.suppress(ValueError):  # The cell is still empty.
-            values.append(cell.cell_contents)
-    opened: set[int] = set()
-    while values:
-        yield (value := values.pop())
-        if isinstance(value, ModuleType | tuple) and id(value) not in opened:
-            opened.add(id(value))
-            members = {} if isinstance(value, tuple) else vars(value)
-            values += (
-                value if isinstance(value, tuple) else [members[n] for n in names & {*members}]
-            )
-
-
-def _names(code: CodeType) -> set[str]:
-    inner = (_names(const) for const in code.co_consts if isinstance(const, CodeType))
-    return set(code.co_names).union(*inner)
+def _may_lead_to_a_fork(thing: Any) -> bool:
+    if isinstance(thing, FunctionType):
+        return (thing.__module__ or "").partition(".")[0] not in _LIBRARIES
+    return isinstance(thing, ModuleType)

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from drivers import corpus
-from drivers.unpacking import HOME, LIBRARIES, beside_mesa, mesa, swiftshader
+from drivers.unpacking import HOME, LIBRARIES, mesa, swiftshader, within
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
@@ -64,7 +64,7 @@ def compile_only(route, first_only):
         with tempfile.NamedTemporaryFile() as node, tempfile.NamedTemporaryFile() as log:
             node.truncate(64 << 30)
             built = run(
-                *beside_mesa(sys.executable, library),
+                *within(mesa(), sys.executable, library),
                 *("-m", "drivers.building", str(part), str(parts)),
                 VK_DRIVER_FILES=mesa() / f"usr/share/vulkan/icd.d/{driver}_icd.json",
                 NV_RUNTIME_STATISTICS=1,

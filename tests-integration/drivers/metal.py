@@ -18,7 +18,7 @@ from pathlib import Path
 import nv_compiler
 import nv_runtime
 from drivers import corpus
-from drivers.unpacking import beside_mesa, mesa
+from drivers.unpacking import translators, within
 from nv_compiler import pipeline
 from nv_compiler.back.opcodes import OPCODES, Decoration
 
@@ -47,7 +47,7 @@ _FMA = 50
 
 
 def _tool(name, *arguments, data):
-    command = [*beside_mesa(mesa() / "usr/bin" / name), *arguments]
+    command = [*within(translators(), translators() / "usr/bin" / name), *arguments]
     run = subprocess.run(command, input=data, capture_output=True)
     if run.returncode:
         raise RuntimeError(f"{name}: {(run.stdout + run.stderr).decode()[-600:]}")

@@ -54,14 +54,19 @@ def _unpacked(name, suites, *request):
 
 
 def mesa():
-    """A recent Mesa with its shims for kernel drivers, SPIRV-Cross, glslang, and their libc."""
-    wanted = "mesa-vulkan-drivers", "mesa-drm-shim", "spirv-cross", "glslang-tools", "libdrm-dev"
+    """A recent Mesa with its shims for the kernel's drivers, and the libc that they need."""
+    wanted = "mesa-vulkan-drivers", "mesa-drm-shim", "libdrm-dev"
     return _unpacked("mesa", ["trixie", "trixie-backports"], "install", *wanted)
 
 
-def beside_mesa(program, *preloaded):
-    """The command that runs a program on the libraries that came with `mesa`."""
-    libraries = mesa() / LIBRARIES
+def translators():
+    """SPIRV-Cross and glslang, as new as MoltenVK's own."""
+    return _unpacked("translators", ["sid"], "install", "spirv-cross", "glslang-tools")
+
+
+def within(root, program, *preloaded):
+    """The command that runs a program on the libraries of an unpacked tree."""
+    libraries = root / LIBRARIES
     preload = ["--preload", ":".join(map(str, preloaded))] if preloaded else []
     return [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries, *preload, program]
 

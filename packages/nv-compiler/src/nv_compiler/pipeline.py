@@ -31,6 +31,7 @@ from nv_compiler.passes.control.irreducible import make_reducible
 from nv_compiler.passes.control.phis import demote_phis
 from nv_compiler.passes.drivers.hiding import hide_floats, hide_negations
 from nv_compiler.passes.drivers.loop_cap import check_loop_cap
+from nv_compiler.passes.drivers.unsigned import convert_by_halves
 from nv_compiler.passes.memory.accesses import lower_accesses
 from nv_compiler.passes.memory.atomics import lower_atomics
 from nv_compiler.passes.memory.ordering import mark_coherence
@@ -192,6 +193,9 @@ _LEGALISING = (
     ),
     Pass(
         "hide_negations", lambda c: hide_negations(c.function), lambda c: c.features.breaks_idioms
+    ),
+    Pass(
+        "unsigned", lambda c: convert_by_halves(c.function), lambda c: c.features.misrounds_unsigned
     ),
     Pass("cleanup", lambda c: clean_up(c.function)),
     Pass("routines", _prepare_routines),

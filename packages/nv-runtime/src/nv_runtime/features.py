@@ -97,7 +97,7 @@ class Features:
     breaks_idioms: bool = False
     #: It translates modules to Metal's language, which moves loads and knows fewer operations.
     through_metal: bool = False
-    #: It makes a workgroup's barrier of each fence, as Metal does before macOS 15.
+    #: It makes a workgroup's barrier of each fence, as MoltenVK does before 1.4 or macOS 15.
     lacks_fences: bool = False
     #: The system resets the device if one submission takes more than a few seconds.
     has_watchdog: bool = False
@@ -135,6 +135,9 @@ FAULTS = (
     "through_metal",
     "lacks_fences",
     "has_watchdog",
+    # These two are only ever found by running a kernel, so nv-compiler alone has them.
+    "misrounds_unsigned",
+    "scatters_lanes",
 )
 
 

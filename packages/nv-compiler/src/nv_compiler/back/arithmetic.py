@@ -8,7 +8,7 @@ from nv_compiler.back.emitter import Emitter
 from nv_compiler.back.opcodes import Decoration, Storage
 from nv_compiler.ir.nodes import Instr
 from nv_compiler.ir.operations import NATIVE
-from nv_compiler.ir.types import BOOL, I32
+from nv_compiler.ir.types import BOOL, I32, I64
 
 Writer = Callable[[Emitter, Instr, int, list[int]], int]
 
@@ -83,7 +83,15 @@ def _count_zeros(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
 
 
 def _upper_product(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
-    both = e.module.declare_type("TypeStruct", type, type)
+    module = e.module
+    if module.features.through_metal and module.features.int64 and instr.type is I32:
+        # SPIRV-Cross makes an unoptimised call of the extended product.
+        wide, widen = module.type(I64), instr.op[0].upper() + "Convert"
+        product = e.value("IMul", wide, *(e.value(widen, wide, x) for x in args))
+        return e.value(
+            "UConvert", type, e.value("ShiftRightLogical", wide, product, module.word(32))
+        )
+    both = module.declare_type("TypeStruct", type, type)
     product = e.value(instr.op[0].upper() + "MulExtended", both, *args)
     return e.value("CompositeExtract", type, product, 1)
 

@@ -46,7 +46,9 @@ def _pointer(e: Emitter, instr: Instr, place: int) -> tuple[int, int]:
     if array is None and module.features.through_metal and _is_shared_with_others(instr):
         # SPIRV-Cross reads coherence from decorations alone, and wants atomics on members.
         block = module.block([(type, 0)], coherent=True)
-        return e.element(Storage.PHYSICAL, type, e.pointer_to(block, place), module.word(0)), type
+        return e.element(
+            Storage.PHYSICAL_STORAGE_BUFFER, type, e.pointer_to(block, place), module.word(0)
+        ), type
     if array is None:
         return e.pointer_to(type, place), type
     if array.size is None:

@@ -50,8 +50,8 @@ def _barrier(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
 def _fence(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
     if e.module.features.lacks_fences:
         raise CompileError(
-            "this driver has no memory fences, which Metal gained with macOS 15.",
-            "Update the system, or order the threads with a barrier or a second kernel.",
+            "this driver has no memory fences, which came with MoltenVK 1.4 on macOS 15.",
+            "Update both, or order the threads with a barrier or a second kernel.",
             instr.stack,
         )
     if e.module.features.fences_wait:

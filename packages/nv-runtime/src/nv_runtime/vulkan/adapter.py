@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform
+import re
 import sys
 from types import SimpleNamespace
 from typing import Any
@@ -96,6 +97,10 @@ def _members(*structs: Any) -> dict[str, Any]:
             elif (kind := ffi.typeof(value)).kind == "array":
                 table[name] = text(value) if kind.item.cname == "char" else tuple(value)
     return table
+
+
+def _version(spelled: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", spelled)))
 
 
 class Adapter:
@@ -308,7 +313,8 @@ class Adapter:
             folds_floats="Mesa" in limits.driverInfo,
             breaks_idioms=self.properties.vendorID == NVIDIA,
             through_metal=is_moltenvk,
-            lacks_fences=is_moltenvk and int(platform.mac_ver()[0].partition(".")[0] or 0) < 15,
+            lacks_fences=is_moltenvk
+            and (_version(platform.mac_ver()[0]) < (15,) or _version(limits.driverInfo) < (1, 4)),
             # NVIDIA's Linux driver interrupts a long kernel to draw, and lets it go on.
             has_watchdog=not (is_cpu or (is_nvidias and sys.platform == "linux")),
         )

@@ -1,0 +1,64 @@
+"""The ways around other drivers' faults give the same results on this one."""
+
+import numpy as np
+import pytest
+
+import numba_vulkan as nv
+import nv_compiler
+from llvm_kernels import run
+
+LANES = """
+declare i32 @nv.subgroup.inclusive.smax.i32(i32)
+declare i64 @nv.subgroup.reduce.add.i64(i64)
+define void @kernel(ptr %a, ptr %b) {
+  %i = call i32 @nv.local_id.x()
+  %p = getelementptr i32, ptr %a, i32 %i
+  %x = load i32, ptr %p
+  %largest = call i32 @nv.subgroup.inclusive.smax.i32(i32 %x)
+  store i32 %largest, ptr %p
+  %wide = sext i32 %x to i64
+  %sum = call i64 @nv.subgroup.reduce.add.i64(i64 %wide)
+  %q = getelementptr i64, ptr %b, i32 %i
+  store i64 %sum, ptr %q
+  ret void
+}
+"""
+NUMBERS = """
+define void @kernel(ptr %a, ptr %out) {
+  %i = call i32 @nv.local_id.x()
+  %p = getelementptr i32, ptr %a, i32 %i
+  %x = load i32, ptr %p
+  %float = uitofp i32 %x to float
+  %q = getelementptr float, ptr %out, i32 %i
+  store float %float, ptr %q
+  %seventh = udiv i32 %x, 7
+  %old = atomicrmw xchg ptr %p, i32 %seventh seq_cst
+  fence seq_cst
+  ret void
+}
+"""
+
+
+@pytest.mark.parametrize("fault", ["through_metal", "scatters_lanes"])
+def test_subgroup_operations(fault):
+    a, b = np.random.default_rng(0).integers(-99, 99, 128, np.int32), np.zeros(128, np.int64)
+    rows = a.reshape(-1, nv.get_device().features.subgroup_size).copy()
+    run(LANES, a, b, local=128, changes={fault: True})
+    assert a.tolist() == np.maximum.accumulate(rows, 1).ravel().tolist()
+    assert b.tolist() == rows.sum(1).repeat(rows.shape[1]).tolist()
+
+
+@pytest.mark.parametrize("fault", ["through_metal", "misrounds_unsigned"])
+def test_conversions_and_atomics(fault):
+    values = (3 * 2**30 + 129 + 512 * np.arange(64)).astype(np.uint32)
+    run(NUMBERS, a := values.copy(), out := np.zeros(64, np.float32), changes={fault: True})
+    assert out.tolist() == values.astype(np.float32).tolist()
+    assert a.tolist() == (values // 7).tolist()
+
+
+def test_what_a_driver_cannot_do_is_refused():
+    a, b = np.zeros(64, np.int32), np.zeros(64, np.int64)
+    with pytest.raises(nv_compiler.CompileError, match="no memory fences"):
+        run(NUMBERS, a, b, changes={"lacks_fences": True})
+    with pytest.raises(nv_compiler.CompileError, match="whole subgroups"):
+        run(LANES, a, b, local=3, changes={"scatters_lanes": True})

@@ -58,6 +58,8 @@ def run(source, *args, groups=1, local=64, changes=FULL, shared=0, **options):
     constants = raw.to_buffer(shader.constants or bytes(4))
     values = {i: buffers[id(a)].address if id(a) in buffers else a for i, a in enumerate(args)}
     values |= {"nv.status": status.address, "nv.constants": constants.address, "nv.fault_base": 1}
+    locks = raw.to_buffer(bytes(nv_compiler.shader.LOCK_BYTES))
+    values["nv.locks"] = locks.address
     values |= {f"nv.groups.{axis}": count for axis, count in zip("xyz", groups, strict=True)}
     pipeline = raw.pipeline(
         shader.spirv,

@@ -10,10 +10,13 @@ import nv_runtime
 from numba_vulkan.device.probing import features_of, run_shader
 
 _TYPES = {
+    "bool": "i1",
     "float16": "half",
     "float32": "float",
     "float64": "double",
     "int32": "i32",
+    "uint32": "i32",
+    "int64": "i64",
     "uint64": "i64",
 }
 _NONE = frozenset()
@@ -33,6 +36,8 @@ VARIANTS = {
         "float16": False,
     },
 }
+#: Devices that compute float64 in software.
+SOFT = {"soft": {"float64": False}, "soft-32": {"float64": False, "int64": False}}
 
 
 @functools.cache
@@ -41,7 +46,7 @@ def device():
 
 
 def features(variant="as-probed"):
-    return dataclasses.replace(features_of(device()), **VARIANTS[variant])
+    return dataclasses.replace(features_of(device()), **(VARIANTS | SOFT)[variant])
 
 
 @functools.cache
@@ -66,7 +71,7 @@ def _compiled(operation, declaration, dtypes, features, narrow):
           store {result} %y, ptr %at
           ret void
         }}"""
-    options = nv_compiler.Options(narrow_floats=narrow)
+    options = nv_compiler.Options(narrow_floats=narrow, soft_floats=True)
     return nv_compiler.compile_llvm(text, "kernel", features, options)
 
 
@@ -92,6 +97,11 @@ def evaluate(name, *arrays, result=None, variant="as-probed", flags=""):
 def apply(instruction, operands, x):
     """One of LLVM's instructions, among whose `operands` is %x0."""
     return _run(f"{instruction} {_TYPES[x.dtype.name]} {operands}", "", [x], x.dtype, "as-probed")
+
+
+def compute(operation, *arrays, result, variant):
+    """One instruction of LLVM's, on %x0, %x1 and so on."""
+    return _run(operation, "", arrays, np.dtype(result), variant)
 
 
 def convert(instruction, x, result, narrow=False):

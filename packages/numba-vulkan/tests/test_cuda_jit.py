@@ -90,16 +90,13 @@ def test_boundscheck_raises_without_debug():
         cuda.jit(store, boundscheck=True)[1, 1](np.zeros(0), 1)
 
 
-def test_a_device_without_float64_names_the_variable_that_narrows_it(small_device, monkeypatch):
+def test_floats_narrow_on_request(monkeypatch):
     @cuda.jit
     def third(x):
         x[0] /= 3
 
-    x = np.ones(1)
-    with pytest.raises(nv.UnsupportedError, match="NUMBA_VULKAN_NARROW_FLOATS=1"):
-        third[1, 1](x)
     monkeypatch.setenv("NUMBA_VULKAN_NARROW_FLOATS", "1")
-    third[1, 1](x)
+    third[1, 1](x := np.ones(1))
     assert x[0] == np.float32(1) / np.float32(3)
 
 

@@ -85,7 +85,6 @@ def test_what_cannot_run_is_refused(message):
     ("needs", "body"),
     [
         ("float64", "%v = load double, ptr %x\n%w = fmul double %v, %v\nstore double %w, ptr %out"),
-        ("int64_atomics", "%v = atomicrmw add ptr %x, i64 1 monotonic\nstore i64 %v, ptr %out"),
         ("subgroup_operations", "%v = call i1 @nv.subgroup.any(i1 true)\nstore i1 %v, ptr %out"),
     ],
 )

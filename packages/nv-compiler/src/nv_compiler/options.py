@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+#: What a block may have on every CUDA device: threads in all, threads by axis, and shared memory.
+CUDA_THREADS, CUDA_LOCAL_SIZE, CUDA_SHARED_BYTES = 1024, (1024, 1024, 64), 48 << 10
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -13,6 +16,14 @@ class Options:
     local_size: tuple[int, int, int] = (64, 1, 1)
     #: Compute ``double`` in 32 bits. Memory and arguments keep 64.
     narrow_floats: bool = False
+    #: Compute ``double`` exactly, with integers, if the device lacks it and it is not narrowed.
+    soft_floats: bool = False
+    #: Run a workgroup within CUDA's limits even if it exceeds the device's.
+    cuda_sizes: bool = False
+    #: With `cuda_sizes`: the bytes of dynamic shared memory, if the device has no room for them.
+    dynamic_shared: int = 0
+    #: Order the shared accesses of each 32 consecutive threads as if they ran in step.
+    warps_in_step: bool = False
     #: Positions of the pointer parameters whose memory no other parameter reaches.
     distinct: frozenset[int] = frozenset()
     #: The grid exceeds the device's limit on groups, so that each dispatch covers a part of it.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from math import prod
 
@@ -24,8 +25,8 @@ from nv_compiler.front.parser import parse
 from nv_compiler.front.prelude import ENTRY
 from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import Function
-from nv_compiler.ir.rewriting import clone_blocks, prune
-from nv_compiler.options import Options
+from nv_compiler.ir.rewriting import clone_function
+from nv_compiler.options import CUDA_LOCAL_SIZE, CUDA_THREADS, Options
 from nv_compiler.passes.control.faults import lower_faults
 from nv_compiler.passes.control.irreducible import make_reducible
 from nv_compiler.passes.control.phis import demote_phis
@@ -36,12 +37,15 @@ from nv_compiler.passes.memory.accesses import lower_accesses
 from nv_compiler.passes.memory.atomics import lower_atomics
 from nv_compiler.passes.memory.ordering import mark_coherence
 from nv_compiler.passes.memory.pointers import lower_pointers
+from nv_compiler.passes.memory.spilling import spill_shared
 from nv_compiler.passes.numbers.contraction import fuse
+from nv_compiler.passes.numbers.demotion import demote_doubles
 from nv_compiler.passes.numbers.division import lower_divisions
-from nv_compiler.passes.numbers.doubles import lower_doubles
+from nv_compiler.passes.numbers.doubles import admit_doubles, narrow_doubles
 from nv_compiler.passes.numbers.halves import lower_halves
 from nv_compiler.passes.numbers.library import expand_math, round_doubles, speculate_math
 from nv_compiler.passes.numbers.small_integers import promote_integers
+from nv_compiler.passes.numbers.soft_doubles import soften_doubles, with_soft_doubles
 from nv_compiler.passes.numbers.wide_integers import split_integers
 from nv_compiler.passes.optimise.cleanup import clean_up, remove_unused
 from nv_compiler.passes.optimise.counters import shorten_counters
@@ -50,14 +54,16 @@ from nv_compiler.passes.optimise.registers import scalarise_local_arrays, unroll
 from nv_compiler.passes.optimise.unrolling import unroll_loops
 from nv_compiler.passes.running import Compilation, Pass, run_passes
 from nv_compiler.passes.threads.barrier_counts import lower_barrier_counts
-from nv_compiler.passes.threads.grid import guard_extra_groups, lower_ids
+from nv_compiler.passes.threads.folding import fold_threads, widest_row
+from nv_compiler.passes.threads.grid import Triple, guard_extra_groups, lower_ids
 from nv_compiler.passes.threads.locks import spin_in_rounds, spin_in_turns
 from nv_compiler.passes.threads.merging import merge_threads
-from nv_compiler.passes.threads.rounds import needs_rounds, run_in_rounds
+from nv_compiler.passes.threads.rounds import most_shared_bytes, needs_rounds, run_in_rounds
 from nv_compiler.passes.threads.shaping import choose_shape
+from nv_compiler.passes.threads.stepping import keep_warps_in_step
 from nv_compiler.passes.threads.subgroups import lower_subgroups
 from nv_compiler.passes.threads.votes import mark_votes
-from nv_compiler.passes.threads.warps import lower_warps
+from nv_compiler.passes.threads.warps import WARP, lower_warps
 from nv_compiler.shader import Shader
 
 #: Of the optimised IR. Drivers take minutes over a tenth of this.
@@ -82,6 +88,17 @@ def compile_llvm(
 
 
 def compile_optimised(text: str, entry: str, features: Features, options: Options) -> Shader:
+    features = with_soft_doubles(features)
+    try:
+        return _compile(text, entry, features, options, 0)
+    except CompileError as error:
+        if not options.cuda_sizes or error.needs != "max_shared_bytes":
+            raise
+    # What the kernel's arrays left was too little for the passes' own, whose need shows only now.
+    return _compile(text, entry, features, options, most_shared_bytes(prod(options.local_size)))
+
+
+def _compile(text: str, entry: str, features: Features, options: Options, reserved: int) -> Shader:
     kernel = parse(text, entry)
     if kernel.operations > MAX_OPERATIONS:
         raise CompileError(
@@ -90,8 +107,12 @@ def compile_optimised(text: str, entry: str, features: Features, options: Option
             "Split it into several kernels, or call large functions from a loop.",
         )
     declared = [param.type for param in kernel.function.params]
-    run_passes(PASSES, Compilation(kernel, features, options), _dumped())
+    run_passes(PASSES, Compilation(kernel, features, options, reserved=reserved), _dumped())
     return write(kernel, declared, features, text)
+
+
+def _within(size: Triple, threads: int, by_axis: Triple) -> bool:
+    return prod(size) <= threads and all(map(int.__le__, size, by_axis))
 
 
 def _check_workgroup(options: Options, features: Features) -> None:
@@ -100,7 +121,8 @@ def _check_workgroup(options: Options, features: Features) -> None:
         raise ValueError(
             f"a workgroup needs three positive sizes and merge must be positive: {options}"
         )
-    if prod(size) > features.max_invocations or any(map(int.__gt__, size, limits)):
+    allowed = options.cuda_sizes and _within(size, CUDA_THREADS, CUDA_LOCAL_SIZE)
+    if not (allowed or _within(size, features.max_invocations, limits)):
         raise CompileError(
             f"a workgroup of {size} has {prod(size):,} threads; the device allows "
             f"{features.max_invocations:,} in all, and {limits} by axis.",
@@ -119,6 +141,10 @@ def _dumped() -> frozenset[str]:
     return frozenset(names) if "all" in asked else asked
 
 
+def _spill_shared(c: Compilation) -> None:
+    spill_shared(c.kernel, c.features.max_shared_bytes - c.reserved, c.options.dynamic_shared)
+
+
 def _lower_pointers(c: Compilation) -> None:
     lower_pointers(c.kernel)
     c.function.params = []
@@ -135,7 +161,14 @@ def _plan_rounds(c: Compilation) -> None:
 
 
 def _shape(c: Compilation) -> None:
-    c.shape = shape = choose_shape(c.function, c.features, c.options, c.in_rounds)
+    options, features = c.options, c.features
+    fits = _within(options.local_size, features.max_invocations, features.max_local_size)
+    if c.kernel.notes or not fits:
+        # What stands in for a missing feature is long, or needs each workgroup to itself.
+        split_grid = options.split_grid or bool(c.kernel.scratch_bytes)
+        options = replace(options, merge=1, split_grid=split_grid)
+    shape = choose_shape(c.function, features, options, c.in_rounds)
+    c.shape = shape = shape if fits else replace(shape, flat=True)
     c.kernel.local_size, c.kernel.merged = shape.dispatched, shape.merged
     c.kernel.groups_per_workgroup = shape.groups_per_workgroup
     guard_extra_groups(c.function, shape)
@@ -143,6 +176,18 @@ def _shape(c: Compilation) -> None:
 
 def _for_gpus(c: Compilation) -> bool:
     return not c.features.is_cpu or _merges(c)
+
+
+def _unrolls(c: Compilation) -> bool:
+    return _for_gpus(c) and not any(note.kind == "soft_floats" for note in c.kernel.notes)
+
+
+def _is_too_wide(c: Compilation) -> bool:
+    return not _within(c.kernel.local_size, c.features.max_invocations, c.features.max_local_size)
+
+
+def _fold(c: Compilation) -> None:
+    c.shape = replace(c.shape, failed=fold_threads(c.kernel, c.shape, widest_row(c.features)))
 
 
 def _merges(c: Compilation) -> bool:
@@ -158,9 +203,7 @@ def _prepare_routines(c: Compilation) -> None:
 @lru_cache(maxsize=512)
 def _prepared(routine: Function, features: Features) -> Function:
     """A copy of `routine` that is ready to be written, and that no pass changes again."""
-    prune(routine)
-    blocks = list(clone_blocks(routine.blocks, {}).values())
-    copy = Function(routine.name, routine.params, routine.result, blocks)
+    copy = clone_function(routine)
     run_passes(_LEGALISING, Compilation(Kernel(copy), features, _DEFAULTS))
     return copy
 
@@ -181,6 +224,11 @@ _LEGALISING = (
         lambda c: not c.features.is_cpu,
     ),
     Pass("library", lambda c: expand_math(c.function, c.features), gives=(without("math"),)),
+    Pass(
+        "soft_doubles",
+        lambda c: soften_doubles(c.function, c.features),
+        lambda c: not c.features.float64,
+    ),
     Pass("small_integers", lambda c: promote_integers(c.function), gives=(WHOLE_WORDS,)),
     Pass("division", lambda c: lower_divisions(c.function, c.features)),
     Pass(
@@ -211,16 +259,36 @@ PASSES = (
     # This one only gives a name to the IR as it was read.
     Pass("input", lambda c: None),
     # Memory.
+    Pass("spilling", _spill_shared, lambda c: c.options.cuda_sizes),
     Pass("pointers", _lower_pointers, gives=(NO_POINTERS,)),
+    Pass(
+        "stepping",
+        lambda c: keep_warps_in_step(c.kernel, c.options.local_size, c.features.subgroup_size),
+        lambda c: c.options.warps_in_step and c.features.subgroup_size < WARP,
+    ),
     Pass("coherence", lambda c: mark_coherence(c.function, c.options.distinct)),
     Pass("atomics", lambda c: lower_atomics(c.function, c.features)),
     Pass("accesses", lambda c: lower_accesses(c.function, c.features), gives=(FITTED,)),
     Pass("unused", lambda c: remove_unused(c.function)),
     # Floats.
     Pass("halves", lambda c: lower_halves(c.function)),
-    Pass("doubles", lambda c: lower_doubles(c.function, c.features, c.options.narrow_floats)),
+    Pass(
+        "narrowing",
+        lambda c: narrow_doubles(c.function, c.features),
+        lambda c: c.options.narrow_floats,
+    ),
+    Pass("demotion", lambda c: demote_doubles(c.function, c.features)),
+    Pass(
+        "doubles",
+        lambda c: admit_doubles(c.kernel, c.options.soft_floats),
+        lambda c: not c.features.float64,
+    ),
     Pass("contraction", lambda c: fuse(c.function, c.features)),
-    Pass("hide_floats", lambda c: hide_floats(c.function), lambda c: c.features.folds_floats),
+    Pass(
+        "hide_floats",
+        lambda c: hide_floats(c.function, c.features),
+        lambda c: c.features.folds_floats,
+    ),
     # Threads.
     Pass("subgroups", lambda c: lower_subgroups(c.function, c.features)),
     Pass("spin_in_rounds", _spin_in_rounds),
@@ -232,7 +300,7 @@ PASSES = (
     # Speed.
     Pass("full_unrolling", lambda c: unroll_over_local_arrays(c.function), _for_gpus),
     Pass("counters", lambda c: shorten_counters(c.function), _for_gpus),
-    Pass("unrolling", lambda c: unroll_loops(c.function, c.options.sparse_grid), _for_gpus),
+    Pass("unrolling", lambda c: unroll_loops(c.function, c.options.sparse_grid), _unrolls),
     Pass("early_cleanup", lambda c: clean_up(c.function), _for_gpus),
     Pass("registers", lambda c: scalarise_local_arrays(c.function), _for_gpus),
     Pass(
@@ -250,6 +318,7 @@ PASSES = (
         ends=(DEFINED,),
     ),
     Pass("spin_in_turns", lambda c: spin_in_turns(c.function)),
+    Pass("folding", _fold, _is_too_wide, ends=(DEFINED,)),
     Pass("irreducible", lambda c: make_reducible(c.function), gives=(REDUCIBLE,)),
     Pass("loop_cap", lambda c: check_loop_cap(c.kernel), lambda c: c.features.caps_loops),
     Pass("faults", _report_faults, gives=(without("fault"),)),

@@ -10,6 +10,8 @@ from typing import Literal
 #: The block that a failing thread fills in: claim, code, group x y z, thread x y z as 32-bit
 #: words, then four 64-bit values. The code is written last, and 0 means that no thread failed.
 STATUS_FORMAT = "<8I4q"
+#: The size of the table of locks that stands in for 64-bit atomics.
+LOCK_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class Field:
     ``nv.status``                       address of a zeroed block in `STATUS_FORMAT`
     ``nv.fault_base``                   the code, not 0, that stands for ``faults[0]``
     ``nv.constants``                    address of a copy of `Shader.constants`
+    ``nv.locks``                        address of `LOCK_BYTES` zeroed bytes, the same for all
+                                        kernels that may run at once
+    ``nv.scratch``                      address of `Shader.scratch_bytes` for each group of this
+                                        dispatch
     ``nv.groups.x``, ``.y``, ``.z``     the number of groups that the kernel sees
     ``nv.first_group.x``, ``.y``, ...   with `Options.split_grid`: where this dispatch starts,
                                         in groups as dispatched
@@ -54,6 +60,17 @@ class Fault:
     key: str
     #: Innermost frame first.
     stack: tuple[Location, ...]
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something about a kernel that its author should hear of."""
+
+    #: The first three are slow stand-ins for what the device lacks. "unordered" is a pair of shared
+    #: accesses that `Options.warps_in_step` could not order; `other` is the earlier one.
+    kind: Literal["soft_floats", "folded_threads", "spilled_shared", "unordered"]
+    stack: tuple[Location, ...] = ()
+    other: tuple[Location, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +106,10 @@ class Shader:
     subgroup_size: int | None = None
     #: The number of operations in the optimised IR, with callees inlined.
     operations: int = 0
+    #: The shared memory that each workgroup keeps in ``nv.scratch``. If there is any, the module is
+    #: compiled as with `Options.split_grid`, so that a buffer of any size can serve.
+    scratch_bytes: int = 0
+    notes: tuple[Note, ...] = ()
 
     def workgroups(self, groups: tuple[int, int, int]) -> tuple[int, int, int]:
         """How many groups to dispatch so that the kernel sees `groups`."""

@@ -34,7 +34,7 @@ from numba_vulkan.kernels.specialization import Specialization
 from numba_vulkan.launch.dialect import Supervision
 from numba_vulkan.launch.grid import Triple, axes, triple
 from numba_vulkan.launch.launcher import supervising
-from numba_vulkan.launch.variants import run_blank
+from numba_vulkan.launch.variants import kernel_with_room, run_blank
 
 if TYPE_CHECKING:
     from numba_vulkan.frontend.target.builder import KernelBuilder
@@ -233,7 +233,7 @@ def max_blocks(
         local_size=triple(axes("blockdim", blockdim, 1)),
         small=True,
     )
-    kernel = dispatcher.kernel_for(spec)
+    kernel = kernel_with_room(dispatcher, spec, dynsmemsize)
     if SYMBOL not in kernel.symbols:
         raise ValueError(f"kernel '{kernel.name}' does not use this_grid(), so any grid will do")
     with supervising:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING
 
 from numba.core import config
 
@@ -16,24 +15,11 @@ from numba_vulkan.frontend.target.descriptor import cuda_target
 from numba_vulkan.launch.dialect import Dialect
 from numba_vulkan.launch.dispatcher import VulkanDispatcher
 
-if TYPE_CHECKING:
-    from nv_compiler import CompileError
-
-_NARROWING = {"int64": settings.NARROW_INTS.name, "float64": settings.NARROW_FLOATS.name}
 _OVERFLOW_REMEDY = f"Unset {settings.NARROW_INTS.name}."
 
 
 def mode_of_process() -> Mode:
     return Mode(ints=settings.NARROW_INTS.is_on(), floats=settings.NARROW_FLOATS.is_on())
-
-
-def _remedy(error: CompileError) -> str:
-    if error.needs not in _NARROWING:
-        return error.remedy
-    return (
-        f"Set {_NARROWING[error.needs]}=1 to compute {error.needs} in 32 bits in every kernel "
-        "of this process."
-    )
 
 
 def _reword(kernel: VulkanDispatcher, error: BaseException, at: Stop) -> BaseException | None:
@@ -62,13 +48,15 @@ def _reword(kernel: VulkanDispatcher, error: BaseException, at: Stop) -> BaseExc
 CUDA = Dialect(
     target=cuda_target,
     contract=True,
-    mode_for=lambda narrow, features: mode_of_process(),
-    remedy_for=_remedy,
+    mode_for=lambda narrow, has_float64: mode_of_process(),
+    remedy_for=lambda error: error.remedy,
     overflow_remedy=_OVERFLOW_REMEDY,
     reword=_reword,
     launch_error=CudaAPIError,
     # CUDA's copies to such memory block, and programs rely on that without knowing.
     waits_for_pageable=True,
+    cuda_sizes=True,
+    warps_in_step=True,
     cuda_warnings=True,
     supervision=cg.SUPERVISION,
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -36,7 +37,7 @@ class CUDADispatcher(VulkanDispatcher):
     def __init__(
         self, py_func: Callable[..., Any], targetoptions: Mapping[str, Any] | None = None
     ) -> None:
-        super().__init__(py_func, {**(targetoptions or {}), "narrow": False})
+        super().__init__(py_func, {**(targetoptions or {}), "narrow": False, "soft_float64": True})
         self._last_mode = mode_of_process()
         #: Objects whose ``prepare_args`` sees each argument of a launch first.
         self.extensions = list(self.targetoptions.get("extensions") or ())
@@ -97,8 +98,7 @@ class CUDADispatcher(VulkanDispatcher):
     def kernel_for(self, spec: Specialization) -> CompiledKernel:
         # Another variant than the one that gave max_cooperative_grid_blocks might fit fewer times.
         if any(cg.SYMBOL in kernel.symbols for kernel in list(self.kernels.values())):
-            kept = ("argtypes", "mode", "features", "local_size", "aliases", "small", "split_grid")
-            spec = Specialization(**{name: getattr(spec, name) for name in kept})
+            spec = dataclasses.replace(spec, alignments=(), merge=1, sparse_grid=False, span=16)
         return super().kernel_for(spec)
 
     def compile_in_mode(self, mode: Mode, args: Sequence[Any], return_type: Any = None) -> Any:

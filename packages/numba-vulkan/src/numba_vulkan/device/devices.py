@@ -48,6 +48,15 @@ class Device:
 
         return features_of(self.raw)
 
+    @functools.cached_property
+    def _locks(self) -> nv_runtime.Buffer:
+        """What all kernels take turns by, where the device has no 64-bit atomics."""
+        from nv_compiler.shader import LOCK_BYTES
+
+        locks = self.raw.to_buffer(bytes(LOCK_BYTES))
+        self.raw.default_stream.synchronize()
+        return locks
+
     @property
     def identity(self) -> dict[str, str]:
         """What tells this device and its driver from others, in any process."""

@@ -42,6 +42,10 @@ def compile_kernel(
     options = nv_compiler.Options(
         local_size=spec.local_size,
         narrow_floats=spec.mode.floats,
+        soft_floats=dispatcher.soft_float64,
+        cuda_sizes=dispatcher.dialect.cuda_sizes,
+        dynamic_shared=spec.dynamic_shared,
+        warps_in_step=dispatcher.dialect.warps_in_step,
         distinct=frozenset(
             i for i, p in enumerate(parameters) if p.part == "data" and p.path[0] not in aliased
         ),

@@ -29,7 +29,8 @@ class Specialization:
     alignments: tuple[tuple[tuple[int, ...], int], ...] = ()
     #: Each array's extents and size, and the threads along each axis, are below 2**31.
     small: bool = False
-    # These three are those of `nv_compiler.Options`.
+    # These are those of `nv_compiler.Options`.
+    dynamic_shared: int = 0
     split_grid: bool = False
     merge: int | None = 1
     sparse_grid: bool = False

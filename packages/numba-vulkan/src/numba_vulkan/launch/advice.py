@@ -1,4 +1,4 @@
-"""Warnings about the usual ways of making a launch slow."""
+"""Warnings about the usual ways of making a launch slow, and about what CUDA lets by."""
 
 from __future__ import annotations
 
@@ -7,11 +7,14 @@ import os
 import re
 import sys
 import warnings
+import weakref
 from typing import TYPE_CHECKING, Any
 
 from numba.core import config
 from numba.core.errors import NumbaPerformanceWarning
 
+from numba_vulkan.base import settings
+from numba_vulkan.base.errors import describe, places
 from numba_vulkan.device.devices import Device
 from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.launch import arguments
@@ -20,6 +23,7 @@ from numba_vulkan.launch.grid import Triple
 
 if TYPE_CHECKING:
     from numba_vulkan.launch.dispatcher import VulkanDispatcher
+    from nv_compiler.shader import Note
 
 
 #: The same host array in this many launches in a row is being copied in a loop.
@@ -37,12 +41,17 @@ FAST_AT_FLOAT64 = (
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
-def _warn(message: str) -> None:
+#: The devices that have been said to lack float64.
+_without_float64: weakref.WeakSet[Device] = weakref.WeakSet()
+
+
+def warn(message: str, category: type[Warning] = NumbaPerformanceWarning) -> None:
     """Warn at the line of the user's that launches."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
-    warnings.warn(NumbaPerformanceWarning(message, highlighting=False), stacklevel=level)
+    plain = {"highlighting": False} if category is NumbaPerformanceWarning else {}
+    warnings.warn(category(message, **plain), stacklevel=level)
 
 
 class Advice:
@@ -52,16 +61,23 @@ class Advice:
         self._given: set[str] = set()
         self._streaks: dict[Any, int] = {}
 
-    def _once(self, topic: str, message: str) -> None:
+    def once(
+        self, topic: str, message: str, category: type[Warning] = NumbaPerformanceWarning
+    ) -> None:
         if topic not in self._given:
             self._given.add(topic)
-            _warn(message)
+            warn(message, category)
 
     def on_grid(self, dispatcher: VulkanDispatcher, groups: Triple) -> None:
         count = math.prod(groups)
         asked = dispatcher.dialect.cuda_warnings and config.CUDA_LOW_OCCUPANCY_WARNINGS
+        if dispatcher.dialect.cuda_warnings and not count:
+            message = (
+                f"kernel '{dispatcher.__name__}' does not run: its grid {groups} has no blocks."
+            )
+            self.once("empty", message, RuntimeWarning)
         if asked and 0 < count < FEW_GROUPS:
-            self._once(
+            self.once(
                 "occupancy",
                 f"Grid size {count} of kernel '{dispatcher.__name__}' leaves most of a GPU idle "
                 "through low occupancy.",
@@ -70,7 +86,7 @@ class Advice:
     def on_host_arrays(self, dispatcher: VulkanDispatcher, visitors: list[Visitor]) -> None:
         if dispatcher.dialect.cuda_warnings:
             if config.CUDA_WARN_ON_IMPLICIT_COPY and not all(v.record for v in visitors):
-                self._once(
+                self.once(
                     "copies",
                     "Host array used in CUDA kernel will incur copy overhead at each launch of "
                     f"'{dispatcher.__name__}'. Move it once, with to_device.",
@@ -81,7 +97,7 @@ class Advice:
         self._streaks = {key: self._streaks.get(key, 0) + 1 for key in large}
         for key, streak in self._streaks.items():
             if streak == REPEATS:
-                self._once(
+                self.once(
                     "copies",
                     f"{arguments.label(dispatcher, key[0])} is a host array of "
                     f"{large[key].array.nbytes:,} bytes that {streak} launches in a row have "
@@ -91,6 +107,9 @@ class Advice:
     def on_kernel(
         self, dispatcher: VulkanDispatcher, kernel: CompiledKernel, device: Device, args: Any
     ) -> None:
+        if dispatcher.dialect.cuda_warnings:
+            for note in kernel.shader.notes:
+                self._on_note(note, kernel, device)
         # The math library may use float64 where the kernel's own code has none.
         uses = "Float64" in kernel.capabilities and re.search(r"\bdouble %", kernel.llvm_ir)
         if not (uses and is_slow_at_float64(device)):
@@ -99,12 +118,49 @@ class Advice:
             v.dtype.char for _, v in arguments.leaves(args) if hasattr(v, "strides") and v.ndim
         }
         if dtypes & set("efF") and not dtypes & set("dDV"):
-            self._once(
+            self.once(
                 "float64",
                 f"kernel '{kernel.name}' has only 32-bit float arrays, yet computes in float64, at "
                 f"which {device.name} is many times slower. Python's floats and '/' on integers "
                 "are float64: wrap them in float32(), or compile with nv.jit(narrow=True).",
             )
+
+    def _on_note(self, note: Note, kernel: CompiledKernel, device: Device) -> None:
+        name, limits, stack = f"kernel '{kernel.name}'", device.features, places(note.stack)
+        if note.kind == "soft_floats" and device not in _without_float64:
+            _without_float64.add(device)
+            cause = (
+                f"{device.name} has no float64, so {name} and others compute it in software. That "
+                "is exact, and each operation takes some 100 times as long as in float32."
+            )
+            remedy = (
+                f"Use float32, or set {settings.NARROW_FLOATS.name}=1 to compute float64 in 32 "
+                "bits in every kernel of this process."
+            )
+            warn(describe(cause, stack, remedy))
+        elif note.kind == "folded_threads":
+            self.once(
+                "size",
+                f"{name} has blocks of {math.prod(kernel.local_size):,} threads, and {device.name} "
+                f"allows {limits.max_invocations:,}, so they take turns and keep their variables "
+                "in memory at each barrier. Smaller blocks are faster.",
+            )
+        elif note.kind == "spilled_shared":
+            cause = (
+                f"{name} needs more shared memory than the {limits.max_shared_bytes:,} bytes of "
+                f"{device.name}, so {kernel.shader.scratch_bytes:,} bytes for each block lie in "
+                "global memory, which is several times slower."
+            )
+            self.once("size", describe(cause, stack, "Smaller shared arrays are faster."))
+        elif note.kind == "unordered":
+            cause = (
+                f"{name} takes a warp to run in step between these accesses to shared memory. "
+                f"{device.name} does not, and the kernel's locks or subgroup operations rule out "
+                "making it so. The result may be wrong."
+            )
+            lines = (*places(note.other)[:1], *stack[:1])
+            message = describe(cause, lines, "Call cuda.syncwarp() between them.")
+            self.once(message, message, RuntimeWarning)
 
 
 def is_slow_at_float64(device: Device) -> bool:

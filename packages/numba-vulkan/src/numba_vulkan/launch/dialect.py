@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from numba_vulkan.kernels.compiled import CompiledKernel
     from numba_vulkan.launch.dispatcher import VulkanDispatcher
     from numba_vulkan.launch.grid import Triple
-    from nv_compiler import CompileError, Features
+    from nv_compiler import CompileError
 
 
 class Admission(Protocol):
@@ -54,8 +54,8 @@ class Dialect:
     target: VulkanDescriptor = vulkan_target
     #: Whether a product and a sum may fuse without ``fastmath``.
     contract: bool = False
-    #: What the option `narrow` comes to on a device.
-    mode_for: Callable[[Narrow, Features], Mode]
+    #: What the option `narrow` comes to, given whether float64 can be had.
+    mode_for: Callable[[Narrow, bool], Mode]
     #: The way out of an error of the compiler, in this front's terms.
     remedy_for: Callable[[CompileError], str]
     overflow_remedy: str
@@ -65,21 +65,28 @@ class Dialect:
     launch_error: type[Exception] | None = None
     #: Even on a stream, a launch waits if results go to host memory that is not pinned.
     waits_for_pageable: bool = False
-    #: Warn of small grids and host arrays as numba.cuda does.
+    #: Blocks and shared memory within CUDA's limits run on devices whose own are lower.
+    cuda_sizes: bool = False
+    #: The lanes of a warp may pass values through shared memory without a barrier.
+    warps_in_step: bool = False
+    #: Warn of small grids and host arrays as numba.cuda does, and of float64 in software.
     cuda_warnings: bool = False
     supervision: Supervision | None = None
 
 
 def _remedy(error: CompileError) -> str:
     if error.needs == "float64":
-        return "Use float32, or let narrow=True compute float64 in 32 bits."
+        return (
+            "Use float32, let narrow=True compute float64 in 32 bits, or let soft_float64=True "
+            "compute it exactly in software."
+        )
     if error.needs == "int64":
         return "Use 32-bit integers, or let narrow='ints' compute int64 in 32 bits."
     return error.remedy
 
 
 NATIVE = Dialect(
-    mode_for=lambda narrow, features: modes.mode_for(narrow, features.float64),
+    mode_for=modes.mode_for,
     remedy_for=_remedy,
     overflow_remedy="Compile the kernel with narrow=False.",
 )

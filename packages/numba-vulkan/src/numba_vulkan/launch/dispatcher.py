@@ -179,7 +179,7 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
 
     def kernel_mode(self, features: Features) -> Mode:
         """What the option `narrow` comes to on a device with these features."""
-        return self.dialect.mode_for(self.narrow, features)
+        return self.dialect.mode_for(self.narrow, features.float64 or self.soft_float64)
 
     @property
     def fault_filter(self) -> Filter | None:
@@ -249,7 +249,8 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
             self._warned_of_floats = True
             warnings.warn_explicit(
                 f"the device has no float64, so kernel '{self.__name__}' computes float64 in "
-                "32 bits. Say narrow=True to accept that, or narrow='ints' to get an error.",
+                "32 bits. Say narrow=True to accept that, narrow='ints' to get an error, or "
+                "soft_float64=True to compute it exactly in software.",
                 RuntimeWarning,
                 *self._definition,
             )
@@ -328,6 +329,7 @@ def jit(
     error_model: str = "numpy",
     narrow: Narrow = None,
     cache: bool = False,
+    soft_float64: bool = False,
     **options: Any,
 ) -> Any:
     """Compile a function for Vulkan, as a kernel or as a function that kernels call.
@@ -342,6 +344,7 @@ def jit(
         (True) or neither (False). By default integers are, and floats if the device lacks float64.
         **Narrowed arithmetic wraps at 32 bits.**
     :param cache: keep the compiled kernel on disk for later processes.
+    :param soft_float64: on a device that lacks float64, compute it exactly in software.
     :param options: those of ``numba.jit``, which are ignored.
     """
     targetoptions = {
@@ -352,6 +355,7 @@ def jit(
         "error_model": error_model,
         "narrow": narrow,
         "cache": cache,
+        "soft_float64": soft_float64,
     }
     for name in options.keys() - _NUMBA_OPTIONS:
         near = difflib.get_close_matches(name, targetoptions.keys() - options.keys(), n=1)

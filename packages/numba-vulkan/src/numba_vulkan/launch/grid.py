@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import nv_runtime
 from numba_vulkan.arrays.kinds import INDEX_LIMIT
+from nv_compiler.options import CUDA_LOCAL_SIZE, CUDA_THREADS
 
 Triple = tuple[int, int, int]
 
@@ -76,15 +77,17 @@ def shaping(
     )
 
 
-def excess(groups: Triple, local_size: Triple, device: nv_runtime.Device) -> str | None:
+def excess(
+    groups: Triple, local_size: Triple, device: nv_runtime.Device, cuda_sizes: bool
+) -> str | None:
     """What the grid has too much of, and what to do about it."""
-    limits, threads = device.features, math.prod(local_size)
-    if threads > limits.max_invocations:
-        return (
-            f"{threads:,} threads in a group; {device.name} allows {limits.max_invocations:,}. "
-            "Use smaller groups."
-        )
-    for axis, size, limit in zip("xyz", local_size, limits.max_local_size, strict=True):
+    most, by_axis = device.features.max_invocations, device.features.max_local_size
+    threads = math.prod(local_size)
+    if cuda_sizes and threads <= CUDA_THREADS and local_size[2] <= CUDA_LOCAL_SIZE[2]:
+        most, by_axis = CUDA_THREADS, CUDA_LOCAL_SIZE
+    if threads > most:
+        return f"{threads:,} threads in a group; {device.name} allows {most:,}. Use smaller groups."
+    for axis, size, limit in zip("xyz", local_size, by_axis, strict=True):
         if size > limit:
             return (
                 f"groups of {size:,} threads along {axis}; {device.name} allows {limit:,}. "
@@ -105,3 +108,10 @@ def dispatches(workgroups: Triple, limits: Triple) -> Iterator[tuple[Triple, Tri
     for first in itertools.product(*starts):
         left = map(operator.sub, workgroups, first)
         yield triple(first), triple(tuple(map(min, left, limits)))
+
+
+def at_most(count: int, workgroups: Triple) -> Triple:
+    """The extents of a part of the grid that has no more than `count` workgroups."""
+    x = min(workgroups[0], count)
+    y = min(workgroups[1], count // x)
+    return x, y, min(workgroups[2], count // (x * y))

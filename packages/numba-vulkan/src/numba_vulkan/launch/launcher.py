@@ -236,7 +236,8 @@ class Launcher:
     def _shaping_on(self, device: Device) -> grid.Shaping:
         known = self._shaping
         if known is None or known[0] is not device:
-            if excess := grid.excess(self.groups, self.local_size, device.raw):
+            cuda_sizes = self.dispatcher.dialect.cuda_sizes
+            if excess := grid.excess(self.groups, self.local_size, device.raw, cuda_sizes):
                 raise limit_error(self.dispatcher, excess)
             features = device.raw.features
             shaping = grid.shaping(self.groups, self.local_size, self.shared, self.merge, features)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -15,7 +16,7 @@ from numba_vulkan.base.modes import Mode
 from numba_vulkan.device.devices import Device
 from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.kernels.specialization import Specialization
-from numba_vulkan.launch import arguments, packing
+from numba_vulkan.launch import arguments, packing, scratch
 from numba_vulkan.launch.grid import Shaping, Triple, dispatches
 
 if TYPE_CHECKING:
@@ -50,6 +51,9 @@ class Program:
         self.fixed["nv.fault_base"] = kernel.fault_base
         if self.prints:
             self.fixed[printing.SYMBOL] = device._mailboxes.print_address()
+        if "nv.locks" in named:
+            self.fixed["nv.locks"] = device._locks.address
+        self.fixed[scratch.FIELD] = 0
         if "nv.constants" in named:
             self._constants = device.raw.to_buffer(kernel.shader.constants)
             self.fixed["nv.constants"] = self._constants.address
@@ -64,6 +68,11 @@ class Program:
         status: int,
     ) -> None:
         workgroups = self.kernel.shader.workgroups(groups)
+        if self.kernel.shader.scratch_bytes:
+            limits, place = scratch.provide(commands, self.kernel.shader, workgroups, self.limits)
+            for first, counts in dispatches(workgroups, limits):
+                commands.launch(self.pipeline, counts, place(pack(args, groups, first, status)))
+            return
         if not self.kernel.specialization.split_grid:
             commands.launch(self.pipeline, workgroups, pack(args, groups, ORIGIN, status))
             return
@@ -84,6 +93,17 @@ def program(
         if (found := built.get(key)) is None:
             found = built[key] = Program(dispatcher, kernel, device, shared)
         return found
+
+
+def kernel_with_room(
+    dispatcher: VulkanDispatcher, spec: Specialization, shared: int
+) -> CompiledKernel:
+    """The kernel for `spec` and so many bytes of dynamic shared memory, wherever they must go."""
+    kernel = dispatcher.kernel_for(spec)
+    crowded = kernel.shader.shared_bytes + shared > spec.features.max_shared_bytes
+    if crowded and kernel.shader.dynamic_shared and dispatcher.dialect.cuda_sizes:
+        return dispatcher.kernel_for(dataclasses.replace(spec, dynamic_shared=shared))
+    return kernel
 
 
 def limit_error(dispatcher: VulkanDispatcher, excess: str) -> Exception:
@@ -143,7 +163,9 @@ class Variant:
 
     def __init__(self, dispatcher: VulkanDispatcher, site: Site, args: Any) -> None:
         device, _, shaping = site
-        kernel = dispatcher.kernel_for(_specialization(dispatcher, site, args))
+        kernel = kernel_with_room(
+            dispatcher, _specialization(dispatcher, site, args), shaping.shared
+        )
         self.program = program(dispatcher, kernel, device, shaping.shared)
         self.accepts = packing.acceptor(kernel, args)
         self.pack = packing.packer(kernel, args, self.program.fixed)
@@ -159,9 +181,8 @@ class Variant:
         #: Whether a launch waits. With no array to read back, nothing later would.
         self.waits = dispatcher.synchronous or (reports and not (has_arrays or self.program.arrays))
         #: Whether a launch is one dispatch and nothing else.
-        self.plain = not (
-            self.waits or self.program.prints or self.program.supervision or shaping.split_grid
-        )
+        several = shaping.split_grid or kernel.shader.scratch_bytes
+        self.plain = not (self.waits or self.program.prints or self.program.supervision or several)
 
     def check_ranges(self, dispatcher: VulkanDispatcher, args: Sequence[Any]) -> None:
         for path, allowed in self._ranges:

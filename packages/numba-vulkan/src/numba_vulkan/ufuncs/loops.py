@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,12 +28,17 @@ if TYPE_CHECKING:
 
 
 class LoopDispatcher(VulkanDispatcher):
-    """Ufuncs promise their dtypes, so by default it narrows only a float64 that is missing."""
+    """Ufuncs promise their dtypes, so by default it narrows nothing."""
+
+    def __init__(
+        self, py_func: Callable[..., Any], targetoptions: Mapping[str, Any] | None = None
+    ) -> None:
+        super().__init__(py_func, {"soft_float64": True, **(targetoptions or {})})
 
     def kernel_mode(self, features: Features) -> Mode:
         if self.narrow is not None:
             return super().kernel_mode(features)
-        return Mode(floats=not features.float64)
+        return Mode(floats=not (features.float64 or self.soft_float64))
 
 
 @functools.cache

@@ -52,6 +52,8 @@ def write(kernel: Kernel, declared: list[Type], features: Features, llvm_ir: str
         dynamic_shared=module.has_dynamic_shared,
         subgroup_size=features.subgroup_size if uses_subgroups else None,
         operations=kernel.operations,
+        scratch_bytes=kernel.scratch_bytes,
+        notes=tuple(dict.fromkeys(kernel.notes)),
     )
 
 

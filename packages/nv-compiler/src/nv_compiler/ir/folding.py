@@ -16,6 +16,13 @@ _EVALUATE: dict[str, Callable[..., int]] = {
     "umulh": lambda x, y: x.bits * y.bits >> x.type.bits,
     "udiv": lambda x, y: x.bits // (y.bits or 1),
     "urem": lambda x, y: x.bits % (y.bits or 1),
+    "sdiv": lambda x, y: _signed_quotient(x.signed, y.signed or 1),
+    "srem": lambda x, y: x.signed - y.signed * _signed_quotient(x.signed, y.signed or 1),
+    "smin": lambda x, y: min(x.signed, y.signed),
+    "smax": lambda x, y: max(x.signed, y.signed),
+    "umin": lambda x, y: min(x.bits, y.bits),
+    "umax": lambda x, y: max(x.bits, y.bits),
+    "ctlz": lambda x: x.type.bits - x.bits.bit_length(),
     "and": lambda x, y: x.bits & y.bits,
     "or": lambda x, y: x.bits | y.bits,
     "xor": lambda x, y: x.bits ^ y.bits,
@@ -33,6 +40,10 @@ _EVALUATE: dict[str, Callable[..., int]] = {
 COMMUTATIVE = frozenset({"add", "mul", "and", "or", "xor", "umulh"})
 _ZERO_IS_NEUTRAL = frozenset({"add", "sub", "or", "xor", "shl", "lshr", "ashr", "ptradd"})
 _ZERO_ABSORBS = frozenset({"mul", "and", "umulh"})
+
+
+def _signed_quotient(x: int, y: int) -> int:
+    return abs(x) // abs(y) * (1 if (x < 0) == (y < 0) else -1)
 
 
 def compare(predicate: str, x: Const, y: Const) -> bool:

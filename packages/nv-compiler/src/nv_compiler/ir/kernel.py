@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from nv_compiler.ir.nodes import Function, Param
 from nv_compiler.ir.types import Type
-from nv_compiler.shader import Fault
+from nv_compiler.shader import Fault, Note
 
 
 @dataclass(eq=False)
@@ -20,6 +20,8 @@ class Kernel:
     local_size: tuple[int, int, int] = (1, 1, 1)
     groups_per_workgroup: tuple[int, int, int] = (1, 1, 1)
     merged: int = 1
+    scratch_bytes: int = 0
+    notes: list[Note] = field(default_factory=list)
     _hidden: dict[str, Param] = field(default_factory=dict)
 
     def hidden(self, name: str, type: Type) -> Param:

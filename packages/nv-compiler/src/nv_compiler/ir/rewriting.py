@@ -114,3 +114,9 @@ def clone_blocks(blocks: list[Block], values: dict[Value, Value]) -> dict[Block,
             instr.args = [values.get(arg, arg) for arg in instr.args]
             instr.targets = [copies.get(target, target) for target in instr.targets]
     return copies
+
+
+def clone_function(function: Function) -> Function:
+    prune(function)
+    blocks = list(clone_blocks(function.blocks, {}).values())
+    return Function(function.name, function.params, function.result, blocks)

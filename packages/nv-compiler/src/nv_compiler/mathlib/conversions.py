@@ -3,14 +3,7 @@
 from __future__ import annotations
 
 from nv_compiler.ir.types import F32, F64, I32, Type
-from nv_compiler.mathlib.encoding import (
-    SIGN,
-    exponent_field,
-    is_zero,
-    magnitude,
-    rounded_bits,
-    unpack,
-)
+from nv_compiler.mathlib.encoding import SIGN, magnitude, rounded_bits
 from nv_compiler.mathlib.formats import DOUBLE, HALF, SINGLE, Format
 from nv_compiler.mathlib.formula import Term, subroutine, where
 
@@ -21,8 +14,7 @@ def _shorten(top: Term, fraction: Term, source: Format, target: Format) -> Term:
     # A subnormal is taken for a normal number here, and rounds to zero just the same.
     bits = rounded_bits(fraction | SIGN, field - source.bias, target)
     nan = (field == source.infinite_exponent) & (fraction << 1 != 0)
-    quiet = target.infinity | 1 << (target.fraction_bits - 1)
-    return where(nan, quiet, bits) | top >> (32 - target.type.bits) & target.sign
+    return where(nan, target.quiet_nan, bits) | top >> (32 - target.type.bits) & target.sign
 
 
 def _shorten_double(low: Term, high: Term, target: Format) -> Term:
@@ -54,18 +46,28 @@ def half_to_float(bits: Term) -> Term:
     return (result | bits << 16 & SIGN).view(F32)
 
 
+def _widened(x: Term) -> tuple[Term, Term]:
+    """The low and the high word of the float64 that equals `x`."""
+    size = magnitude(x)
+    # A subnormal moves up until its first bit is the lowest of the exponent.
+    shift = (size.leading_zeros - 8).max(0)
+    m, rebias = size << shift, DOUBLE.bias - SINGLE.bias
+    raised = where(size >= SINGLE.infinity, 2 * rebias, where(size == 0, 0, rebias - shift))
+    quiet = where(size > SINGLE.infinity, DOUBLE.quiet_nan >> 32, 0, I32)
+    return m << 29, (m >> 3) + (raised << 20) | quiet | x.bits & SIGN
+
+
+def float_to_double(x: Term) -> Term:
+    low, high = _widened(x)
+    return low.apply("join", high, type=F64)
+
+
 def float_to_double_low(x: Term) -> Term:
-    return unpack(x)[0] << 29
+    return _widened(x)[0]
 
 
 def float_to_double_high(x: Term) -> Term:
-    m, e = unpack(x)
-    # The implicit bit of `m` adds 1 to the exponent.
-    finite = (m >> 3) + ((e + (DOUBLE.bias + SINGLE.fraction_bits - 1)) << 20)
-    quiet = (magnitude(x) > SINGLE.infinity).to(I32) << 19
-    special = m >> 3 | quiet | DOUBLE.infinity >> 32
-    size = where(exponent_field(x) == SINGLE.infinite_exponent, special, finite)
-    return where(is_zero(x), 0, size) | x.bits & SIGN
+    return _widened(x)[1]
 
 
 @subroutine

@@ -36,6 +36,10 @@ class Format:
         return self.infinite_exponent << self.fraction_bits
 
     @property
+    def quiet_nan(self) -> int:
+        return self.infinity | 1 << (self.fraction_bits - 1)
+
+    @property
     def sign(self) -> int:
         return 1 << (self.type.bits - 1)
 

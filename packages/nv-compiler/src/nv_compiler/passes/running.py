@@ -27,6 +27,8 @@ class Compilation:
     shape: Shape = field(init=False)
     spins_in_rounds: bool = False
     in_rounds: bool = False
+    #: The bytes of shared memory to leave for the compiler's own arrays.
+    reserved: int = 0
 
     def __post_init__(self) -> None:
         self.shape = Shape(self.options.local_size)

@@ -59,6 +59,7 @@ class DeviceFunction:
         self.boundscheck = bool(options.get("boundscheck"))
         self.error_model = options.get("error_model", "numpy")
         self.narrow = options.get("narrow")
+        self.soft_float64 = bool(options.get("soft_float64"))
         self.cache = bool(options.get("cache"))
         modes.check_setting(self.narrow)
         if self.error_model not in ("numpy", "python"):

@@ -14,8 +14,11 @@ from numba_vulkan.base.faults import DeviceValue, Raise
 from numba_vulkan.base.printing import LineFormat
 from numba_vulkan.kernels.caching.fingerprint import Uncacheable
 from nv_compiler import Fault, Field, Location, Shader
+from nv_compiler.shader import Note
 
-_RECORDS = {c.__name__: c for c in (Shader, Field, Fault, Location, Raise, DeviceValue, LineFormat)}
+_RECORDS = {
+    c.__name__: c for c in (Shader, Field, Fault, Location, Note, Raise, DeviceValue, LineFormat)
+}
 _SEQUENCES = {c.__name__: c for c in (tuple, list, frozenset)}
 
 

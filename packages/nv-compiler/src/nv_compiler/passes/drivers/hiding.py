@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from nv_compiler.features import Features
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value
 from nv_compiler.ir.rewriting import contains, rewrite
-from nv_compiler.ir.types import F32, I32
+from nv_compiler.ir.types import F32, F64, I32, Type
 
 _ARITHMETIC = frozenset({"fadd", "fsub", "fmul", "math", "native"})
 _CARRIERS = frozenset({"phi", "select", "set"})
 _CONVERSIONS = frozenset({"sitofp", "uitofp", "bitcast", "fptrunc"})
 
 
-def _is_exposed(x: Value, user: Instr) -> bool:
-    if not (isinstance(x, Const) and x.type.is_float):
+def _is_exposed(x: Value, user: Instr, types: set[Type]) -> bool:
+    if not (isinstance(x, Const) and x.type in types):
         return False
     return user.op in _CARRIERS or (user.op in _ARITHMETIC and x.real == 0)
 
@@ -50,7 +51,7 @@ def hide_negations(function: Function) -> None:
         function.blocks[0].instrs[:0] = prologue.block.instrs
 
 
-def hide_floats(function: Function) -> None:
+def hide_floats(function: Function, features: Features) -> None:
     """Keep the driver from seeing a zero, or what a float was converted from.
 
     Mesa's simplify ``x + 0``, ``x * 0`` and ``x / 0``, and skip the rounding of a round trip.
@@ -58,6 +59,7 @@ def hide_floats(function: Function) -> None:
     """
     prologue = Builder(function, Block())
     zero = _unknown_zero(prologue)
+    types = {F32, F64} if features.float64 else {F32}
 
     def hidden(b: Builder, x: Value) -> Value:
         if x.type is F32:
@@ -66,7 +68,7 @@ def hide_floats(function: Function) -> None:
         return b.emit("join", x.type, *halves)
 
     def rule(b: Builder, instr: Instr, args: list[Value]) -> Value | None:
-        if instr.op in _CONVERSIONS and instr.type.is_float:
+        if instr.op in _CONVERSIONS and instr.type in types:
             return hidden(b, b.emit(instr.op, instr.type, *args))
         return None
 
@@ -74,6 +76,6 @@ def hide_floats(function: Function) -> None:
     constants: dict[Value, Value] = {}
     for instr in function:
         for position, x in enumerate(instr.args):
-            if _is_exposed(x, instr):
+            if _is_exposed(x, instr, types):
                 instr.args[position] = constants[x] = constants.get(x) or hidden(prologue, x)
     function.blocks[0].instrs[:0] = prologue.block.instrs

@@ -1,4 +1,4 @@
-"""Leaves only the atomics that the device has, and builds the rest by compare-and-swap."""
+"""Leaves only the atomics that the device has, and builds the rest by compare-and-swap or locks."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from dataclasses import replace
 from nv_compiler.errors import CompileError
 from nv_compiler.features import Features
 from nv_compiler.ir.builder import Builder
-from nv_compiler.ir.nodes import Const, Function, Instr, Object, Value
+from nv_compiler.ir.nodes import Const, Function, Instr, Object, Param, Value
 from nv_compiler.ir.operations import ACCESSES, Access, accessed_type
 from nv_compiler.ir.rewriting import rewrite
 from nv_compiler.ir.types import I32, I64, VOID, Type, integer
+from nv_compiler.shader import LOCK_BYTES
 
 Update = Callable[[Builder, Value, Value], Value]
 
@@ -47,6 +48,7 @@ _UPDATES: dict[str, Update] = {
     "uinc_wrap": lambda b, old, x: b.select(b.icmp("ult", old, x), b.add(old, 1), 0),
     "udec_wrap": _decrement,
 }
+_COMMUTING = ("add", "sub", "and", "or", "xor")
 _RELEASES = ("release", "acq_rel", "seq_cst")
 _ACQUIRES = ("acquire", "acq_rel", "seq_cst")
 
@@ -80,6 +82,13 @@ class _Atomics:
             if any(i.attr.ordering and accessed_type(i).bits == 64 for i in accesses)
             and self._has_long_atomics(accesses[0].attr)
         }
+        # An update in two steps heeds no lock, so if one update needs locks, all take them.
+        self.locks = any(
+            instr.op in ("atomic", "cmpxchg")
+            and instr.type.bits == 64
+            and (instr in self.used or instr.attr.operation not in _COMMUTING)
+            for instr in function
+        )
 
     def _has_long_atomics(self, access: Access) -> bool:
         has = self.features.shared_int64_atomics if access.object else self.features.int64_atomics
@@ -118,8 +127,14 @@ class _Atomics:
         elif operation in ("fadd", "fsub") and self._adds_floats(type, access):
             x = args[1] if operation == "fadd" else b.emit("fneg", type, args[1])
             return b.emit("atomic", type, args[0], x, attr=replace(access, operation="fadd"))
+        elif access.align < type.bytes:
+            raise CompileError(
+                "an atomic operation works on memory that is not aligned.",
+                "Use an aligned array, or an aligned record type.",
+                instr.stack,
+            )
         elif not possible:
-            return self._in_halves(b, instr, args, access)
+            return _under_lock(b, type, args, access) if self.locks else _in_halves(b, args, access)
         elif bits is not word or (operation and operation not in _NATIVE):
             return _by_swapping(b, type, word, args, access)
         operands = [b.bitcast(x, bits) for x in args[1:]]
@@ -140,31 +155,56 @@ class _Atomics:
             access.object in self.of_floats and type.bits in self.features.shared_float_atomic_add
         )
 
-    def _in_halves(self, b: Builder, instr: Instr, args: list[Value], access: Access) -> Value:
-        """Updates that commute give the right total in two steps, if nobody reads the old value."""
-        operation = access.operation
-        if access.align < accessed_type(instr).bytes:
-            raise CompileError(
-                "an atomic operation works on memory that is not aligned.",
-                "Use an aligned array, or an aligned record type.",
-                instr.stack,
-            )
-        if instr in self.used or operation not in ("add", "sub", "and", "or", "xor"):
-            raise CompileError(
-                "this operation needs 64-bit integer atomics, which the device lacks.",
-                "Use an array of 32-bit elements.",
-                instr.stack,
-                needs="shared_int64_atomics" if access.object else "int64_atomics",
-            )
-        x = b.neg(args[1]) if operation == "sub" else args[1]
-        half = replace(access, align=4, operation="add" if operation == "sub" else operation)
-        low, high = b.emit("low", I32, x), b.emit("high", I32, x)
-        old = b.emit("atomic", I32, args[0], low, attr=half)
-        if half.operation == "add":
-            high = b.add(high, b.resize(b.icmp("ult", b.add(old, low), low), I32))
-        with b.when(b.icmp("ne", high, -(operation == "and"))):
-            b.emit("atomic", I32, b.add(args[0], 4), high, attr=half)
-        return Const(I64, 0)
+
+def _in_halves(b: Builder, args: list[Value], access: Access) -> Value:
+    """Updates that commute give the right total in two steps, if nobody reads the old value."""
+    operation = access.operation
+    x = b.neg(args[1]) if operation == "sub" else args[1]
+    half = replace(access, align=4, operation="add" if operation == "sub" else operation)
+    low, high = b.emit("low", I32, x), b.emit("high", I32, x)
+    old = b.emit("atomic", I32, args[0], low, attr=half)
+    if half.operation == "add":
+        high = b.add(high, b.resize(b.icmp("ult", b.add(old, low), low), I32))
+    with b.when(b.icmp("ne", high, -(operation == "and"))):
+        b.emit("atomic", I32, b.add(args[0], 4), high, attr=half)
+    return Const(I64, 0)
+
+
+def _under_lock(b: Builder, type: Type, args: list[Value], access: Access) -> Value:
+    """Update 64 bits while holding the lock that their address picks.
+
+    Lanes that leave a loop wait for the rest, so the lock is taken and released in one pass. The
+    loop ends on what the release returns, or a driver could move the update out behind it.
+    """
+    number = b.lshr(b.resize(args[0], I32), 3)
+    # Shared arrays have the same addresses in every workgroup.
+    for axis in range(3) if access.object else ():
+        group = b.emit("builtin", I32, attr=("WorkgroupId", axis))
+        number = b.add(number, b.mul(group, 617 ** (axis + 1)))
+    offset = b.and_(b.shl(number, 2), LOCK_BYTES - 1)
+    lock, free = b.add(Param(I64, "nv.locks"), b.resize(offset, I64)), Const(I32, 0)
+    on_lock = Access(4, ordering="monotonic", roots=frozenset({"nv.locks"}))
+    places, half = (args[0], b.add(args[0], 4)), replace(access, align=4, operation="")
+
+    seen, done = b.variable(Const(type, 0)), b.variable(free)
+    with b.loop() as leave_if:
+        taken = b.emit("cmpxchg", I32, lock, free, Const(I32, 1), attr=on_lock)
+        with b.when(b.icmp("eq", taken, free)):
+            b.emit("fence", VOID, attr="device")
+            words = [b.emit("load", I32, place, attr=half) for place in places]
+            b.set(seen, old := b.bitcast(b.emit("join", I64, *words), type))
+            new = b.bitcast(_updated(b, access.operation, old, args), I64)
+            for place, name in zip(places, ("low", "high"), strict=True):
+                word = b.emit(name, I32, new)
+                if access.operation in ("", "xchg"):
+                    # The kernel may be taking a lock of its own, which it is known by.
+                    b.emit("atomic", I32, place, word, attr=replace(half, operation="xchg"))
+                else:
+                    b.emit("store", VOID, place, word, attr=half)
+            b.emit("fence", VOID, attr="device")
+            b.set(done, b.emit("atomic", I32, lock, free, attr=replace(on_lock, operation="xchg")))
+        leave_if(b.icmp("ne", b.get(done), free))
+    return b.get(seen)
 
 
 def _only_adds_floats(accesses: list[Instr]) -> bool:

@@ -16,7 +16,7 @@ ORDERS_GLOBAL = "global"
 
 def is_barrier(instr: Instr) -> bool:
     return instr.op == "barrier" or (
-        instr.op in ("subgroup", "warp") and instr.attr[0] in ("barrier", "sync")
+        instr.op in ("subgroup", "warp") and instr.attr[0] in ("barrier", "sync", "step")
     )
 
 

@@ -1,44 +1,38 @@
-"""Computes float64 in 32 bits, or refuses it on a device that lacks it."""
+"""Computes float64 in 32 bits, or settles whether a device that lacks it may do so in software."""
 
 from __future__ import annotations
 
 from nv_compiler.errors import CompileError
 from nv_compiler.features import Features
 from nv_compiler.ir.builder import Builder
+from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import Const, Function, Instr, Param, Value, constant
 from nv_compiler.ir.rewriting import rewrite, types_in
 from nv_compiler.ir.types import F32, F64, I32, I64, VOID
+from nv_compiler.shader import Note
 
 _MOVES = frozenset({"load", "store", "select", "phi", "bitcast", "get", "set"})
 
 
-def lower_doubles(function: Function, features: Features, narrow: bool) -> None:
-    if F64 not in types_in(function):
-        return
-    if narrow:
+def narrow_doubles(function: Function, features: Features) -> None:
+    if F64 in types_in(function):
         narrowing = _Narrowing(features.float64)
         rewrite(function, narrowing.rule, lambda t: F32 if t is F64 else t, narrowing.leaf)
-    elif not features.float64:
-        _move_as_integers(function)
 
 
-def _move_as_integers(function: Function) -> None:
-    for instr in function:
+def admit_doubles(kernel: Kernel, in_software: bool) -> None:
+    """On a device without float64, note the first computation with it, or refuse that."""
+    for instr in kernel.function:
         if instr.op not in _MOVES and F64 in (instr.type, *(arg.type for arg in instr.args)):
-            raise CompileError(
-                "the kernel computes in float64, which the device lacks.",
-                "Use float32, or narrow the floats.",
-                instr.stack,
-                needs="float64",
-            )
-
-    def leaf(b: Builder, x: Value) -> Value:
-        return Const(I64, x.bits) if isinstance(x, Const) else Param(I64, x.source)  # type: ignore[attr-defined]
-
-    def rule(b: Builder, instr: Instr, args: list[Value]) -> Value | None:
-        return args[0] if instr.op == "bitcast" and instr.type.bits == 64 else None
-
-    rewrite(function, rule, lambda type: I64 if type is F64 else type, leaf)
+            if not in_software:
+                raise CompileError(
+                    "the kernel computes in float64, which the device lacks.",
+                    "Use float32, narrow the floats, or let software compute them.",
+                    instr.stack,
+                    needs="float64",
+                )
+            kernel.notes.append(Note("soft_floats", instr.stack))
+            return
 
 
 class _Narrowing:

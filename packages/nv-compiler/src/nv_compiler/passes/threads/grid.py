@@ -7,7 +7,7 @@ from math import prod
 
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.kernel import Kernel
-from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value
+from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value, Variable
 from nv_compiler.ir.rewriting import rewrite
 from nv_compiler.ir.types import I32
 
@@ -37,6 +37,8 @@ class Shape:
     within_group: bool = False
     #: So many of the kernel's groups lie side by side along x in one workgroup.
     stacked: int = 1
+    #: Where an invocation runs threads in turn, this tells the reporter of faults which one failed.
+    failed: Variable | None = None
 
     @property
     def dispatched(self) -> Triple:
@@ -76,25 +78,28 @@ def guard_extra_groups(function: Function, shape: Shape) -> None:
     b.ret()
 
 
-def lower_ids(kernel: Kernel, function: Function, shape: Shape) -> None:
-    def builtin(b: Builder, name: str, axis: int = 0) -> Value:
-        return b.emit("builtin", I32, attr=(name, axis))
+def builtin(b: Builder, name: str, axis: int = 0) -> Value:
+    return b.emit("builtin", I32, attr=(name, axis))
 
+
+def place_in_row(b: Builder, shape: Shape) -> Value:
+    if not shape.lanes:
+        return builtin(b, "LocalInvocationId")
+    first = b.mul(builtin(b, "SubgroupId"), shape.lanes)
+    return b.add(first, builtin(b, "SubgroupLocalInvocationId"))
+
+
+def lower_ids(kernel: Kernel, function: Function, shape: Shape) -> None:
     def copy(b: Builder, axis: int) -> Value:
         # Outside the kernel's own code, an invocation speaks for its first thread.
         differs = shape.merged > 1 and axis == shape.axis and function is kernel.function
         return b.emit("copy", I32) if differs else Const(I32, 0)
 
-    def place_in_row(b: Builder) -> Value:
-        if not shape.lanes:
-            return builtin(b, "LocalInvocationId")
-        first = b.mul(builtin(b, "SubgroupId"), shape.lanes)
-        return b.add(first, builtin(b, "SubgroupLocalInvocationId"))
-
     def local_id(b: Builder, axis: int) -> Value:
         size = shape.local_size[axis]
         if shape.flat:
-            index = b.udiv(place_in_row(b), prod(shape.local_size[:axis]))
+            thread = b.get(shape.failed) if shape.failed else place_in_row(b, shape)
+            index = b.udiv(thread, prod(shape.local_size[:axis]))
             return b.urem(index, size) if prod(shape.local_size[axis + 1 :]) > 1 else index
         index = builtin(b, "LocalInvocationId", axis)
         if axis == 0 and shape.stacked > 1:

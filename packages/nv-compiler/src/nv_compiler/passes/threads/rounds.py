@@ -6,7 +6,8 @@ barriers, and becomes one loop: each thread runs from where it stopped to its ne
 all meet at the loop's own barrier. Threads that have ended idle until the last has.
 
 Warp operations that no subgroup can do are stops too, at which lanes trade values through shared
-memory. A lane goes on once all that it waits for have stopped with the same mask.
+memory. A lane goes on once all that it waits for have stopped with the same mask. At a step,
+it goes on once no lane of its warp is at a step of lower rank.
 """
 
 from __future__ import annotations
@@ -29,7 +30,12 @@ from nv_compiler.passes.threads.warps import WARP
 _ENDED = 0
 _ZERO = Const(I32, 0)
 #: What a stopped thread waits for.
-_KINDS = {"barrier": 0, "active": 1, "shuffle": 2, "ballot": 3, "sync": 4}
+_KINDS = {"barrier": 0, "active": 1, "shuffle": 2, "ballot": 3, "sync": 4, "step": 5}
+
+
+def most_shared_bytes(threads: int) -> int:
+    """What rounds can need: three words for each thread, and a few for votes and counts."""
+    return 4 * (3 * threads + 16)
 
 
 def needs_rounds(function: Function) -> bool:
@@ -48,6 +54,7 @@ class _Rounds:
         self.function = kernel.function
         self.threads = prod(kernel.local_size)
         self.has_warps = contains(self.function, {"warp"})
+        self.has_steps = any(i.op == "warp" and i.attr == ("step",) for i in self.function)
         self.b = Builder(self.function)
         self.resume, self.round = Variable(I32), Variable(I32)
         self.kind, self.mask, self.offer, self.source, self.answer = (
@@ -146,6 +153,8 @@ class _Rounds:
             if kind == "shuffle":
                 b.set(self.offer, args[1])
                 b.set(self.source, args[2])
+            elif kind == "step":
+                b.set(self.offer, args[1])
             else:
                 b.set(
                     self.offer, b.select(args[1], Const(I32, 1), 0) if kind == "ballot" else resume
@@ -206,6 +215,9 @@ class _Rounds:
             # A lane that has ended, or waits at a barrier, will not come.
             coming = b.icmp("ne", its_kind, _KINDS["barrier"])
             missing = b.or_(missing, b.and_(b.and_(named, coming), b.not_(here)))
+            if self.has_steps:
+                stepping = b.and_(b.and_(exists, here), b.icmp("eq", kind, _KINDS["step"]))
+                missing = b.or_(missing, b.and_(stepping, b.icmp("ult", its_offer, offer)))
             alongside = b.and_(exists, b.icmp("eq", its_offer, offer))
             counts = b.select(is_active, alongside, b.and_(named, b.icmp("ne", its_offer, 0)))
             lanes = b.or_(lanes, b.select(b.and_(here, counts), Const(I32, 1 << index), 0))

@@ -7,7 +7,7 @@ from nv_compiler.features import Features
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import TRUE, Const, Function, Instr, Value, constant
 from nv_compiler.ir.rewriting import contains, rewrite
-from nv_compiler.ir.types import I32, I64, Type
+from nv_compiler.ir.types import F64, I32, I64, Type
 
 _SCANS = ("reduce", "inclusive", "exclusive")
 _METAL_SCANS = ("add", "mul", "fadd", "fmul")
@@ -43,6 +43,8 @@ def lower_subgroups(function: Function, features: Features) -> None:
 
 
 def _is_native(kind: str, op: str, type: Type, features: Features) -> bool:
+    if type is F64 and not features.float64:
+        return False
     if features.through_metal and (
         type.bits == 64 or (kind != "reduce" and op not in _METAL_SCANS)
     ):

@@ -1,0 +1,240 @@
+"""Finds where the lanes of a warp pass values through shared memory with no barrier between.
+
+No proof tells ``if t < s: p[t] += p[t + s]``, which is sound, from all its racing neighbours. So a
+warp is rehearsed instead: its lanes compute their addresses and branches in step, with a stand-in
+for each value that only a launch knows. A conflict is reported when two lanes are seen to meet.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from math import prod
+from typing import NamedTuple
+
+from nv_compiler.analysis.flow import Flow, Loop
+from nv_compiler.ir.folding import fold
+from nv_compiler.ir.graph import reachable
+from nv_compiler.ir.nodes import Block, Const, Instr, Value
+from nv_compiler.ir.operations import COLLECTIVE, accessed_type, in_space, is_pure
+
+#: Enough for a loop that halves or doubles its way through 1,024 threads.
+_MOST_PASSES = 12
+#: After so many instructions loops get two passes, and after twice as many, one.
+_EFFORT = 3000
+
+
+class _Known(IntEnum):
+    """How far a rehearsed value can be trusted."""
+
+    EXACTLY = 0
+    #: It rests on an argument, or on something else that is the same for all lanes.
+    BY_SAMPLE = 1
+    #: It rests on each lane's own data, which is taken to be 0.
+    NOT = 2
+
+
+@dataclass(frozen=True)
+class Conflict:
+    earlier: Instr
+    later: Instr
+    #: Whether the addresses follow from the threads' ids and the arguments alone.
+    certain: bool
+
+
+class _Arrival(NamedTuple):
+    lanes: frozenset[int]
+    #: One bit for each access that has been made on the way here since the last barrier.
+    history: int
+
+
+class _Touch(NamedTuple):
+    number: int
+    subgroup: int
+    instr: Instr
+    known: _Known
+
+
+def nested_order(flow: Flow, loop: Loop | None = None) -> Iterator[Block | Loop]:
+    """The blocks and the loops that stand directly in `loop`, in the order in which they run."""
+    for block in flow.sorted(loop.blocks) if loop else flow.order:
+        home = flow.loop_of.get(block)
+        if home is loop:
+            yield block
+        elif home and home.header is block and home.parent is loop:
+            yield home
+
+
+class Rehearsal:
+    """`stops` gains the instructions before which the lanes must wait for each other.
+
+    That is the later access, or else `outside[block]`, the branch that leads to the access's block,
+    where the earlier access comes before that too.
+    """
+
+    def __init__(
+        self,
+        flow: Flow,
+        is_shared: Callable[[Instr], bool],
+        local_size: tuple[int, int, int],
+        width: int,
+        outside: dict[Block, Instr],
+    ) -> None:
+        self.flow, self.local_size, self.width, self.outside = flow, local_size, width, outside
+        self.stops: dict[Instr, Conflict] = {}
+        self.shared = {instr for block in flow.order for instr in block.instrs if is_shared(instr)}
+        wanted = [instr.args[0] for instr in self.shared]
+        wanted += [x for block in flow.order for x in block.terminator.args]
+        self.needed = set(reachable(wanted, lambda x: x.args if isinstance(x, Instr) else ()))
+        # Large enough for an offset that parts two arrays, and no multiple of a warp.
+        self.sample = prod(local_size) + 1
+
+    def run(self, threads: range) -> None:
+        self.threads, self.effort, self.count = threads, 0, 0
+        self.values: dict[Value, dict[int, int]] = defaultdict(dict)
+        self.known: dict[Value, _Known] = {}
+        self.counted: dict[Instr, int] = {}
+        self.reads: dict[object, list[_Touch]] = defaultdict(list)
+        self.writes: dict[object, list[_Touch]] = defaultdict(list)
+        self.arrivals = {self.flow.order[0]: _Arrival(frozenset(threads), 0)}
+        self.passes_left: dict[Loop, int] = {}
+        self._run_body(None)
+
+    def _run_body(self, loop: Loop | None) -> None:
+        for node in nested_order(self.flow, loop):
+            if isinstance(node, Loop):
+                self._run_loop(node)
+            elif node in self.arrivals:
+                self._run_block(node, *self.arrivals.pop(node))
+
+    def _run_loop(self, loop: Loop) -> None:
+        left = _MOST_PASSES
+        while left and loop.header in self.arrivals:
+            left = min(left, (_MOST_PASSES, 2, 1)[min(self.effort // _EFFORT, 2)]) - 1
+            self.passes_left[loop] = left
+            self._run_body(loop)
+        self.arrivals.pop(loop.header, None)
+
+    def _run_block(self, block: Block, lanes: frozenset[int], history: int) -> None:
+        for instr in block.instrs:
+            if instr in self.stops or (instr.op in COLLECTIVE and instr.attr != ("active",)):
+                history = 0
+            if instr in self.shared:
+                history = self._access(block, instr, lanes, history)
+            if instr in self.needed:
+                self._evaluate(instr, lanes)
+            if instr.op == "cmpxchg" or (instr.op == "atomic" and instr.attr.operation == "xchg"):
+                # This may take a lock, which lets one lane through at a time.
+                lanes, history = frozenset({min(lanes)}), 0
+        self.counted[block.terminator] = self.count
+        for target, taking in zip(block.successors, self._ways(block, lanes), strict=False):
+            if taking:
+                self._enter(block, target, _Arrival(taking, history))
+
+    def _ways(self, block: Block, lanes: frozenset[int]) -> list[frozenset[int]]:
+        """The lanes that go to each successor. Where that is in doubt, they go to both."""
+        if len(block.successors) < 2:
+            return [lanes]
+        (condition,), loop = block.terminator.args, self.flow.loop_of.get(block)
+        yes = frozenset(lane for lane in lanes if self._bits(condition, lane))
+        ways, known = [yes, lanes - yes], self._known(condition)
+        # Another sample would send the first lanes the other way, but maybe never the last.
+        doubted = known is _Known.NOT or (known and not all(ways) and self.threads.start == 0)
+        if loop is None or loop.blocks.issuperset(block.successors):
+            return [lanes, lanes] if doubted else ways
+        left = self.passes_left[loop]
+        for side, target in enumerate(block.successors):
+            if (target not in loop.blocks and (doubted or not left)) or (
+                target in loop.blocks and doubted and left >= _MOST_PASSES - 2
+            ):
+                ways[side] = lanes
+        return ways
+
+    def _enter(self, source: Block, target: Block, arrival: _Arrival) -> None:
+        carried = [(p, p.args[p.targets.index(source)]) for p in target.phis if p in self.needed]
+        found = [(self._known(x), {n: self._bits(x, n) for n in arrival.lanes}) for _, x in carried]
+        for (phi, _), (known, bits) in zip(carried, found, strict=True):
+            self.known[phi] = max(known, self.known.get(phi, known))
+            self.values[phi].update(bits)
+        lanes, history = self.arrivals.get(target, arrival)
+        self.arrivals[target] = _Arrival(lanes | arrival.lanes, history | arrival.history)
+
+    def _bits(self, value: Value, lane: int) -> int:
+        if isinstance(value, Instr):
+            return self.values[value].get(lane, 0)
+        return value.bits if isinstance(value, Const) else self.sample
+
+    def _known(self, value: Value) -> _Known:
+        if isinstance(value, Instr):
+            return self.known.get(value, _Known.NOT)
+        return _Known.EXACTLY if isinstance(value, Const) else _Known.BY_SAMPLE
+
+    def _evaluate(self, instr: Instr, lanes: frozenset[int]) -> None:
+        self.effort += 1
+        operands = {lane: tuple(self._bits(x, lane) for x in instr.args) for lane in lanes}
+        known = max(map(self._known, instr.args), default=_Known.EXACTLY)
+        results = dict.fromkeys(operands.values(), 0)
+        if instr.op == "id" and instr.attr[0] == "local_id":
+            axis, size = instr.attr[1], self.local_size
+            self.values[instr].update({n: n // prod(size[:axis]) % size[axis] for n in lanes})
+            self.known[instr] = known
+            return
+        if instr.op in ("id", "builtin"):
+            known = _Known.NOT if instr.attr[0] == "subgroup_lane" else _Known.BY_SAMPLE
+            results[()] = 0 if instr.attr[0] in ("group_id", "WorkgroupId") else self.sample
+        elif instr.op == "load" and len(results) == 1 and not in_space(instr, "local"):
+            known, results = max(known, _Known.BY_SAMPLE), dict.fromkeys(results, self.sample)
+        else:
+            for bits in results:
+                args = [Const(x.type, n) for x, n in zip(instr.args, bits, strict=True)]
+                result = fold(instr.op, instr.type, args, instr.attr) if is_pure(instr) else None
+                if not isinstance(result, Const):
+                    known = _Known.NOT
+                    break
+                results[bits] = result.bits
+        self.values[instr].update({lane: results[bits] for lane, bits in operands.items()})
+        self.known[instr] = known
+
+    def _access(self, block: Block, instr: Instr, lanes: frozenset[int], history: int) -> int:
+        """Note the access, and give the history after it and after any stop that it needs."""
+        self.effort += 1
+        number, known, size = self.count, self._known(instr.args[0]), accessed_type(instr).bytes
+        starts = {lane: self._bits(instr.args[0], lane) for lane in lanes}
+        touches = {
+            ((instr.attr.object, place), _Touch(number, self._subgroup(lane), instr, known))
+            for lane, start in starts.items()
+            for place in range(start, start + size, 4)
+        }
+        met = [
+            other
+            for cell, touch in touches
+            for other in self.writes[cell] + (self.reads[cell] if instr.op != "load" else [])
+            if history >> other.number & 1 and _clash(other, touch)
+        ]
+        if met:
+            last = max(met, key=lambda touch: touch.number)
+            conflict = Conflict(last.instr, instr, _Known.NOT not in (last.known, known))
+            branch = self.outside.get(block)
+            if branch and last.number < self.counted[branch]:
+                self.stops[branch] = conflict
+                history &= -1 << self.counted[branch]
+            else:
+                self.stops[instr], history = conflict, 0
+        for cell, touch in touches:
+            (self.reads if instr.op == "load" else self.writes)[cell].append(touch)
+        self.count += 1
+        return history | 1 << number
+
+    def _subgroup(self, lane: int) -> int:
+        """The first thread that surely runs in step with this one, and so is in its row."""
+        return lane - lane % self.local_size[0] % self.width
+
+
+def _clash(first: _Touch, second: _Touch) -> bool:
+    ops = {first.instr.op, second.instr.op}
+    if first.subgroup == second.subgroup or ops <= {"atomic", "cmpxchg"}:
+        return False
+    # Stores to places that come from the data, as when sorting, only seem to meet.
+    return ops != {"store"} or _Known.NOT not in (first.known, second.known)

@@ -1,0 +1,74 @@
+"""Orders a warp's shared accesses where subgroups are too narrow to do so.
+
+On NVIDIA's cards the lanes of a warp mostly run in step, and programs leave out barriers on the
+strength of it. Where all threads pass between the two accesses, a barrier goes there. Elsewhere
+there is a step, a stop in `nv_compiler.passes.threads.rounds` at which a lane waits until no other
+of its warp is at an earlier one. Pointers must be lowered, and coherence not yet marked.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import prod
+
+from nv_compiler.analysis.flow import Flow, Loop
+from nv_compiler.analysis.rehearsal import Rehearsal, nested_order
+from nv_compiler.analysis.uniformity import divergent_regions
+from nv_compiler.ir.kernel import Kernel
+from nv_compiler.ir.nodes import Block, Const, Instr
+from nv_compiler.ir.operations import ACCESSES, in_space
+from nv_compiler.ir.rewriting import contains
+from nv_compiler.ir.types import I32, VOID
+from nv_compiler.passes.memory.spilling import SCRATCH
+from nv_compiler.passes.threads.locks import spins
+from nv_compiler.passes.threads.warps import WARP
+from nv_compiler.shader import Note
+
+
+def _is_shared(instr: Instr) -> bool:
+    return in_space(instr, "shared") or (instr.op in ACCESSES and instr.attr.roots == {SCRATCH})
+
+
+def keep_warps_in_step(kernel: Kernel, local_size: tuple[int, int, int], width: int) -> None:
+    function, threads = kernel.function, prod(local_size)
+    if threads <= min(width, local_size[0]) or not any(map(_is_shared, function)):
+        return
+    flow = Flow(function)
+    regions = divergent_regions(flow)
+    parted = {block for region in regions.values() for block in region}
+    outside = {
+        block: branch.terminator
+        for branch, region in regions.items()
+        if branch not in parted
+        for block in region
+        if flow.dominates(branch, block)
+    }
+    rehearsal = Rehearsal(flow, _is_shared, local_size, width, outside)
+    for first in sorted({0, (threads - 1) // WARP * WARP}):
+        rehearsal.run(range(first, min(first + WARP, threads)))
+    stops = rehearsal.stops
+
+    stepping = {block for block in parted if not stops.keys().isdisjoint(block.instrs)}
+    # A lane that holds a lock must not wait for those that spin, and a step would part a subgroup.
+    can_step = not (stepping and (spins(function) or contains(function, {"subgroup"})))
+    # Without a step at the end of each pass, a lane could get to the next before the others.
+    loops = [loop for loop in flow.loops if can_step and not stepping.isdisjoint(loop.blocks)]
+    ends = {latch.terminator for loop in loops for latch in loop.latches if latch in parted}
+    rank = 0
+    for block in _in_order(flow, None):
+        instrs, block.instrs = block.instrs, []
+        for instr in instrs:
+            if instr in stops and block not in parted:
+                block.instrs.append(Instr("barrier", VOID, [], stack=instr.stack))
+            elif can_step and (instr in stops or instr in ends):
+                rank += 1
+                args = [Const(I32, 0), Const(I32, rank)]
+                block.instrs.append(Instr("warp", VOID, [*args], ("step",), stack=instr.stack))
+            elif instr in stops and (conflict := stops[instr]).certain:
+                kernel.notes.append(Note("unordered", instr.stack, conflict.earlier.stack))
+            block.instrs.append(instr)
+
+
+def _in_order(flow: Flow, loop: Loop | None) -> Iterator[Block]:
+    for node in nested_order(flow, loop):
+        yield from _in_order(flow, node) if isinstance(node, Loop) else [node]

@@ -1,6 +1,6 @@
 """The names that only mean something inside a kernel."""
 
-from numba_vulkan.frontend.intrinsics import atomic, local, shared, subgroup
+from numba_vulkan.frontend.intrinsics import atomic, local, matrix, shared, subgroup
 from numba_vulkan.frontend.intrinsics.grid import (
     global_id,
     global_size,
@@ -22,6 +22,7 @@ __all__ = [
     "local",
     "local_id",
     "local_size",
+    "matrix",
     "num_groups",
     "shared",
     "subgroup",

@@ -37,6 +37,8 @@ class Features:
     #: Subgroup operations take 64-bit integers.
     subgroup_extended_types: bool = False
     maximal_reconvergence: bool = False
+    #: What matrix cores multiply: "float16", "bfloat16" or "int8", then rows, columns and depth.
+    matrix_shapes: frozenset[tuple[str, int, int, int]] = frozenset()
 
     preserve_specials: frozenset[int] = frozenset()
     preserve_subnormals: frozenset[int] = frozenset()

@@ -26,6 +26,8 @@ class Options:
     warps_in_step: bool = False
     #: Positions of the pointer parameters whose memory no other parameter reaches.
     distinct: frozenset[int] = frozenset()
+    #: ``(position, n)`` for the pointers and integers that are multiples of n, a power of 2.
+    multiples: frozenset[tuple[int, int]] = frozenset()
     #: The grid exceeds the device's limit on groups, so that each dispatch covers a part of it.
     split_grid: bool = False
     #: How many threads one invocation runs, where the kernel cannot tell. None lets the compiler

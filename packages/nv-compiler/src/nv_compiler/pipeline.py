@@ -25,6 +25,7 @@ from nv_compiler.front.parser import parse
 from nv_compiler.front.prelude import ENTRY
 from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import Function
+from nv_compiler.ir.operations import WARP
 from nv_compiler.ir.rewriting import clone_function
 from nv_compiler.options import CUDA_LOCAL_SIZE, CUDA_THREADS, Options
 from nv_compiler.passes.control.faults import lower_faults
@@ -50,6 +51,7 @@ from nv_compiler.passes.numbers.wide_integers import split_integers
 from nv_compiler.passes.optimise.cleanup import clean_up, remove_unused
 from nv_compiler.passes.optimise.counters import shorten_counters
 from nv_compiler.passes.optimise.hoisting import hoist_loads
+from nv_compiler.passes.optimise.joining import join_accesses
 from nv_compiler.passes.optimise.registers import scalarise_local_arrays, unroll_over_local_arrays
 from nv_compiler.passes.optimise.unrolling import unroll_loops
 from nv_compiler.passes.running import Compilation, Pass, run_passes
@@ -62,8 +64,9 @@ from nv_compiler.passes.threads.rounds import most_shared_bytes, needs_rounds, r
 from nv_compiler.passes.threads.shaping import choose_shape
 from nv_compiler.passes.threads.stepping import keep_warps_in_step
 from nv_compiler.passes.threads.subgroups import lower_subgroups
+from nv_compiler.passes.threads.tiles import lower_tiles
 from nv_compiler.passes.threads.votes import mark_votes
-from nv_compiler.passes.threads.warps import WARP, lower_warps
+from nv_compiler.passes.threads.warps import lower_warps
 from nv_compiler.shader import Shader
 
 #: Of the optimised IR. Drivers take minutes over a tenth of this.
@@ -258,6 +261,11 @@ _LEGALISING = (
 PASSES = (
     # This one only gives a name to the IR as it was read.
     Pass("input", lambda c: None),
+    Pass(
+        "tiles",
+        lambda c: lower_tiles(c.kernel, c.features, c.options.local_size),
+        gives=(without("tile_product", "tile_position"),),
+    ),
     # Memory.
     Pass("spilling", _spill_shared, lambda c: c.options.cuda_sizes),
     Pass("pointers", _lower_pointers, gives=(NO_POINTERS,)),
@@ -271,7 +279,7 @@ PASSES = (
     Pass("accesses", lambda c: lower_accesses(c.function, c.features), gives=(FITTED,)),
     Pass("unused", lambda c: remove_unused(c.function)),
     # Floats.
-    Pass("halves", lambda c: lower_halves(c.function)),
+    Pass("halves", lambda c: lower_halves(c.function, c.features)),
     Pass(
         "narrowing",
         lambda c: narrow_doubles(c.function, c.features),
@@ -303,6 +311,7 @@ PASSES = (
     Pass("unrolling", lambda c: unroll_loops(c.function, c.options.sparse_grid), _unrolls),
     Pass("early_cleanup", lambda c: clean_up(c.function), _for_gpus),
     Pass("registers", lambda c: scalarise_local_arrays(c.function), _for_gpus),
+    Pass("joining", lambda c: join_accesses(c.kernel, c.options), _for_gpus),
     Pass(
         "merging", lambda c: merge_threads(c.function, c.shape.merged), _merges, (without("copy"),)
     ),

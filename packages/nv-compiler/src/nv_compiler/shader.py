@@ -96,6 +96,9 @@ class Shader:
     merged: int = 1
     #: Positions of the pointer parameters through which the kernel may write.
     written: frozenset[int] = frozenset()
+    #: Positions of the parameters whose entry in `Options.multiples`, or lack of one, counts. The
+    #: module serves launches whatever the others are multiples of.
+    alignment_matters: frozenset[int] = frozenset()
     faults: tuple[Fault, ...] = ()
     constants: bytes = b""
     #: Shared memory in use, apart from the dynamic part.

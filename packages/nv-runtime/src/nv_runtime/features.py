@@ -41,6 +41,9 @@ class Features:
     #: Subgroup operations take 8-, 16- and 64-bit types.
     subgroup_extended_types: bool = False
     maximal_reconvergence: bool = False
+    #: What a subgroup multiplies on matrix cores: "float16" or "bfloat16", which are summed in
+    #: float32, or "int8", summed in int32; then the rows, columns and depth.
+    matrix_shapes: frozenset[tuple[str, int, int, int]] = frozenset()
 
     preserve_specials: frozenset[int] = frozenset()
     preserve_subnormals: frozenset[int] = frozenset()
@@ -122,7 +125,14 @@ class Features:
         if not common.get("float64", self.float64):
             for name in ("float_atomic_add", "shared_float_atomic_add"):
                 common[name] = common.get(name, getattr(self, name)) - {64}
-        return dataclasses.replace(self, **common)
+        offered = dataclasses.replace(self, **common)
+        return dataclasses.replace(offered, matrix_shapes=offered._usable_matrix_shapes())
+
+    def _usable_matrix_shapes(self) -> frozenset[tuple[str, int, int, int]]:
+        """Those of `matrix_shapes` for which the device has all else that a module needs."""
+        has_type = {"float16": self.float16, "bfloat16": True, "int8": self.int8}
+        usable = self.memory_model and "CooperativeMatrixKHR" in self.other_capabilities
+        return frozenset(shape for shape in self.matrix_shapes if usable and has_type[shape[0]])
 
 
 #: The fields that are faults of a driver, and not something that it offers.

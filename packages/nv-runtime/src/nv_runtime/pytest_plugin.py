@@ -1,7 +1,8 @@
 """Runs tests under the validation layers, and fails a test that draws any message from them.
 
 Turn it on with ``-p nv_runtime.pytest_plugin``. Child processes are covered too. Every module that
-is given to a pipeline must pass ``spirv-val``. ``NV_RUNTIME_VALIDATE=0`` turns both checks off.
+is given to a pipeline must pass ``spirv-val``. ``NV_RUNTIME_VALIDATE=0`` turns both checks off,
+and ``NV_RUNTIME_VALIDATE=modules`` the layers, since old ones hide the extensions that they lack.
 Where the tools are not installed the tests run without them, unless ``CI`` is ``true``.
 """
 
@@ -36,6 +37,8 @@ def pytest_configure(config: pytest.Config) -> None:
         config.stash[_CHECKS] = "off"
         return
     tools = {VALIDATION_LAYER: _has_layer(), "spirv-val": bool(shutil.which("spirv-val"))}
+    if setting("NV_RUNTIME_VALIDATE") == "modules":
+        del tools[VALIDATION_LAYER]
     missing = " and ".join(name for name, found in tools.items() if not found)
     if missing and setting("CI") == "true":
         raise pytest.UsageError(
@@ -46,7 +49,7 @@ def pytest_configure(config: pytest.Config) -> None:
     log = config.stash[_LOG] = Path(folder.name, "validation.log")
     log.touch()
     environment = pytest.MonkeyPatch()
-    environment.setenv("NV_RUNTIME_VALIDATE", "1" if tools[VALIDATION_LAYER] else "modules")
+    environment.setenv("NV_RUNTIME_VALIDATE", "1" if tools.get(VALIDATION_LAYER) else "modules")
     environment.setenv("NV_RUNTIME_VALIDATE_LOG", str(log))
     config.add_cleanup(folder.cleanup)
     config.add_cleanup(environment.undo)

@@ -49,6 +49,7 @@ def compile_kernel(
         distinct=frozenset(
             i for i, p in enumerate(parameters) if p.part == "data" and p.path[0] not in aliased
         ),
+        multiples=frozenset((parameters.index(p), n) for p, n in spec.multiples if p in parameters),
         split_grid=spec.split_grid,
         merge=spec.merge,
         sparse_grid=spec.sparse_grid,

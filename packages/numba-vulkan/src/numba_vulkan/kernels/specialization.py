@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from numba_vulkan.base.modes import Mode
+from numba_vulkan.base.parameters import Parameter
 
 if TYPE_CHECKING:
     from nv_compiler import Features
@@ -27,6 +28,8 @@ class Specialization:
     #: For the array at a `Parameter.path`, a power of 2 that divides each element's address. It
     #: spares a packed record whose fields happen to be aligned from being read byte by byte.
     alignments: tuple[tuple[tuple[int, ...], int], ...] = ()
+    #: A power of 2 that each of these parameters is a multiple of.
+    multiples: tuple[tuple[Parameter, int], ...] = ()
     #: Each array's extents and size, and the threads along each axis, are below 2**31.
     small: bool = False
     # These are those of `nv_compiler.Options`.

@@ -19,6 +19,7 @@ from numba_vulkan.kernels.specialization import DEFAULT_LOCAL_SIZES
 from numba_vulkan.launch import arguments, grid
 from numba_vulkan.launch.advice import Advice
 from numba_vulkan.launch.grid import Triple
+from numba_vulkan.launch.multiples import row_alignment
 from numba_vulkan.launch.staging import Staging
 from numba_vulkan.launch.variants import ORIGIN, Site, Variant, limit_error
 
@@ -52,11 +53,15 @@ class LaunchCache:
         return launcher
 
     def variant(self, dispatcher: VulkanDispatcher, site: Site, args: Any) -> Variant:
-        pairs = arguments.overlapping(*arguments.device_arrays(args).values())
-        key = tuple(map(arguments.kind, args)), pairs
-        if (found := self.variants.get(site, {}).get(key)) is not None:
-            return found
+        arrays = arguments.device_arrays(args)
+        kinds = tuple(map(arguments.kind, args)), arguments.overlapping(*arrays.values())
+        for (its_kinds, _), found in self.variants.get(site, {}).items():
+            if its_kinds == kinds and all(
+                row_alignment(arrays[path]) == n for path, n in found.aligned.items()
+            ):
+                return found
         found = Variant(dispatcher, site, args)
+        key = kinds, tuple(found.aligned.items())
         self.advice.on_kernel(dispatcher, found.program.kernel, site.device, args)
         # The tables are replaced and never changed, so that readers need no lock.
         with self._lock:

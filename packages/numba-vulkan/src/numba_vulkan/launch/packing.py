@@ -27,6 +27,7 @@ from numba_vulkan.arrays import DeviceArray
 from numba_vulkan.base.parameters import Parameter, is_constant
 from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.launch.arguments import Path, at, device_arrays, overlapping
+from numba_vulkan.launch.multiples import row_alignment
 from nv_compiler import Field
 
 #: The fields that change from launch to launch.
@@ -67,11 +68,14 @@ def narrowed_range(argtype: types.Type, kernel: CompiledKernel) -> range | None:
     return range(-(2**31), 2**31) if argtype.signed else range(2**32)
 
 
-def acceptor(kernel: CompiledKernel, args: Sequence[Any]) -> Callable[[Sequence[Any]], bool]:
+def acceptor(
+    kernel: CompiledKernel, args: Sequence[Any], aligned: Mapping[Path, int]
+) -> Callable[[Sequence[Any]], bool]:
     """A test of whether arguments are of the same kind as `args`, and need no other handling."""
     source, arrays = _Source(len(args)), device_arrays(args)
     tests = [t for i, arg in enumerate(args) for t in _tests(source, kernel, (i,), arg)]
     tests += [f"{source.name(a._storage)}.shared is None" for a in kernel.captured.values()]
+    tests += [f"{source.name(row_alignment)}({_spelt(path)}) == {n}" for path, n in aligned.items()]
     pairs = overlapping(*arrays.values())
     same = f"{source.name(overlapping)}({', '.join(map(_spelt, arrays))}) == {pairs}"
     if len(arrays) > 1:

@@ -16,7 +16,7 @@ from numba_vulkan.base.modes import Mode
 from numba_vulkan.device.devices import Device
 from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.kernels.specialization import Specialization
-from numba_vulkan.launch import arguments, packing, scratch
+from numba_vulkan.launch import arguments, multiples, packing, scratch
 from numba_vulkan.launch.grid import Shaping, Triple, dispatches
 
 if TYPE_CHECKING:
@@ -167,7 +167,9 @@ class Variant:
             dispatcher, _specialization(dispatcher, site, args), shaping.shared
         )
         self.program = program(dispatcher, kernel, device, shaping.shared)
-        self.accepts = packing.acceptor(kernel, args)
+        #: How aligned the arrays must be, where that matters.
+        self.aligned = multiples.that_matter(kernel, arguments.device_arrays(args))
+        self.accepts = packing.acceptor(kernel, args, self.aligned)
         self.pack = packing.packer(kernel, args, self.program.fixed)
         #: The arrays that the kernel may write.
         self.written = frozenset(kernel.parameters[i].path for i in kernel.shader.written)
@@ -224,6 +226,7 @@ def _specialization(dispatcher: VulkanDispatcher, site: Site, args: Any) -> Spec
         local_size=shaping.local_size,
         aliases=arguments.aliases(list(arrays), arguments.overlapping(*arrays.values())),
         alignments=tuple((p, a._kind.alignment) for p, a in arrays.items() if a._kind.alignment),
+        multiples=() if device.features.is_cpu else tuple(multiples.multiples(arrays)),
         small=small,
         split_grid=shaping.split_grid,
         merge=shaping.merge,

@@ -8,7 +8,7 @@ from nv_compiler.back.emitter import Emitter
 from nv_compiler.back.opcodes import Decoration, Storage
 from nv_compiler.ir.nodes import Instr
 from nv_compiler.ir.operations import NATIVE
-from nv_compiler.ir.types import BOOL, I32, I64
+from nv_compiler.ir.types import BOOL, F16, I32, I64, Matrix, Type
 
 Writer = Callable[[Emitter, Instr, int, list[int]], int]
 
@@ -108,6 +108,42 @@ def _join(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
     return pair if e.module.is_pair(instr.type) else e.value("Bitcast", type, pair)
 
 
+def _signed_word(e: Emitter, whole: Type) -> int | None:
+    """The type of the elements of `whole`, if that is not the one which the IR gives them."""
+    signed = isinstance(whole, Matrix) and whole.element == "i32"
+    return e.module.declare_type("TypeInt", 32, 1) if signed else None
+
+
+def _pack(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    if not isinstance(instr.type, Matrix):
+        return e.value("CompositeConstruct", type, *args)
+    if signed := _signed_word(e, instr.type):
+        args = [e.value("Bitcast", signed, arg) for arg in args]
+    # A matrix is constructed from one value, which fills it.
+    whole = e.value("CompositeConstruct", type, args[0])
+    for index, element in enumerate(args[1:], 1):
+        if element != args[0]:
+            whole = e.value("CompositeInsert", type, element, whole, index)
+    return whole
+
+
+def _unpack(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    signed = _signed_word(e, instr.args[0].type)
+    element = e.value("CompositeExtract", signed or type, *args, instr.attr)
+    return e.value("Bitcast", type, element) if signed else element
+
+
+def _as_half(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    pair = e.value("Bitcast", e.module.declare_type("TypeVector", type, 2), *args)
+    return e.value("CompositeExtract", type, pair, 0)
+
+
+def _half_bits(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
+    pair = e.module.declare_type("TypeVector", e.module.type(F16), 2)
+    zero = e.module.declare("Constant", e.module.type(F16), 0)
+    return e.value("Bitcast", type, e.value("CompositeConstruct", pair, *args, zero))
+
+
 def _look_up(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
     module = e.module
     array = module.declare_type("TypeArray", type, module.word(len(instr.attr)))
@@ -125,6 +161,10 @@ WRITERS: dict[str, Writer] = {
     **dict.fromkeys(("umulh", "smulh"), _upper_product),
     **dict.fromkeys(("low", "high"), _half),
     "join": _join,
+    "pack": _pack,
+    "unpack": _unpack,
+    "as_half": _as_half,
+    "half_bits": _half_bits,
     "native": _native,
     "icmp": _compare_integers,
     "fcmp": _compare_floats,

@@ -5,10 +5,10 @@ from __future__ import annotations
 from nv_compiler.back.arithmetic import Writer
 from nv_compiler.back.emitter import Emitter
 from nv_compiler.back.module import Module
-from nv_compiler.back.opcodes import OPCODES, MemoryAccess, Scope, Storage
-from nv_compiler.ir.nodes import Instr, Object
+from nv_compiler.back.opcodes import OPCODES, MatrixLayout, MemoryAccess, Scope, Storage
+from nv_compiler.ir.nodes import Const, Instr, Object
 from nv_compiler.ir.operations import Access, accessed_type
-from nv_compiler.ir.types import I32, I64, integer
+from nv_compiler.ir.types import I32, I64, Matrix, Type, integer
 
 _ATOMICS = {
     "add": "IAdd", "sub": "ISub", "and": "And", "or": "Or", "xor": "Xor", "xchg": "Exchange",
@@ -36,11 +36,18 @@ def _is_shared_with_others(instr: Instr) -> bool:
     return bool(instr.attr.coherent or instr.attr.ordering or instr.op in ("atomic", "cmpxchg"))
 
 
+def _unit(instr: Instr) -> Type:
+    """What an access points to. A matrix is read from memory of any type."""
+    if not isinstance(instr.type, Matrix):
+        return accessed_type(instr)
+    return instr.attr.object.element if instr.attr.object else I32
+
+
 def _pointer(e: Emitter, instr: Instr, place: int) -> tuple[int, int]:
     """The pointer for an access, and the type that it points to."""
     module, access = e.module, instr.attr
-    array, bits = access.object, 8 * access.narrow
-    type = module.type(integer(bits) if bits else accessed_type(instr))
+    array, bits, unit = access.object, 8 * access.narrow, _unit(instr)
+    type = module.type(integer(bits) if bits else unit)
     if bits:
         module.capabilities.add(f"Int{bits}" if array else f"StorageBuffer{bits}BitAccess")
     if array is None and module.features.through_metal and _is_shared_with_others(instr):
@@ -56,8 +63,16 @@ def _pointer(e: Emitter, instr: Instr, place: int) -> tuple[int, int]:
     else:
         count = module.word(element_count(array))
     storage = Storage.WORKGROUP if array.space == "shared" else Storage.PRIVATE
-    variable = module.variable(array, storage, module.declare_type("TypeArray", type, count))
-    return e.element(storage, type, variable, place), type
+    if array.element.kind != "words":
+        variable = module.variable(array, storage, module.declare_type("TypeArray", type, count))
+        return e.element(storage, type, variable, place), type
+    # The index into an array of vectors counts words all the same.
+    vector, word = module.type(array.element), module.type(I32)
+    variable = module.variable(array, storage, module.declare_type("TypeArray", vector, count))
+    indices = [e.value("ShiftRightLogical", word, place, module.word(2))]
+    if unit is I32:
+        indices.append(e.value("BitwiseAnd", word, place, module.word(3)))
+    return e.element(storage, type, variable, *indices), type
 
 
 def _operands(module: Module, access: Access, coherence: MemoryAccess) -> list[int]:
@@ -100,13 +115,22 @@ def _atomic(e: Emitter, instr: Instr, result: int, args: list[int]) -> int:
 def _load(e: Emitter, instr: Instr, result: int, args: list[int]) -> int:
     if instr.attr.ordering == "monotonic":
         return _atomic(e, instr, result, args)
+    module = e.module
     pointer, type = _pointer(e, instr, args[0])
-    value = e.value(
-        "Load", type, pointer, *_operands(e.module, instr.attr, MemoryAccess.MAKE_POINTER_VISIBLE)
-    )
+    operands = _operands(module, instr.attr, MemoryAccess.MAKE_POINTER_VISIBLE)
+    if isinstance(instr.type, Matrix):
+        layout = MatrixLayout.COLUMN_MAJOR if instr.attr.by_columns else MatrixLayout.ROW_MAJOR
+        stride, size = instr.args[1], _unit(instr).bytes
+        if isinstance(stride, Const):
+            units = module.word(stride.bits // size)
+        else:
+            units = e.value("UDiv", module.type(I32), args[1], module.word(size))
+        name = "CooperativeMatrixLoadKHR"
+        return e.value(name, result, pointer, module.word(layout), units, *operands)
+    value = e.value("Load", type, pointer, *operands)
     value = value if type == result else e.value("UConvert", result, value)
     # SPIRV-Cross would write the load where its value is used, after any store or barrier.
-    moves = e.module.features.through_metal and instr.attr.object is None
+    moves = module.features.through_metal and instr.attr.object is None
     return e.pinned(result, value) if moves else value
 
 

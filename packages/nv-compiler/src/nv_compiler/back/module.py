@@ -12,15 +12,19 @@ from nv_compiler.back.opcodes import (
     OPCODES,
     Addressing,
     Decoration,
+    Encoding,
     ExecutionModel,
+    MatrixUse,
     MemoryModel,
+    Scope,
     Storage,
 )
 from nv_compiler.features import Features
 from nv_compiler.ir.nodes import Const
-from nv_compiler.ir.types import BOOL, I32, I64, VOID, Type
+from nv_compiler.ir.types import BOOL, F16, F32, I32, I64, VOID, Matrix, Type
 
 _MAGIC, _VERSION_1_5 = 0x07230203, 0x00010500
+_USES = {"a": MatrixUse.MATRIX_A, "b": MatrixUse.MATRIX_B, "sums": MatrixUse.MATRIX_ACCUMULATOR}
 
 
 def encode(section: list[int], name: str, *operands: int) -> None:
@@ -80,16 +84,38 @@ class Module:
 
     def type(self, type: Type) -> int:
         if type not in self._known:
-            self._known[type] = self._declare_scalar(type)
+            self._known[type] = self._declare_value(type)
         return self._known[type]
 
-    def _declare_scalar(self, type: Type) -> int:
+    def _declare_matrix(self, type: Matrix) -> int:
+        self.capabilities |= {"GroupNonUniform", "CooperativeMatrixKHR"}
+        self.extensions.add("SPV_KHR_cooperative_matrix")
+        if type.element == "bfloat16":
+            self.capabilities |= {"BFloat16TypeKHR", "BFloat16CooperativeMatrixKHR"}
+            self.extensions.add("SPV_KHR_bfloat16")
+            element = self.declare_type("TypeFloat", 16, Encoding.B_FLOAT16)
+        elif type.element in ("int8", "i32"):
+            # The validation layers and some drivers look the shape up by the type's own sign.
+            self.capabilities |= {"Int8"}
+            element = self.declare_type("TypeInt", 8 if type.element == "int8" else 32, 1)
+        else:
+            element = self.type(F16 if type.element == "float16" else F32)
+        facts = Scope.SUBGROUP, type.rows, type.columns, _USES[type.use]
+        return self.declare_type("TypeCooperativeMatrixKHR", element, *map(self.word, facts))
+
+    def _declare_value(self, type: Type) -> int:
+        if isinstance(type, Matrix):
+            return self._declare_matrix(type)
+        if type.kind == "words":
+            return self.words(type.bits // 32)
         if type is VOID or type is BOOL:
             return self.declare_type("TypeVoid" if type is VOID else "TypeBool")
         if self.is_pair(type):
             return self.words(2)
         if type.bits == 64:
             self.capabilities.add("Float64" if type.is_float else "Int64")
+        if type is F16:
+            self.capabilities.add("Float16")
         if type.is_float:
             return self.declare_type("TypeFloat", type.bits)
         return self.declare_type("TypeInt", type.bits, 0)

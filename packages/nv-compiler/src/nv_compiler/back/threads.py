@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nv_compiler.back.arithmetic import Writer
 from nv_compiler.back.emitter import Emitter
-from nv_compiler.back.opcodes import GroupOperation, Scope, Semantics
+from nv_compiler.back.opcodes import GroupOperation, MatrixOperands, Scope, Semantics
 from nv_compiler.errors import CompileError
 from nv_compiler.ir.nodes import Instr
 from nv_compiler.passes.memory.ordering import ORDERS_GLOBAL
@@ -20,6 +20,12 @@ _COMBINE = {
     "smin": "SMin", "smax": "SMax", "umin": "UMin", "umax": "UMax",
     "and": "BitwiseAnd", "or": "BitwiseOr", "xor": "BitwiseXor",
 }  # fmt: skip
+_ALL_SIGNED = (
+    MatrixOperands.MATRIX_A_SIGNED_COMPONENTS
+    | MatrixOperands.MATRIX_B_SIGNED_COMPONENTS
+    | MatrixOperands.MATRIX_C_SIGNED_COMPONENTS
+    | MatrixOperands.MATRIX_RESULT_SIGNED_COMPONENTS
+)
 _CAPABILITY = {"any": "Vote", "all": "Vote", "ballot": "Ballot", "shuffle": "Shuffle"}
 
 
@@ -61,6 +67,9 @@ def _fence(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
 
 def _subgroup(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
     module, kind = e.module, instr.attr[0]
+    if kind == "multiply_add":
+        signs = [_ALL_SIGNED] if repr(instr.type).endswith("i32") else []
+        return e.value("CooperativeMatrixMulAddKHR", type, *args, *signs)
     group = "Arithmetic" if kind in _SCANS else _CAPABILITY.get(kind, "")
     module.capabilities |= {"GroupNonUniform", "GroupNonUniform" + group}
     scope = module.word(Scope.SUBGROUP)

@@ -12,7 +12,7 @@ from nv_compiler.ir.graph import reachable
 from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import Function, Instr, Object
 from nv_compiler.ir.operations import ACCESSES
-from nv_compiler.ir.types import Type
+from nv_compiler.ir.types import Matrix, Type
 from nv_compiler.shader import Shader
 
 MAX_LOCAL_BYTES = 512 * 1024
@@ -29,7 +29,8 @@ def write(kernel: Kernel, declared: list[Type], features: Features, llvm_ir: str
 
     # Drivers make fences of the memory model's coherent accesses, and Metal ignores them.
     usable = features.memory_model and not (features.fences_wait or features.through_metal)
-    module = Module(features, usable and any(i.attr.coherent for i in accesses))
+    coherent = usable and any(i.attr.coherent for i in accesses)
+    module = Module(features, coherent or any(isinstance(i.type, Matrix) for i in accesses))
     arguments = Arguments(module, [p for f in functions for p in arguments_of(f)], declared)
     ids = {function: module.new_id() for function in functions}
     for function in functions:
@@ -46,6 +47,7 @@ def write(kernel: Kernel, declared: list[Type], features: Features, llvm_ir: str
         groups_per_workgroup=kernel.groups_per_workgroup,
         merged=kernel.merged,
         written=kernel.written,
+        alignment_matters=kernel.alignment_matters,
         faults=tuple(kernel.faults),
         constants=bytes(kernel.constants) + bytes(-len(kernel.constants) % 4),
         shared_bytes=shared_bytes,
@@ -82,7 +84,7 @@ def _modes(
 ) -> list[tuple[str, tuple[int, ...]]]:
     features = module.features
     modes: list[tuple[str, tuple[int, ...]]] = []
-    if any(instr.type.is_float for instr in instrs):
+    if any(instr.type.is_float or isinstance(instr.type, Matrix) for instr in instrs):
         for mode, widths in (
             ("SignedZeroInfNanPreserve", features.preserve_specials),
             ("DenormPreserve", features.preserve_subnormals),

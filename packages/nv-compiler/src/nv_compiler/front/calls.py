@@ -5,6 +5,7 @@ from __future__ import annotations
 from nv_compiler.errors import CompileError
 from nv_compiler.front.integer_calls import INTEGER_INTRINSICS, three_way
 from nv_compiler.front.math_calls import lower_math
+from nv_compiler.front.matrix_calls import lower_matrix
 from nv_compiler.front.memory_calls import fill_or_copy
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import Value
@@ -74,6 +75,8 @@ def lower_call(
     elif name.startswith("nv.raise.") and types == (I64,) * len(types) and len(types) <= 4:
         b.emit("fault", VOID, *args, attr=("raise", name.removeprefix("nv.raise.")))
         found = []
+    elif name.startswith("nv.matrix."):
+        found = lower_matrix(b, name, args)
     elif name == "nv.unaligned" and types == (PTR,):
         b.emit("unaligned", VOID, *args)
         found = []

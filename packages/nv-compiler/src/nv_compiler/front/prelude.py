@@ -13,6 +13,7 @@ ENTRY = "nv.main"
 _PURE = "nounwind willreturn nosync nofree speculatable memory(none)"
 # Convergent calls are never duplicated into branches; the hidden memory keeps them in order.
 _COLLECTIVE = "nounwind willreturn convergent memory(inaccessiblemem: readwrite)"
+_PRODUCT = "nounwind willreturn convergent memory(argmem: read, inaccessiblemem: readwrite)"
 _REMARK = "nounwind willreturn memory(inaccessiblemem: readwrite)"
 _BARRIER = "nounwind willreturn convergent"
 _RAISE = "nounwind noreturn cold nomerge"
@@ -66,6 +67,11 @@ def _declaration(function: llvm.ValueRef, options: Options) -> str:
         attributes = _BARRIER
     elif name.startswith(("nv.subgroup.", "nv.warp.")):
         attributes = _COLLECTIVE
+    elif name.startswith("nv.matrix.multiply_add."):
+        attributes = _PRODUCT
+    elif name.startswith(("nv.matrix.row.", "nv.matrix.column.")):
+        extent = name.split(".")[-2 if ".row." in name else -1]
+        return f"declare range(i32 0, {extent}) i32 {_quoted(name)}(i32) {_PURE}"
     elif name == "nv.unaligned":
         attributes = _REMARK
     elif name.startswith("nv.raise."):

@@ -81,6 +81,12 @@ class Builder:
     def bitcast(self, x: Value, type: Type) -> Value:
         return x if x.type is type else self.emit("bitcast", type, x)
 
+    def pack(self, type: Type, elements: list[Value]) -> Value:
+        return self.emit("pack", type, *elements)
+
+    def unpack(self, whole: Value, type: Type, index: int) -> Value:
+        return self.emit("unpack", type, whole, attr=index)
+
     def native(self, name: str, *args: Value) -> Value:
         return self.emit("native", args[0].type, *args, attr=name)
 

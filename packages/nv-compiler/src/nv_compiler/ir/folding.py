@@ -56,6 +56,10 @@ def fold(op: str, type: Type, args: Sequence[Value], attr: Any) -> Value | None:
     if not args:
         return None
     x, y = args[0], args[-1]
+    if op == "pack":
+        return _whole(type, args)
+    if op == "bitcast" and x.type is type:
+        return x
     if op == "select":
         if isinstance(x, Const):
             return args[1] if x.bits else y
@@ -74,6 +78,18 @@ def fold(op: str, type: Type, args: Sequence[Value], attr: Any) -> Value | None:
     if isinstance(x, Instr):
         return _undone(op, type, x)
     return None
+
+
+def _whole(type: Type, elements: Sequence[Value]) -> Value | None:
+    """What `elements` were all unpacked from, in this order."""
+    parts = [
+        x
+        for i, x in enumerate(elements)
+        if isinstance(x, Instr) and x.op == "unpack" and x.attr == i
+    ]
+    sources = {part.args[0] for part in parts}
+    whole = sources.pop() if len(sources) == 1 and len(parts) == len(elements) else None
+    return whole if whole and whole.type is type else None
 
 
 def _with_constant(op: str, x: Value, y: Const) -> Value | None:

@@ -13,7 +13,7 @@ from types import NoneType
 
 from nv_compiler.errors import InvalidIR
 from nv_compiler.ir.nodes import Function, Instr, Object, Variable
-from nv_compiler.ir.types import VOID, Type
+from nv_compiler.ir.types import F16, F32, I8, I16, I32, VOID, Type
 
 #: The device's own functions, with their names in GLSL.std.450; "div" is an instruction of SPIR-V
 #: itself. The transcendental ones are float32 only.
@@ -45,6 +45,24 @@ class Access:
     narrow: int = 0
     #: The scope, if any, within which other threads must see this access.
     coherent: str = ""
+    #: For the load of a matrix: its columns lie in one piece each, and not its rows.
+    by_columns: bool = False
+
+
+#: The threads of a warp, whatever the device's subgroups are.
+WARP = 32
+#: What tiles can be multiplied: how an element is loaded, and the type in which it is summed.
+FACTORS = {"float16": (F16, F32), "bfloat16": (I16, F32), "int8": (I8, I32)}
+
+
+@dataclass(frozen=True)
+class Product:
+    """Of a tile of `rows` by `depth` elements and one of `depth` by `columns`."""
+
+    factors: str
+    rows: int
+    columns: int
+    depth: int
 
 
 class Effect(Flag):
@@ -83,7 +101,7 @@ def _never(instr: Instr, operands_vary: bool) -> bool:
 def _by_memory(instr: Instr, operands_vary: bool) -> bool:
     # Other memory reads the same for all, since a plain load may not race with a store.
     racing = bool(instr.attr.ordering) or instr.attr.coherent == "device"
-    return operands_vary or racing or in_space(instr, "local")
+    return operands_vary or racing or in_space(instr, "local") or instr.type.kind == "matrix"
 
 
 def _by_name(instr: Instr, operands_vary: bool) -> bool:
@@ -165,6 +183,12 @@ _ROWS = {
     # The halves of a wide integer or a double, and the reverse, with the low half first.
     "low high": Operation("T -> I", requires=_scales(1 / 2)),
     "join": Operation("I I -> T", requires=_scales(2)),
+    # A vector of words, or a thread's share of a matrix, from its elements; and one of those.
+    "pack": Operation("T T* -> V"),
+    "unpack": Operation("V -> T", int),
+    # The float16 in the lower half of a word, and the reverse.
+    "as_half": Operation("i32 -> f16"),
+    "half_bits": Operation("f16 -> i32"),
     # One of `NATIVE`, as accurate as Vulkan makes it.
     "native": Operation("F F* -> F | F i32 -> F", str, requires=lambda i: i.attr in NATIVE),
     # A function of the math library, by name. LLVM's fdiv and frem arrive as these too.
@@ -181,7 +205,8 @@ _ROWS = {
     "inttoptr": Operation("i64 -> ptr"),
     # No access to the memory that the operand points into is as aligned as it claims.
     "unaligned": Operation("ptr -> void", effects=_WRITES),
-    "load": Operation("place -> T", Access, _READS, _by_memory),
+    # A subgroup loads a matrix together. The second operand is its stride in bytes.
+    "load": Operation("place -> T | place i32 -> M", Access, _READS, _by_memory),
     "store": Operation("place T -> void", Access, _WRITES),
     # Both give the old value. The operands of cmpxchg are what is expected, then what is stored.
     "atomic": Operation("place T -> T", Access, _UPDATES, _always),
@@ -196,6 +221,10 @@ _ROWS = {
     "barrier": Operation("-> void | i1 -> i32", (NoneType, str), _MEETS, _never),
     # With the rest of the intrinsic's name, as a tuple.
     "subgroup warp": Operation("value* -> any", tuple, _MEETS, _always),
+    # Each factor's address and its strides in bytes, then this thread's share of the sums.
+    "tile_product": Operation("ptr i64 i64 ptr i64 i64 T* -> M", Product, _READS, _always),
+    # The "row" or "column" that an element has in a tile, with the tile's shape and its index.
+    "tile_position": Operation("-> i32", tuple, varies=_always),
     # With the fault's kind and key, or a variable that holds its index.
     "fault": Operation("i64* -> void", (tuple, Variable), _ORDERS),
     "br": Operation("-> void", effects=_ENDS, requires=_has_targets(1)),

@@ -16,6 +16,8 @@ _KINDS: dict[str, Callable[[Type], bool]] = {
     **dict.fromkeys("IJ", lambda type: type.is_int),
     **dict.fromkeys("FG", lambda type: type.is_float),
     **dict.fromkeys(("T", "U", "value"), lambda type: type is not VOID),
+    "M": lambda type: type.kind == "matrix",
+    "V": lambda type: type.kind in ("matrix", "words"),
     "any": lambda type: True,
     # A pointer; once those are lowered, an address or an index into a shared or local array.
     "place": lambda type: type in (PTR, I64, I32),

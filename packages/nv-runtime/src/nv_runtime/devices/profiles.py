@@ -14,7 +14,12 @@ from typing import Any
 from nv_runtime.features import FAULTS, Features
 
 _NOT_FEATURES = ("subgroup_size", "subgroup_sizes", "is_cpu", *FAULTS)
-_COMMON = {"max_groups": (65535, 65535, 65535), "external_memory": False, "host_import": False}
+_COMMON = {
+    "max_groups": (65535, 65535, 65535),
+    "external_memory": False,
+    "host_import": False,
+    "matrix_shapes": (),
+}
 #: What Mesa's drivers for GPUs have in common.
 _MESA = {**_COMMON, "float_atomic_add": (), "max_push_constant_bytes": 256}
 _AMD = {

@@ -74,6 +74,8 @@ OTHER_CAPABILITIES = {
     "DenormFlushToZero": (4465, "shaderDenormFlushToZeroFloat32"),
     "RoundingModeRTZ": (4468, "shaderRoundingModeRTZFloat32"),
     "ShaderClockKHR": (5055, "shaderSubgroupClock"),
+    "BFloat16TypeKHR": (5116, "shaderBFloat16Type"),
+    "BFloat16CooperativeMatrixKHR": (5118, "shaderBFloat16CooperativeMatrix"),
     "AtomicFloat32MinMaxEXT": (5612, "shaderBufferFloat32AtomicMinMax"),
     "AtomicFloat64MinMaxEXT": (5613, "shaderBufferFloat64AtomicMinMax"),
     "DotProductInputAll": (6016, "shaderIntegerDotProduct"),

@@ -46,6 +46,7 @@ EXTENSIONS: dict[str, tuple[str | None, str | None, bool]] = {
     "VK_KHR_shader_clock": ("ShaderClockFeaturesKHR", None, False),
     "VK_KHR_cooperative_matrix": ("CooperativeMatrixFeaturesKHR", None, False),
     "VK_KHR_shader_maximal_reconvergence": (None, None, False),
+    "VK_KHR_shader_bfloat16": (None, None, False),
     "VK_EXT_external_memory_host": (None, "ExternalMemoryHostPropertiesEXT", False),
     "VK_KHR_external_memory_fd": (None, None, False),
     "VK_EXT_memory_budget": (None, None, False),
@@ -58,8 +59,24 @@ EXTENSIONS: dict[str, tuple[str | None, str | None, bool]] = {
 }
 
 #: Validation layers refuse or crash on extensions that are newer than they are.
-_RECENT_EXTENSIONS = {"VK_KHR_cooperative_matrix": 255, "VK_KHR_shader_maximal_reconvergence": 277}
-_MAXIMAL_RECONVERGENCE_FEATURES = 1000434000
+_RECENT_EXTENSIONS = {
+    "VK_KHR_cooperative_matrix": 255,
+    "VK_KHR_shader_maximal_reconvergence": 277,
+    "VK_KHR_shader_bfloat16": 311,
+}
+#: The bindings predate the feature structures of these: the type of each, and its bits in order.
+_UNBOUND_FEATURES = {
+    "VK_KHR_shader_maximal_reconvergence": (1000434000, ["shaderMaximalReconvergence"]),
+    "VK_KHR_shader_bfloat16": (
+        1000141000,
+        ["shaderBFloat16Type", "shaderBFloat16DotProduct", "shaderBFloat16CooperativeMatrix"],
+    ),
+}
+#: Any structure of as many bits has their layout, and this one has three.
+_STAND_IN = "PhysicalDevice8BitStorageFeatures"
+#: By the VkComponentTypeKHR of a factor: its name, and the type of its sums.
+_FACTORS = {0: ("float16", 1), 1000141000: ("bfloat16", 1), 3: ("int8", 5)}
+_SUBGROUP_SCOPE = 3
 
 NVIDIA, _INTEL = 0x10DE, 0x8086
 _SUBGROUP_OPERATIONS = (
@@ -172,12 +189,11 @@ class Adapter:
         rest = [struct(f"PhysicalDeviceVulkan{v}Features") for v in (11, 12)] + self._structs(0)
         places = {name: (item, name) for item in (head.features, *rest) for name in dir(item)}
         del places["sType"], places["pNext"]
-        if "VK_KHR_shader_maximal_reconvergence" in self.extensions:
-            # The bindings predate this structure. Any other with a single bit has its layout.
-            rest.append(
-                struct("PhysicalDeviceMaintenance4Features", sType=_MAXIMAL_RECONVERGENCE_FEATURES)
-            )
-            places["shaderMaximalReconvergence"] = (rest[-1], "maintenance4")
+        members = [name for name, _ in ffi.typeof(f"Vk{_STAND_IN}").fields[2:]]
+        for extension, (kind, bits) in _UNBOUND_FEATURES.items():
+            if extension in self.extensions:
+                rest.append(struct(_STAND_IN, sType=kind))
+                places |= {bit: (rest[-1], at) for bit, at in zip(bits, members, strict=False)}
         return chain(head, *rest), places
 
     def _feature_bits(self) -> set[str]:
@@ -245,6 +261,23 @@ class Adapter:
             self.properties.requiredSubgroupSizeStages & VK.SHADER_STAGE_COMPUTE_BIT
         )
 
+    def _matrix_shapes(self) -> frozenset[tuple[str, int, int, int]]:
+        if "cooperativeMatrix" not in self.bits:
+            return frozenset()
+        query, count = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR", ffi.new("uint32_t*")
+        self.instance.vk.call(query, self.handle, count, NULL)
+        blank = struct("CooperativeMatrixPropertiesKHR")
+        offered = ffi.new("VkCooperativeMatrixPropertiesKHR[]", [blank[0]] * count[0])
+        self.instance.vk.call(query, self.handle, count, offered)
+        shapes = set()
+        for it in offered:
+            name, summed = _FACTORS.get(it.AType, ("", None))
+            alike = it.AType == it.BType and it.CType == it.ResultType == summed
+            enabled = name != "bfloat16" or "shaderBFloat16CooperativeMatrix" in self.bits
+            if alike and enabled and it.scope == _SUBGROUP_SCOPE and not it.saturatingAccumulation:
+                shapes.add((name, it.MSize, it.NSize, it.KSize))
+        return frozenset(shapes)
+
     def _largest_buffer(self) -> int:
         # An allocation above maxMemoryAllocationSize is valid, and "may fail". NVIDIA's driver
         # reports 4 GiB there and grants more.
@@ -282,6 +315,7 @@ class Adapter:
                 if limits.subgroupSupportedOperations
                 & getattr(VK, f"SUBGROUP_FEATURE_{name.upper()}_BIT")
             ),
+            matrix_shapes=self._matrix_shapes(),
             other_capabilities=frozenset(
                 name for name, (_, bit) in capabilities.OTHER_CAPABILITIES.items() if bit in has
             ),

@@ -29,7 +29,9 @@ class Storage:
     @classmethod
     def declared(cls, name: str, shape: Any, dtype: Any, alignment: Any) -> Storage:
         """From the types of the arguments of the function `name`."""
-        return cls(_shape(name, shape), _dtype(name, dtype), _alignment(name, alignment))
+        return cls(
+            constant_shape(name, shape), constant_dtype(name, dtype), _alignment(name, alignment)
+        )
 
     @property
     def type(self) -> types.Array:
@@ -55,7 +57,7 @@ class Storage:
         return make_array(context, builder, self.type, data, shape, strides)
 
 
-def _shape(name: str, shape: Any) -> tuple[int, ...]:
+def constant_shape(name: str, shape: Any) -> tuple[int, ...]:
     extents = shape.types if isinstance(shape, types.BaseTuple) else (shape,)
     if not all(isinstance(extent, types.IntegerLiteral) for extent in extents):
         raise errors.RequireLiteralValue(
@@ -72,7 +74,7 @@ def _shape(name: str, shape: Any) -> tuple[int, ...]:
     return values
 
 
-def _dtype(name: str, dtype: Any) -> types.Type:
+def constant_dtype(name: str, dtype: Any) -> types.Type:
     if isinstance(dtype, types.DTypeSpec):
         return dtype.dtype
     if isinstance(dtype, types.TypeRef):

@@ -5,6 +5,7 @@ Importing a module registers what it holds.
 
 from numba_vulkan.frontend.lowering import (  # noqa: F401
     assignment,
+    bundles,
     complex_numbers,
     constants,
     floats,

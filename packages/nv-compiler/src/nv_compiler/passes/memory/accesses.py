@@ -11,7 +11,7 @@ from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import Const, Function, Instr, Object, Value
 from nv_compiler.ir.operations import ACCESSES, Access, accessed_type
 from nv_compiler.ir.rewriting import rewrite
-from nv_compiler.ir.types import F16, I8, I16, I32, I64, VOID, Type, integer
+from nv_compiler.ir.types import F16, I8, I16, I32, I64, VOID, Matrix, Type, integer
 from nv_compiler.passes.memory.atomics import lane_of
 
 
@@ -56,7 +56,9 @@ class _Accesses:
         if instr.op not in ACCESSES:
             return None
         type, access = accessed_type(instr), instr.attr
-        if _is_atomic(access):
+        if isinstance(type, Matrix) and access.object:
+            access = replace(access, narrow=access.object.element.bytes % 4)
+        if _is_atomic(access) or isinstance(type, Matrix):
             place = self._place(b, args[0], access)
             return b.emit(instr.op, instr.type, place, *args[1:], attr=access)
 

@@ -18,13 +18,12 @@ from nv_compiler.analysis.flow import Flow
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import FALSE, TRUE, Block, Const, Function, Instr, Value, Variable
-from nv_compiler.ir.operations import VOTE
+from nv_compiler.ir.operations import VOTE, WARP
 from nv_compiler.ir.rewriting import clone_blocks, contains, prune
 from nv_compiler.ir.types import BOOL, I32, VOID
 from nv_compiler.passes.control.phis import demote_values
 from nv_compiler.passes.threads.barrier_counts import shared_words
 from nv_compiler.passes.threads.votes import first_number, parting_branches, poll
-from nv_compiler.passes.threads.warps import WARP
 
 #: Other values of `resume` count the starts, from 1.
 _ENDED = 0

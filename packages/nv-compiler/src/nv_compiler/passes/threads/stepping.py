@@ -16,12 +16,11 @@ from nv_compiler.analysis.rehearsal import Rehearsal, nested_order
 from nv_compiler.analysis.uniformity import divergent_regions
 from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import Block, Const, Instr
-from nv_compiler.ir.operations import ACCESSES, in_space
+from nv_compiler.ir.operations import ACCESSES, WARP, in_space
 from nv_compiler.ir.rewriting import contains
 from nv_compiler.ir.types import I32, VOID
 from nv_compiler.passes.memory.spilling import SCRATCH
 from nv_compiler.passes.threads.locks import spins
-from nv_compiler.passes.threads.warps import WARP
 from nv_compiler.shader import Note
 
 

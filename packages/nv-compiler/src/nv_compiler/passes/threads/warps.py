@@ -11,11 +11,10 @@ from nv_compiler.features import Features
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.graph import reachable
 from nv_compiler.ir.nodes import TRUE, Block, Const, Function, Instr, Value
+from nv_compiler.ir.operations import WARP
 from nv_compiler.ir.rewriting import contains, rewrite
 from nv_compiler.ir.types import I32, VOID
 from nv_compiler.passes.threads.subgroups import ballot, shuffle
-
-WARP = 32
 
 
 def lower_warps(function: Function, features: Features) -> None:

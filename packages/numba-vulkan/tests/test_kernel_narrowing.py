@@ -190,6 +190,7 @@ def test_a_loaded_integer_that_does_not_fit_raises(which):
     assert launch(2**23) == 2**23
 
 
+@pytest.mark.filterwarnings("ignore:arithmetic on int64")
 def test_counts_of_time_and_bits_of_floats_that_do_not_fit_raise():
     @nv.jit
     def kernel(spans, x, out):
@@ -237,3 +238,92 @@ def test_compiling_without_a_device_leaves_out_the_narrowed_types():
     assert {"Int64", "Float64"} <= kernel.compile(argtypes).capabilities
     narrowed = kernel.compile(argtypes, mode=Mode(ints=True, floats=True))
     assert not {"Int64", "Float64"} & narrowed.capabilities
+
+
+def of_one(function, value, **options):
+    """`function` of one element, inside the kernel's own source."""
+    inner = nv.jit(function)
+
+    def kernel(x, out):
+        out[0] = inner(x[0])
+
+    run(kernel, np.array([value]), out := np.zeros(1), **options)
+    return out[0]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: round(x * 1e3) / 1e3,
+        lambda x: x - math.floor(x),
+        lambda x: float(int(math.ceil(x))),  # noqa: RUF046
+        lambda x: float(math.trunc(-x) % 1000),
+        lambda x: float(min(int(x), 7)),
+        lambda x: 0 <= int(x) < 2**31 - 1,
+    ],
+)
+def test_a_float_rounded_beyond_32_bits_keeps_its_value_where_nothing_would_cut_it(function):
+    assert of_one(function, 2.0**40 + 3.25) == function(2.0**40 + 3.25)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: int(x), lambda x: (round(x) + 1) / 2, lambda x: math.floor(x) // 3 * 1.0],
+)
+def test_a_float_rounded_beyond_32_bits_raises_where_something_might(function):
+    assert of_one(function, 2.0**30) == function(2.0**30)
+    with pytest.raises(OverflowError, match=r"a float was rounded .* narrow=False"):
+        of_one(function, 2.0**32 + 5)
+
+
+def test_a_rounded_float_as_an_index_is_not_checked():
+    @nv.jit
+    def kernel(x, image, counts):
+        row, column = int(x[0]), int(math.floor(x[1]))  # noqa: RUF046
+        x[2] = image[row, column] + image[row + 1, 2 * column] * (x[1] - column)
+        if 0 <= row < len(counts):
+            nv.atomic.add(counts, round(x[0]), 1)
+
+    argtypes = (types.float32[::1], types.float32[:, ::1], types.int32[::1])
+    assert kernel.compile(argtypes, mode=Mode(ints=True)).shader.faults == ()
+
+
+def accumulate(x):
+    total = np.uint64(0)
+    for _ in range(x):
+        total += np.uint64(x)
+    return total
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (lambda x: np.int64(x) * np.int64(x), r"arithmetic on int64(?s:.*)np.int64\(x\) \*"),
+        (accumulate, r"arithmetic on uint64(?s:.*)total \+="),
+        (lambda x: (x << 32) | 5, r"a shift by 32(?s:.*)x << 32"),
+        (lambda x: (x * x) >> np.int32(40), r"a shift by 40(?s:.*)x \* x"),
+    ],
+)
+def test_asking_for_64_bits_gives_a_warning(function, words):
+    with pytest.warns(RuntimeWarning, match=rf"{words}.*\nUse narrow=False"):
+        of_one(function, np.int32(7))
+    with warnings.catch_warnings(action="error"):
+        of_one(function, np.int32(7), narrow=False)
+
+
+def test_widening_alone_is_exact_and_silent():
+    with warnings.catch_warnings(action="error"):
+        assert of_one(lambda x: np.int64(x) >> 1, np.uint32(2**32 - 2)) == 2**31 - 1
+
+
+def test_a_cached_kernel_warns_too(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_VULKAN_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("NUMBA_VULKAN_CACHE", "1")
+
+    def kernel(x):
+        x[0] = x[0] << 33
+
+    for compiles in True, False:
+        with pytest.warns(RuntimeWarning, match="a shift by 33"):
+            dispatcher = run(kernel, np.ones(1, np.int64), cache=True)
+        assert any(dispatcher._results.values()) == compiles

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 #: What a block may have on every CUDA device: threads in all, threads by axis, and shared memory.
 CUDA_THREADS, CUDA_LOCAL_SIZE, CUDA_SHARED_BYTES = 1024, (1024, 1024, 64), 48 << 10
@@ -37,3 +37,7 @@ class Options:
     span: int = 16
     #: The grid gives each multiprocessor few threads, so a thread's latency counts for most.
     sparse_grid: bool = False
+    #: The contents of external constant globals, by name. Large data is slow to pass as LLVM text.
+    tables: tuple[tuple[str, bytes], ...] = field(default=(), repr=False)
+    #: The caller can supply `Shader.scratch_bytes`, where a processor keeps large local arrays.
+    scratch: bool = False

@@ -28,17 +28,20 @@ from nv_compiler.ir.nodes import Function
 from nv_compiler.ir.operations import WARP
 from nv_compiler.ir.rewriting import clone_function
 from nv_compiler.options import CUDA_LOCAL_SIZE, CUDA_THREADS, Options
+from nv_compiler.passes.control.exits import limit_returns
 from nv_compiler.passes.control.faults import lower_faults
 from nv_compiler.passes.control.irreducible import make_reducible
 from nv_compiler.passes.control.phis import demote_phis
 from nv_compiler.passes.drivers.hiding import hide_floats, hide_negations
+from nv_compiler.passes.drivers.idle_loads import guard_idle_loads
 from nv_compiler.passes.drivers.loop_cap import check_loop_cap
 from nv_compiler.passes.drivers.unsigned import convert_by_halves
 from nv_compiler.passes.memory.accesses import lower_accesses
 from nv_compiler.passes.memory.atomics import lower_atomics
 from nv_compiler.passes.memory.ordering import mark_coherence
 from nv_compiler.passes.memory.pointers import lower_pointers
-from nv_compiler.passes.memory.spilling import spill_shared
+from nv_compiler.passes.memory.spilling import spill_local, spill_shared
+from nv_compiler.passes.memory.tables import attach_tables
 from nv_compiler.passes.numbers.contraction import fuse
 from nv_compiler.passes.numbers.demotion import demote_doubles
 from nv_compiler.passes.numbers.division import lower_divisions
@@ -166,7 +169,7 @@ def _plan_rounds(c: Compilation) -> None:
 def _shape(c: Compilation) -> None:
     options, features = c.options, c.features
     fits = _within(options.local_size, features.max_invocations, features.max_local_size)
-    if c.kernel.notes or not fits:
+    if c.kernel.notes or c.kernel.scratch_bytes or not fits:
         # What stands in for a missing feature is long, or needs each workgroup to itself.
         split_grid = options.split_grid or bool(c.kernel.scratch_bytes)
         options = replace(options, merge=1, split_grid=split_grid)
@@ -268,6 +271,16 @@ PASSES = (
     ),
     # Memory.
     Pass("spilling", _spill_shared, lambda c: c.options.cuda_sizes),
+    Pass(
+        "local_spilling",
+        lambda c: spill_local(c.kernel, c.options.local_size),
+        lambda c: c.options.scratch and c.features.is_cpu,
+    ),
+    Pass(
+        "tables",
+        lambda c: attach_tables(c.kernel, c.options.tables),
+        lambda c: bool(c.options.tables),
+    ),
     Pass("pointers", _lower_pointers, gives=(NO_POINTERS,)),
     Pass(
         "stepping",
@@ -316,6 +329,7 @@ PASSES = (
         "merging", lambda c: merge_threads(c.function, c.shape.merged), _merges, (without("copy"),)
     ),
     Pass("hoisting", lambda c: hoist_loads(c.function, c.options.distinct), _for_gpus),
+    Pass("idle_loads", lambda c: guard_idle_loads(c.kernel), lambda c: c.features.loads_idly),
     *_LEGALISING,
     # Control flow.
     # It leaves code to resume at every barrier, even at one that only the votes' copy can reach.
@@ -330,5 +344,6 @@ PASSES = (
     Pass("folding", _fold, _is_too_wide, ends=(DEFINED,)),
     Pass("irreducible", lambda c: make_reducible(c.function), gives=(REDUCIBLE,)),
     Pass("loop_cap", lambda c: check_loop_cap(c.kernel), lambda c: c.features.caps_loops),
+    Pass("returns", lambda c: limit_returns(c.function)),
     Pass("faults", _report_faults, gives=(without("fault"),)),
 )

@@ -10,6 +10,7 @@ from typing import Literal
 #: The block that a failing thread fills in: claim, code, group x y z, thread x y z as 32-bit
 #: words, then four 64-bit values. The code is written last, and 0 means that no thread failed.
 STATUS_FORMAT = "<8I4q"
+MAX_LOCAL_BYTES = 512 * 1024
 #: The size of the table of locks that stands in for 64-bit atomics.
 LOCK_BYTES = 1 << 16
 
@@ -109,7 +110,7 @@ class Shader:
     subgroup_size: int | None = None
     #: The number of operations in the optimised IR, with callees inlined.
     operations: int = 0
-    #: The shared memory that each workgroup keeps in ``nv.scratch``. If there is any, the module is
+    #: The memory that each workgroup keeps in ``nv.scratch``. If there is any, the module is
     #: compiled as with `Options.split_grid`, so that a buffer of any size can serve.
     scratch_bytes: int = 0
     notes: tuple[Note, ...] = ()

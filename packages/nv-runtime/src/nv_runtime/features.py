@@ -92,6 +92,8 @@ class Features:
     caps_loops: bool = False
     #: It loses what an invocation loaded in a loop of one exit, if others stay there longer.
     forgets_loads: bool = False
+    #: It loads from an address that all invocations share even where none of them runs.
+    loads_idly: bool = False
     #: It takes any fence for a barrier, and loses the invocations that reach one alone.
     fences_wait: bool = False
     #: It drops operations on a constant 0, and conversions, that would change a float.
@@ -139,6 +141,7 @@ class Features:
 FAULTS = (
     "caps_loops",
     "forgets_loads",
+    "loads_idly",
     "fences_wait",
     "folds_floats",
     "breaks_idioms",

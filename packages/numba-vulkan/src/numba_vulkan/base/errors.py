@@ -11,6 +11,9 @@ from numba.core import errors
 
 __all__ = ["UnsupportedError"]
 
+#: The text of a warning about the user's source, with its file and line.
+Caution = tuple[str, str, int]
+
 
 class Place(NamedTuple):
     """A line of the user's source."""

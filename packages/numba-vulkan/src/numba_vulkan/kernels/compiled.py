@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from numba_vulkan.base import faults, printing
+from numba_vulkan.base.errors import Caution
 from numba_vulkan.base.parameters import Parameter, flatten
 from numba_vulkan.kernels.specialization import Specialization
 
 if TYPE_CHECKING:
     from numba_vulkan.launch.dispatcher import VulkanDispatcher
     from nv_compiler import Shader
+
+#: So that a line is warned of once, however many kernels it is compiled into.
+_warned: dict[Any, Any] = {}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,6 +43,7 @@ class CompiledKernel:
     #: What the host needs to make sense of the kernel's faults, by key, and of its printing.
     raises: Mapping[str, faults.Raise] = field(default_factory=dict)
     lines: tuple[printing.LineFormat, ...] = ()
+    cautions: tuple[Caution, ...] = ()
 
     @property
     def spirv(self) -> bytes:
@@ -68,6 +74,8 @@ class CompiledKernel:
     def registered(cls, dispatcher: VulkanDispatcher, **parts: Any) -> CompiledKernel:
         """A kernel whose exceptions and printed lines this process can decode."""
         name, spec = dispatcher.__name__, parts["specialization"]
+        for text, file, number in parts["cautions"]:
+            warnings.warn_explicit(text, RuntimeWarning, file, number, registry=_warned)
         for line in parts["lines"]:
             printing.register(line)
         base = faults.register(

@@ -54,6 +54,8 @@ def compile_kernel(
         merge=spec.merge,
         sparse_grid=spec.sparse_grid,
         span=spec.span,
+        tables=tuple(table for library in libraries for table in library.tables.items()),
+        scratch=True,
     )
     sources = [source for library in libraries for source in library.sources]
     symbols = frozenset().union(*(library.symbols for library in libraries))
@@ -71,4 +73,5 @@ def compile_kernel(
         symbols=symbols,
         raises={fault.key: raises[fault.key] for fault in shader.faults if fault.kind == "raise"},
         lines=tuple(line for library in libraries for line in library.lines),
+        cautions=tuple(caution for library in libraries for caution in library.cautions),
     )

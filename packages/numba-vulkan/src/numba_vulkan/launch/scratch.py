@@ -1,4 +1,4 @@
-"""The global memory in which a kernel keeps the shared arrays that the device has no room for."""
+"""The global memory in which a kernel keeps the arrays that the device has no room for."""
 
 from __future__ import annotations
 
@@ -11,8 +11,10 @@ from numba_vulkan.launch.grid import Triple, at_most, triple
 from nv_compiler import Shader
 
 FIELD = "nv.scratch"
-#: The workgroups of one dispatch. So many fill a large GPU, and need at most 24 MiB.
+#: The workgroups of one dispatch. So many fill a large GPU, and their shared arrays take 24 MiB.
 _MOST_GROUPS = 512
+#: Groups with large local arrays run in smaller dispatches.
+_MOST_BYTES = 32 << 20
 
 Commands = nv_runtime.Stream | nv_runtime.Recording
 #: The dispatches of a stream run one after another, so they can all use one buffer.
@@ -23,7 +25,8 @@ def provide(
     commands: Commands, shader: Shader, workgroups: Triple, limits: Triple
 ) -> tuple[Triple, Callable[[bytes], bytes]]:
     """The largest dispatch, and a function that puts its memory's address among the arguments."""
-    largest = at_most(_MOST_GROUPS, triple(tuple(map(min, workgroups, limits))))
+    most = max(1, min(_MOST_GROUPS, _MOST_BYTES // shader.scratch_bytes))
+    largest = at_most(most, triple(tuple(map(min, workgroups, limits))))
     needed = math.prod(largest) * shader.scratch_bytes
     buffer = _buffers.get(commands)
     if buffer is None or buffer.nbytes < needed:

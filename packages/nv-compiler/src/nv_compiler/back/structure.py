@@ -2,7 +2,8 @@
 
 Each block is placed once, so no barrier is cloned and loops stay loops. A block with one way in
 goes inside its branch. One where paths join follows its dominator, behind a flag only if a thread
-could be on its way to somewhere else at that point.
+could be on its way to somewhere else at that point. Branches that would lie too deep are laid out
+one after another, each behind its flag.
 """
 
 from __future__ import annotations
@@ -11,14 +12,17 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from nv_compiler.analysis.flow import Flow, Loop
+from nv_compiler.analysis.nesting import MAX_LOOP_DEPTH, free_levels, only_returns, returns_early
 from nv_compiler.errors import CompileError
+from nv_compiler.ir.graph import reachable
 from nv_compiler.ir.nodes import FALSE, TRUE, Block, Const, Function, Instr, Value, Variable
-from nv_compiler.ir.operations import ROLLED
+from nv_compiler.ir.operations import COLLECTIVE, ROLLED
 from nv_compiler.ir.types import BOOL, VOID
 
-MAX_LOOP_DEPTH = 64
-# Deeper branches are laid out one after another, each behind its flag.
-_MAX_NESTING = 48
+#: Each place that a loop can leave for has a flag, which a driver merges at each of its breaks.
+#: Where there are more than so many, the short ones are run before the break.
+_MOST_EXITS = 16
+_SHORT_EXIT = 64
 
 
 @dataclass
@@ -49,10 +53,6 @@ def structure(function: Function) -> list[Statement]:
     return statements
 
 
-def _only_returns(block: Block) -> bool:
-    return len(block.instrs) == 1 and block.terminator.op == "ret" and not block.terminator.args
-
-
 class _Structurer:
     def __init__(self, function: Function) -> None:
         self.flow = flow = Flow(function)
@@ -70,11 +70,36 @@ class _Structurer:
         self.inline: set[Block] = set()
         self.followers: dict[_Node, list[Block]] = defaultdict(list)
         self.children: dict[_Node, list[Block]] = defaultdict(list)
-        for block in flow.order[1:]:
-            self._assign(block)
+        self.levels, self.returns_early = free_levels(flow), returns_early(flow)
         self.weight = {block: len(block.instrs) for block in flow.order}
         for block in reversed(flow.order[1:]):
             self.weight[flow.dominator[block]] += self.weight[block]
+        self._take_in_exits()
+        for block in flow.order[1:]:
+            self._assign(block)
+
+    def _take_in_exits(self) -> None:
+        flow = self.flow
+        short: dict[Loop, list[Block]] = defaultdict(list)
+        dominated: dict[Block, list[Block]] = defaultdict(list)
+        for block in flow.order[1:]:
+            dominated[flow.dominator[block]].append(block)
+            source, *others = flow.predecessors[block]
+            loop = flow.loop_of.get(source)
+            if loop and block not in loop.blocks and not others:
+                short[loop] += [block] * (self.weight[block] <= _SHORT_EXIT)
+        for loop, exits in short.items():
+            for first in exits if len(exits) > _MOST_EXITS else ():
+                path = reachable([first], dominated.__getitem__)
+                if all(map(self._may_join_loop, path)):
+                    self.home.update(dict.fromkeys(path, loop))
+
+    def _may_join_loop(self, block: Block) -> bool:
+        stays_out = any(instr.op in COLLECTIVE or instr.op == "ret" for instr in block.instrs)
+        return not stays_out and block not in self.headed
+
+    def _is_return(self, target: Block) -> bool:
+        return self.returns_early and only_returns(target)
 
     def _level(self, block: Block) -> Loop | None:
         """The loop among whose statements `block` stands, with its own loop if it heads one."""
@@ -101,7 +126,7 @@ class _Structurer:
         self, first: Block, level: Loop | None, out: list[Statement], depth: int
     ) -> set[Block]:
         """Place `first` and all that it dominates, and give the blocks where threads go next."""
-        if depth > _MAX_NESTING:
+        if depth > self.levels:
             self._flatten(self._node(first, level), level)
         work, pending = [first], {first}
         while work:
@@ -174,7 +199,7 @@ class _Structurer:
         return target is not level.header and self._level(target) is not level
 
     def _go(self, target: Block, level: Loop | None, out: list[Statement]) -> set[Block]:
-        if _only_returns(target) and level is None:
+        if self._is_return(target) and level is None:
             out.append(target.terminator)
             return set()
         out.append(self._write(target, TRUE))
@@ -194,7 +219,7 @@ class _Structurer:
                 pending.remove(target)
                 self.exits[loop.parent].add(target)
                 out.append(If(self._read(target, out), [Break()], []) if pending else Break())
-            elif loop.parent is None and _only_returns(target):
+            elif loop.parent is None and self._is_return(target):
                 pending.remove(target)
                 leave: list[Statement] = [target.terminator]
                 out += [If(self._read(target, out), leave, [])] if pending else leave

@@ -13,9 +13,7 @@ from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import Function, Instr, Object
 from nv_compiler.ir.operations import ACCESSES
 from nv_compiler.ir.types import Matrix, Type
-from nv_compiler.shader import Shader
-
-MAX_LOCAL_BYTES = 512 * 1024
+from nv_compiler.shader import MAX_LOCAL_BYTES, Shader
 
 
 def write(kernel: Kernel, declared: list[Type], features: Features, llvm_ir: str) -> Shader:

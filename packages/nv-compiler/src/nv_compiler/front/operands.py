@@ -9,7 +9,6 @@ from nv_compiler.front.layout import (
     Layout,
     Struct,
     TypeReader,
-    round_up,
     scalars,
     size_of,
 )
@@ -207,8 +206,6 @@ class OperandReader:
             )
         if size_of(layout) > MAX_CONSTANT_BYTES:
             raise user.error(f"a constant of more than {MAX_CONSTANT_BYTES:,} bytes")
-        constants = self.kernel.constants
-        start = round_up(len(constants), 16)
-        constants += bytes(start - len(constants)) + literals.image(self.types, tokens, layout)
+        start = self.kernel.add_constant(literals.image(self.types, tokens, layout))
         base = self.kernel.hidden("nv.constants", PTR)
         return self.prologue.emit("ptradd", PTR, base, Const(I64, start))

@@ -29,6 +29,11 @@ class Kernel:
         """The argument that the launcher fills in under `name`."""
         return self._hidden.setdefault(name, Param(type, name))
 
+    def add_constant(self, content: bytes) -> int:
+        """Where `content` starts among the constants."""
+        self.constants += bytes(-len(self.constants) % 16) + content
+        return len(self.constants) - len(content)
+
     def fault_index(self, fault: Fault) -> int:
         if fault not in self.faults:
             self.faults.append(fault)

@@ -94,6 +94,13 @@ def prune(function: Function) -> None:
             phi.args, phi.targets = [arg for arg, _ in kept], [at for _, at in kept]
 
 
+def substitute(prologue: Builder, values: dict[Value, Value]) -> None:
+    """Start the function with the loose block of `prologue`, whose `values` replace operands."""
+    for instr in prologue.function:
+        instr.args = [values.get(arg, arg) for arg in instr.args]
+    prologue.function.blocks[0].instrs[:0] = prologue.block.instrs
+
+
 def retarget(block: Block, old: Block, new: Block) -> None:
     block.terminator.targets = [new if target is old else target for target in block.successors]
 

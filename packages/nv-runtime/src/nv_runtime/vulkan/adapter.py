@@ -343,6 +343,7 @@ class Adapter:
             is_cpu=is_cpu,
             caps_loops=is_old_lavapipe,
             forgets_loads=is_old_lavapipe,
+            loads_idly=is_lavapipe and not is_old_lavapipe,
             fences_wait=is_old_lavapipe,
             folds_floats="Mesa" in limits.driverInfo,
             breaks_idioms=self.properties.vendorID == NVIDIA,

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
-from numba.core import cgutils
 from numba.core.typing import Signature
 
 from numba_vulkan.base import limits
 from numba_vulkan.base.errors import UnsupportedError
-from numba_vulkan.frontend.intrinsics.declaring import call, named_intrinsic
+from numba_vulkan.frontend.intrinsics.declaring import named_intrinsic
 from numba_vulkan.frontend.intrinsics.storage import Storage, signature_of
+from numba_vulkan.frontend.target.lifetimes import reserve
 
 if TYPE_CHECKING:
     from numba_vulkan.frontend.target.builder import KernelBuilder
@@ -42,13 +42,7 @@ def array(typing: TypingContext, shape: Any, dtype: Any, alignment: Any = None) 
                 f"the limit is {limits.MAX_LOCAL_ARRAY_BYTES:,}.",
                 "Pass in a device array with a row for each thread.",
             )
-        with builder.goto_entry_block():
-            memory = builder.alloca(memory_type)
-            memory.align = storage.align(context)
-            # Given no marker, the inliner would end the array's life where its function returns.
-            # It finds none behind a cast, and to LLVM every pointer has one type anyway.
-            memory.type = cgutils.voidptr_t
-            call(builder, "llvm.lifetime.start.p0", ir.VoidType(), [ir.IntType(64)(size), memory])
+        memory = reserve(context, builder, memory_type, storage.align(context))
         return storage.array_at(context, builder, memory)
 
     return signature_of(storage, shape, dtype, alignment), codegen

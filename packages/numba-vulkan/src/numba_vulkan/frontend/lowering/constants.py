@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.np import arrayobj
 from numba.np.numpy_support import as_dtype
 
 from numba_vulkan.base import limits
@@ -18,6 +18,7 @@ from numba_vulkan.frontend.lowering import alignment
 from numba_vulkan.frontend.lowering.views import make_array
 from numba_vulkan.frontend.target.builder import call
 from numba_vulkan.frontend.target.descriptor import lowering_registry as registry
+from numba_vulkan.frontend.target.lifetimes import reserve
 from numba_vulkan.frontend.target.typing import is_device_array
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 
 I64 = ir.IntType(64)
+#: LLVM can fold the reads of what it is shown, but a MiB of text costs 1.4 s and 120 MB.
+_MOST_BYTES_AS_TEXT = 32 << 10
 
 
 @registry.lower_constant(types.Array)
@@ -43,7 +46,7 @@ def _array(
         data, known = call(builder, name, cgutils.voidptr_t), array._kind.alignment
     else:
         array = np.asarray(array, order="F" if arrayty.layout == "F" else "C")
-        data = _frozen(builder.module, array)
+        data = _frozen(context, builder.module, array)
         known = data.align
     alignment.declare(context, builder, arrayty.dtype, data, known)
     shape, strides = ([I64(n) for n in values] for values in (array.shape, array.strides))
@@ -54,7 +57,10 @@ def _array(
 def _record(
     context: TargetContext, builder: KernelBuilder, recordty: types.Record, record: Any
 ) -> ir.Value:
-    data = arrayobj.constant_record(context, builder, recordty, record)
+    # As on the CPU it is a copy, which the function may change and return.
+    content = cgutils.make_bytearray(record.tobytes())
+    data = builder.bitcast(reserve(context, builder, content.type, 8), content.type.as_pointer())
+    builder.store(content, data)
     alignment.declare(context, builder, recordty, data, 0)
     return data
 
@@ -70,15 +76,23 @@ def _text(
     return units(np.frombuffer(stored.tobytes(), f"u{units.element.width // 8}").tolist())
 
 
-def _frozen(module: ir.Module, array: np.ndarray) -> ir.GlobalVariable:
+def _frozen(context: TargetContext, module: ir.Module, array: np.ndarray) -> ir.GlobalVariable:
     if array.nbytes > limits.MAX_CONSTANT_ARRAY_BYTES:
         raise UnsupportedError(
             f"a global NumPy array of {array.nbytes:,} bytes would be copied into the kernel; "
             f"the limit is {limits.MAX_CONSTANT_ARRAY_BYTES:,}.",
             "Pass it as an argument, or make it a device array with to_device.",
         )
-    content = cgutils.make_bytearray(array.tobytes("A"))
-    constant = cgutils.global_constant(module, module.get_unique_name("constant"), content)
+    content = array.tobytes("A")
+    if len(content) <= _MOST_BYTES_AS_TEXT:
+        name = module.get_unique_name("constant")
+        constant = cgutils.global_constant(module, name, cgutils.make_bytearray(content))
+    else:
+        name = f"numba_vulkan.table.{hashlib.sha256(content).hexdigest()[:32]}"
+        context.active_code_library.tables[name] = content
+        memory = ir.ArrayType(ir.IntType(8), len(content))
+        constant = module.globals.get(name) or ir.GlobalVariable(module, memory, name)
+        constant.global_constant = True
     constant.align, constant.unnamed_addr = 16, True
     return constant
 

@@ -77,7 +77,7 @@ class Convergence:
             self._anchor(loop)
 
     def _reached(self, called: set[str]) -> set[str]:
-        callees = (c for c in self._lower.library.callees if not called.isdisjoint(c.inlined_sizes))
+        callees = self._lower.library.callees_named(called)
         return called.union(*(each.symbols for callee in callees for each in callee.closure()))
 
     @cached_property

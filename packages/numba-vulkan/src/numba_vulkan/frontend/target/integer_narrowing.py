@@ -16,10 +16,19 @@ import numpy as np
 from llvmlite import ir as llvm
 from numba.core import ir, types
 
-from numba_vulkan.base.errors import UnsupportedError
+from numba_vulkan.base.errors import UnsupportedError, describe, places
+from numba_vulkan.frontend.target.wide_integers import (
+    Need,
+    is_library_call,
+    is_wide,
+    keeps_value,
+    need_of,
+    request_for_64_bits,
+)
 
 if TYPE_CHECKING:
     from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.target.lower import KernelLower
 
 
 I32 = llvm.IntType(32)
@@ -35,27 +44,28 @@ _CONTAINED = {
 _SIZES = {"shape", "size", "ndim", "itemsize"}
 _OUTSIDE = (types.Array, types.Record, types.IteratorType, types.NPDatetime, types.NPTimedelta)
 
-Step = Callable[[Any, types.Integer, llvm.Value], llvm.Value]
+Step = Callable[["KernelLower", types.Integer, llvm.Value], llvm.Value]
 
 
-def narrow(lower: Any, source: Any, ty: types.Type, value: llvm.Value) -> llvm.Value:
-    """What a variable of type `ty` holds once `source` has given `value`."""
+def narrow(lower: KernelLower, assign: ir.Assign, ty: types.Type, value: llvm.Value) -> llvm.Value:
+    """What a variable of type `ty` holds once it is assigned `value`."""
+    source = assign.value
     _check_enums(ty)
-    if not _is_wide(ty):
+    if not is_wide(ty):
         return value
     if isinstance(source, ir.Const | ir.Global | ir.FreeVar):
         _check_literal(source.value)
     elif isinstance(source, ir.Arg):
         _check_literal(getattr(lower.fndesc.argtypes[source.index], "value", None))
-    elif isinstance(source, ir.Expr) and (step := _step_after(lower, source)):
-        return _each(lower, step, ty, value)
+    elif isinstance(source, ir.Expr):
+        step = _step_after(lower, source, assign.target)
+        if request := request_for_64_bits(lower, source, step in (_wrapped, _overflow_checked)):
+            cause = f"{request} asks for 64 bits, but this kernel's integers are narrowed to 32."
+            text = describe(cause, places([assign.loc]), WAY_OUT)
+            lower.library.cautions[text, assign.loc.filename, assign.loc.line] = None
+        if step:
+            return _each(lower, step, ty, value)
     return value
-
-
-def _is_wide(ty: types.Type) -> bool:
-    if isinstance(ty, types.BaseTuple):
-        return any(map(_is_wide, ty))
-    return isinstance(ty, types.Integer) and ty.bitwidth == 64
 
 
 def _check_literal(value: object) -> None:
@@ -71,11 +81,11 @@ def _check_enums(ty: types.Type) -> None:
     if isinstance(ty, types.BaseTuple):
         for item in ty:
             _check_enums(item)
-    elif isinstance(ty, types.EnumMember) and _is_wide(ty.dtype):
+    elif isinstance(ty, types.EnumMember) and is_wide(ty.dtype):
         _check_literal(tuple(member.value for member in ty.instance_class.__members__.values()))
 
 
-def _step_after(lower: Any, expr: ir.Expr) -> Step | None:
+def _step_after(lower: KernelLower, expr: ir.Expr, target: ir.Var) -> Step | None:
     arithmetic = _overflow_checked if lower.context.enable_boundscheck else _wrapped
     if expr.op in ("binop", "inplace_binop", "unary"):
         return None if expr.fn in _CONTAINED else arithmetic
@@ -86,9 +96,16 @@ def _step_after(lower: Any, expr: ir.Expr) -> Step | None:
             return None  # A callee has narrowed its own result, and the launch has checked sizes.
         if function is np.iinfo:
             return None  # Each limit is checked where it is read.
-        if _reads(lower.fndesc.calltypes[expr]):
+        signature = lower.fndesc.calltypes[expr]
+        if _reads(signature):
             return _loaded
-        return None if function in _CONTAINED else arithmetic
+        if is_library_call(lower, expr) and any(isinstance(t, types.Float) for t in signature.args):
+            steps = {Need.LOW_BITS: arithmetic, Need.ALL_BITS: None, Need.TO_FIT: _rounded}
+            # A checked kernel looks at every result, and this is one.
+            return _rounded if arithmetic is _overflow_checked else steps[need_of(lower, target)]
+        return None if function in _CONTAINED or keeps_value(lower, expr) else arithmetic
+    if expr.op == "cast" and isinstance(lower.typeof(expr.value.name), types.Float):
+        return _rounded
     if expr.op in ("getitem", "static_getitem", "getattr", "exhaust_iter", "pair_first"):
         owner = lower.typeof(expr.value.name)
         if expr.op == "pair_first":
@@ -110,15 +127,15 @@ def _reads(signature: Any) -> bool:
 
 def _holds_narrowed(owner: types.Type) -> bool:
     if isinstance(owner, types.EnumerateType):
-        return _holds_narrowed(owner.source_type) or not _is_wide(owner.source_type.yield_type)
+        return _holds_narrowed(owner.source_type) or not is_wide(owner.source_type.yield_type)
     return isinstance(owner, types.BaseTuple | types.UniTupleIter | types.RangeIteratorType)
 
 
-def _each(lower: Any, step: Step, ty: types.Type, value: llvm.Value) -> llvm.Value:
+def _each(lower: KernelLower, step: Step, ty: types.Type, value: llvm.Value) -> llvm.Value:
     if not isinstance(ty, types.BaseTuple):
         return step(lower, ty, value)
     for i, item in enumerate(ty):
-        if _is_wide(item):
+        if is_wide(item):
             narrowed = _each(lower, step, item, lower.builder.extract_value(value, i))
             value = lower.builder.insert_value(value, narrowed, i)
     return value
@@ -129,11 +146,11 @@ def wrap(builder: KernelBuilder, ty: types.Integer, value: llvm.Value) -> llvm.V
     return extend(builder.trunc(value, I32), value.type)
 
 
-def _wrapped(lower: Any, ty: types.Integer, value: llvm.Value) -> llvm.Value:
+def _wrapped(lower: KernelLower, ty: types.Integer, value: llvm.Value) -> llvm.Value:
     return wrap(lower.builder, ty, value)
 
 
-def _limit(lower: Any, ty: types.Integer, value: llvm.Value) -> llvm.Value:
+def _limit(lower: KernelLower, ty: types.Integer, value: llvm.Value) -> llvm.Value:
     """A limit of `np.iinfo` has the range of a literal. LLVM folds the check away."""
     builder, message = lower.builder, f"this limit does not fit {_NARROWED}. {WAY_OUT}"
     signed, unsigned = (wrap(builder, kind, value) for kind in (ty, types.uint64))
@@ -143,7 +160,7 @@ def _limit(lower: Any, ty: types.Integer, value: llvm.Value) -> llvm.Value:
 
 
 def _checked(message: str) -> Step:
-    def step(lower: Any, ty: types.Integer, value: llvm.Value) -> llvm.Value:
+    def step(lower: KernelLower, ty: types.Integer, value: llvm.Value) -> llvm.Value:
         narrowed = wrap(lower.builder, ty, value)
         fits = lower.builder.icmp_signed("==", narrowed, value)
         lower.call_conv.require(lower.builder, fits, OverflowError, f"{message} {WAY_OUT}")
@@ -153,4 +170,5 @@ def _checked(message: str) -> Step:
 
 
 _loaded = _checked(f"a value that was loaded does not fit {_NARROWED}.")
+_rounded = _checked(f"a float was rounded to an integer that does not fit {_NARROWED}.")
 _overflow_checked = _checked(f"a result overflows {_NARROWED}.")

@@ -6,9 +6,13 @@ from typing import Any
 
 from llvmlite import ir
 
+from numba_vulkan.base.errors import Caution
 from numba_vulkan.base.faults import Raise
 from numba_vulkan.base.printing import LineFormat
 from nv_compiler import DATA_LAYOUT, TRIPLE
+
+#: In `Library.returned`: local memory, which the function or one of its callees has reserved.
+OWN_MEMORY = -1
 
 
 class Library:
@@ -24,8 +28,14 @@ class Library:
         self.lines: list[LineFormat] = []
         #: Device arrays, by the name of the function that gives their address.
         self.captured: dict[str, Any] = {}
+        #: The contents of large constant arrays, by the name of their external global.
+        self.tables: dict[str, bytes] = {}
         #: Each function's length in instructions, once every call in it is inlined.
         self.inlined_sizes: dict[str, int] = {}
+        #: The positions of the parameters whose memory the function's result may refer to.
+        self.returned: set[int] = set()
+        #: What the user is warned of whenever a kernel with this code is compiled or loaded.
+        self.cautions: dict[Caution, None] = {}
         #: The user's files that the code comes from.
         self.user_files: set[str] = set()
 
@@ -52,6 +62,10 @@ class Library:
     def add_linking_library(self, library: Library) -> None:
         if library is not self:
             self.callees[library] = None
+
+    def callees_named(self, names: set[str]) -> list[Library]:
+        """The libraries that this one calls and that define any of these functions."""
+        return [c for c in self.callees if not names.isdisjoint(c.inlined_sizes)] if names else []
 
     def closure(self) -> list[Library]:
         """This library and all that it needs, in an order that is the same in every process."""

@@ -14,16 +14,11 @@ from numba.core.analysis import compute_cfg_from_blocks
 from numba_vulkan.frontend.target.builder import KernelBuilder
 from numba_vulkan.frontend.target.callees import as_callee
 from numba_vulkan.frontend.target.convergence import Convergence
+from numba_vulkan.frontend.target.dataflow import Dataflow, operands
 from numba_vulkan.frontend.target.integer_narrowing import narrow
+from numba_vulkan.frontend.target.lifetimes import Lifetimes
 from numba_vulkan.frontend.target.lines import LineTable
 from numba_vulkan.frontend.target.options import is_user_source, obeys_narrowing
-
-
-def _operands(statement: ir.Stmt) -> list[ir.Var]:
-    if not isinstance(statement, ir.Assign):
-        return statement.list_vars()
-    value = statement.value
-    return [value] if isinstance(value, ir.Var) else getattr(value, "list_vars", list)()
 
 
 class KernelLower(lowering.Lower):
@@ -44,7 +39,7 @@ class KernelLower(lowering.Lower):
         homes: dict[str, int] = {}
         for label, block in sorted(blocks.items()):  # The order in which they are lowered.
             for statement in block.body:
-                for used in _operands(statement):
+                for used in operands(statement):
                     if homes.get(used.name) not in dominators.get(label, ()):
                         direct.discard(used.name)
                 if isinstance(statement, ir.Assign):
@@ -61,11 +56,17 @@ class KernelLower(lowering.Lower):
         self.call_helper = None
         self._lines = None
         self._convergence = Convergence(self)
+        self._lifetimes = Lifetimes(self)
         start = self.func_ir.loc
         if is_user_source(start.filename):
             name = self.func_ir.func_id.func_name
             self._lines = LineTable(self.function, name, start.filename, start.line)
             self.builder.debug_metadata = self._lines.location(start.line)
+
+    def lower_function_body(self) -> llvm.Block:
+        entry = super().lower_function_body()
+        self._lifetimes.finish()
+        return entry
 
     def lower_block(self, block: ir.Block) -> None:
         start = self.func_ir.loc
@@ -79,20 +80,20 @@ class KernelLower(lowering.Lower):
             if is_user_source(self.loc.filename):
                 self.library.user_files.add(self.loc.filename)
             self.lower_inst(statement)
+            self._lifetimes.after(block, statement, self.builder.called)
             self._convergence.after(block, self.loc.line)
 
     def lower_assign(self, ty: types.Type, inst: ir.Assign) -> llvm.Value:
         value = super().lower_assign(ty, inst)
         narrowed = self.context.options.mode.ints and obeys_narrowing(inst.loc.filename)
         # Checking a value that nothing reads would make every atomic wait for its old value.
-        if narrowed and inst.target.name in self._read:
-            return narrow(self, inst.value, ty, value)
+        if narrowed and self.dataflow.uses[inst.target.name]:
+            return narrow(self, inst, ty, value)
         return value
 
     @cached_property
-    def _read(self) -> set[str]:
-        statements = (step for block in self.func_ir.blocks.values() for step in block.body)
-        return {variable.name for step in statements for variable in _operands(step)}
+    def dataflow(self) -> Dataflow:
+        return Dataflow(self.func_ir)
 
     def lower_binop(self, resty: types.Type, expr: ir.Expr, op: Any) -> llvm.Value:
         # Numba types each operator up to four more times here, to find forms for constants.
@@ -107,11 +108,11 @@ class KernelLower(lowering.Lower):
     ) -> llvm.Value:
         return self._operate(resty, operator.getitem, signature, value, index)
 
-    def _operate(self, resty: types.Type, op: Any, signature: Any, *operands: ir.Var) -> llvm.Value:
+    def _operate(self, resty: types.Type, op: Any, signature: Any, *given: ir.Var) -> llvm.Value:
         typing = self.context.typing_context
         function = typing.resolve_value_type(op)
         resolved = typing.resolve_function_type(function, signature.args, {})
-        args = [self._cast_var(*pair) for pair in zip(operands, signature.args, strict=True)]
+        args = [self._cast_var(*pair) for pair in zip(given, signature.args, strict=True)]
         result = self.context.get_function(function, resolved)(self.builder, args)
         return self.context.cast(self.builder, result, signature.return_type, resty)
 

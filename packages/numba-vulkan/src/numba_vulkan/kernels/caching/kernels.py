@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 #: For each function. Every edit leaves entries behind, and the oldest make way.
 _MAX_FILES = 256
-_STORED = ("shader", "symbols", "raises", "lines")
+_STORED = ("shader", "symbols", "raises", "lines", "cautions")
 
 
 def cached_kernel(dispatcher: VulkanDispatcher, spec: Specialization) -> CompiledKernel:

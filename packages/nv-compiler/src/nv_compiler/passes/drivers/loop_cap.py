@@ -12,6 +12,7 @@ from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import Block, Const, Function, Stack, Value, Variable
 from nv_compiler.ir.rewriting import prune, retarget
 from nv_compiler.ir.types import I32, VOID
+from nv_compiler.passes.control.exits import unite_exits
 from nv_compiler.shader import Fault
 
 #: The most lanes that such a driver runs together.
@@ -52,10 +53,7 @@ def check_loop_cap(kernel: Kernel) -> None:
     def index(stack: Stack) -> Const:
         return Const(I32, kernel.fault_index(Fault("loop_cap", "", stack)))
 
-    end = b.new_block()
-    for block in flow.order:
-        if block.terminator.op == "ret":
-            block.terminator.op, block.terminator.targets = "br", [end]
+    end = unite_exits(function)
     for loop in loops[1:]:
         b.block = before = b.new_block()
         for source in flow.predecessors[loop.header]:

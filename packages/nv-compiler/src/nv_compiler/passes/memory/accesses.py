@@ -12,7 +12,7 @@ from nv_compiler.ir.nodes import Const, Function, Instr, Object, Value
 from nv_compiler.ir.operations import ACCESSES, Access, accessed_type
 from nv_compiler.ir.rewriting import rewrite
 from nv_compiler.ir.types import F16, I8, I16, I32, I64, VOID, Matrix, Type, integer
-from nv_compiler.passes.memory.atomics import lane_of
+from nv_compiler.passes.memory.atomics import lane_of, swap_in
 
 
 def lower_accesses(function: Function, features: Features) -> None:
@@ -103,14 +103,16 @@ class _Accesses:
             return
         others = b.not_(b.shl(Const(cell, value.type.mask), shift))
         value = b.shl(b.resize(value, cell), shift)
+
+        def changed(old: Value) -> Value:
+            return b.or_(b.and_(old, others), value)
+
         if access.object and access.object.space == "local":
             old = b.emit("load", cell, place, attr=access)
-            b.emit("store", VOID, place, b.or_(b.and_(old, others), value), attr=access)
-            return
-        # Other threads may be writing the rest of the word.
-        for operation, operand in (("and", others), ("or", value)):
-            atomic = replace(access, operation=operation, ordering="monotonic")
-            b.emit("atomic", cell, place, operand, attr=atomic)
+            b.emit("store", VOID, place, changed(old), attr=access)
+        else:
+            # Other threads may be writing the rest of the word, or reading or writing this part.
+            swap_in(b, cell, place, changed, replace(access, ordering="monotonic"))
 
     def _place(self, b: Builder, address: Value, access: Access) -> Value:
         """Divides term by term, so that the driver sees constant offsets and no shift."""

@@ -226,19 +226,28 @@ def _updated(b: Builder, operation: str, old: Value, args: list[Value]) -> Value
 def _by_swapping(b: Builder, type: Type, word: Type, args: list[Value], access: Access) -> Value:
     bits = integer(type.bits)
     address, shift = lane_of(b, args[0], access.align, word)
-    whole = replace(access, align=word.bytes, operation="")
 
     def part(value: Value) -> Value:
         return b.bitcast(b.resize(b.lshr(value, shift), bits), type)
 
-    seen = b.variable(b.emit("load", word, address, attr=whole))
+    def changed(old: Value) -> Value:
+        new = b.resize(b.bitcast(_updated(b, access.operation, part(old), args), bits), word)
+        others = b.and_(old, b.not_(b.shl(Const(word, bits.mask), shift)))
+        return b.or_(others, b.shl(new, shift))
+
+    return part(swap_in(b, word, address, changed, replace(access, align=word.bytes, operation="")))
+
+
+def swap_in(
+    b: Builder, word: Type, place: Value, changed: Callable[[Value], Value], access: Access
+) -> Value:
+    """Replace a word by a function of it in one step, and give the old word."""
+    seen = b.variable(b.emit("load", word, place, attr=access))
     with b.loop() as leave_if:
         expected = b.get(seen)
-        new = b.resize(b.bitcast(_updated(b, access.operation, part(expected), args), bits), word)
-        others = b.and_(expected, b.not_(b.shl(Const(word, bits.mask), shift)))
-        wanted = b.or_(others, b.shl(new, shift))
+        wanted = changed(expected)
         leave_if(b.icmp("eq", wanted, expected))
-        found = b.emit("cmpxchg", word, address, expected, wanted, attr=whole)
+        found = b.emit("cmpxchg", word, place, expected, wanted, attr=access)
         b.set(seen, found)
         leave_if(b.icmp("eq", found, expected))
-    return part(b.get(seen))
+    return b.get(seen)

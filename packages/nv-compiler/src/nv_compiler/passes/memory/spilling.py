@@ -1,4 +1,4 @@
-"""Moves the shared arrays for which a device has no room into global memory.
+"""Moves the arrays for which a device has no room into global memory.
 
 Each workgroup of a dispatch gets its own part of one buffer, ``nv.scratch``. Pointers are not
 lowered yet, so the later passes see ordinary global accesses, and make barriers order them.
@@ -6,16 +6,21 @@ lowered yet, so the later passes see ordinary global accesses, and make barriers
 
 from __future__ import annotations
 
+from math import prod
+
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.kernel import Kernel
-from nv_compiler.ir.nodes import Block, Const, Instr, Object, Param, Value
-from nv_compiler.ir.rewriting import rewrite
+from nv_compiler.ir.nodes import Block, Const, Instr, Object, Value
+from nv_compiler.ir.rewriting import rewrite, substitute
 from nv_compiler.ir.types import I32, I64, PTR
 from nv_compiler.options import CUDA_SHARED_BYTES
-from nv_compiler.shader import Note
+from nv_compiler.shader import MAX_LOCAL_BYTES, Note
 
 SCRATCH = "nv.scratch"
 _ALIGNMENT = 16
+#: lavapipe clears a local array with a store for each element, and compiles those in quadratic
+#: time: 0.7 s for 1,024 elements, and 4.7 s for 4,096.
+_MOST_LOCAL_BYTES = 1024
 
 
 def spill_shared(kernel: Kernel, room: int, dynamic_bytes: int) -> None:
@@ -34,19 +39,7 @@ def spill_shared(kernel: Kernel, room: int, dynamic_bytes: int) -> None:
     if not (moved or dynamic_bytes):
         return
 
-    offsets = {}
-    for array in moved:
-        offsets[array] = kernel.scratch_bytes
-        kernel.scratch_bytes += -(-sizes[array] // _ALIGNMENT) * _ALIGNMENT
-    b = Builder(function, Block())
-    start = b.mul(b.resize(_place_in_dispatch(b), I64), kernel.scratch_bytes)
-    places: dict[Value, Value] = {
-        array: b.emit("ptradd", PTR, Param(PTR, SCRATCH), b.add(start, offset))
-        for array, offset in offsets.items()
-    }
-    for instr in function:
-        instr.args = [places.get(x, x) for x in instr.args]
-    function.blocks[0].instrs[:0] = b.block.instrs
+    _move(kernel, {array: sizes[array] for array in moved}, owners=(1, 1, 1))
     if moved:
         kernel.notes.append(Note("spilled_shared", moved[0].stack or users[moved[0]].stack))
 
@@ -57,11 +50,40 @@ def spill_shared(kernel: Kernel, room: int, dynamic_bytes: int) -> None:
     rewrite(function, rule)
 
 
-def _place_in_dispatch(b: Builder) -> Value:
+def spill_local(kernel: Kernel, local_size: tuple[int, int, int]) -> None:
+    """Leave only as much of a thread's own memory as a processor's driver compiles quickly."""
+    operands = (x for instr in kernel.function for x in instr.args)
+    sizes = {x: x.size or 0 for x in operands if isinstance(x, Object) and x.space == "local"}
+    if sum(sizes.values()) > MAX_LOCAL_BYTES:
+        return
+    moved, kept = {}, sorted(sizes, key=sizes.__getitem__)
+    while sum(map(sizes.__getitem__, kept)) > _MOST_LOCAL_BYTES:
+        array = kept.pop()
+        moved[array] = sizes[array]
+    _move(kernel, moved, owners=local_size)
+
+
+def _move(kernel: Kernel, sizes: dict[Object, int], owners: tuple[int, int, int]) -> None:
+    """Give each of a group's `owners` a copy of the arrays, after all that was moved before."""
+    if not sizes:
+        return
+    offsets, stride = {}, 0
+    for array, size in sizes.items():
+        offsets[array] = stride
+        stride += -(-size // _ALIGNMENT) * _ALIGNMENT
+    b = Builder(kernel.function, Block())
     place: Value = Const(I32, 0)
+    groups: Value = Const(I32, 1)
     for axis in range(3):
         count, index = (
             b.emit("builtin", I32, attr=(name, axis)) for name in ("NumWorkgroups", "WorkgroupId")
         )
-        place = b.add(b.mul(place, count), index)
-    return place
+        place, groups = b.add(b.mul(place, count), index), b.mul(count, groups)
+    for axis, size in enumerate(owners):
+        if size > 1:
+            place = b.add(b.mul(place, size), b.emit("id", I32, attr=("local_id", axis)))
+    taken = b.mul(b.resize(groups, I64), kernel.scratch_bytes)
+    start = b.add(b.mul(b.resize(place, I64), stride), taken)
+    kernel.scratch_bytes += stride * prod(owners)
+    scratch = kernel.hidden(SCRATCH, PTR)
+    substitute(b, {x: b.emit("ptradd", PTR, scratch, b.add(start, n)) for x, n in offsets.items()})

@@ -25,6 +25,10 @@ _MATH_WEIGHT = 20
 _ENOUGH_BYTES = 8
 _WIDEST_ELEMENT = 16
 _MOST_CARRIED = 32
+#: A branch that merged threads may take differently becomes a loop and ten times its code. With 4
+#: threads lavapipe 22 takes 1.7 s over 8 of them, 3.7 s over 12 and 7.9 s over 16.
+_MOST_PARTINGS = 10
+_MOST_MERGED_WEIGHT = 16384
 
 
 def _full_subgroups(options: Options, features: Features) -> int:
@@ -62,8 +66,10 @@ def choose_shape(
         reasons = (survey.for_reuse, survey.for_streaming, survey.for_arithmetic)
         return next(filter(None, (reason(shape) for reason in reasons)), shape)
     if not survey.has_group:
-        return replace(shape, merged=options.merge)
-    return max(_within_group(shape, options.merge), key=survey.saving, default=shape)
+        choices = [replace(shape, merged=options.merge)]
+    else:
+        choices = _within_group(shape, options.merge)
+    return max(filter(survey.is_affordable, choices), key=survey.saving, default=shape)
 
 
 def _within_group(shape: Shape, count: int) -> list[Shape]:
@@ -92,6 +98,7 @@ class _Survey:
         self.function, self.flow = function, Flow(function)
         self.has_group = any(i.op == "barrier" or in_space(i, "shared") for i in function)
         self.looped = [instr for block in self.flow.loop_of for instr in block]
+        self.weight = sum(_MATH_WEIGHT if instr.op == "math" else 1 for instr in function)
         #: What a loop carries is held in registers, once for each thread.
         self.carried = max((len(loop.header.phis) for loop in self.flow.loops), default=0)
 
@@ -112,7 +119,13 @@ class _Survey:
             if prod(choice.dispatched) >= self.smallest
             and choice.width >= min(shape.width, _COALESCED)
         )
-        return list(filter(self._stays_in_step, choices))
+        return [each for each in choices if self._stays_in_step(each) and self.is_affordable(each)]
+
+    def is_affordable(self, shape: Shape) -> bool:
+        """Whether the merged code stays small enough for a driver to compile it soon."""
+        varying = self.varying(shape)
+        partings = sum(block.terminator in varying for block in self.flow.order)
+        return partings <= _MOST_PARTINGS and self.weight * shape.merged <= _MOST_MERGED_WEIGHT
 
     def saving(self, shape: Shape) -> float:
         """The share of the loads in loops that merged threads have in common."""
@@ -169,8 +182,7 @@ class _Survey:
         return next(iter(self._choices(shape, 2)), None)
 
     def _is_light(self) -> bool:
-        weight = sum(_MATH_WEIGHT if instr.op == "math" else 1 for instr in self.function)
-        return weight <= _LIGHT_KERNEL and not contains(self.function, {"atomic"})
+        return self.weight <= _LIGHT_KERNEL and not contains(self.function, {"atomic"})
 
     def _is_scattered(self) -> bool:
         """Whether neighbouring threads touch memory far apart, so that each fills cache lines."""

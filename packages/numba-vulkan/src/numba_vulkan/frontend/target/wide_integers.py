@@ -1,0 +1,138 @@
+"""What a narrowed function does with integers that its source shows to need 64 bits."""
+
+from __future__ import annotations
+
+import enum
+import operator
+from numbers import Integral
+from typing import TYPE_CHECKING
+
+from numba.core import ir, types
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.lower import KernelLower
+
+#: The low 32 bits of their results follow from those of their operands.
+_MODULAR = {operator.add, operator.sub, operator.mul, operator.iadd, operator.isub, operator.imul}
+_REMAINDERS = {operator.mod, operator.imod}
+_SHIFTS = {operator.lshift, operator.rshift, operator.ilshift, operator.irshift}
+_LIBRARIES = ("builtins", "math", "cmath", "numpy", "numba_vulkan")
+
+
+class Need(enum.IntEnum):
+    """What the uses of an integer ask of it, from the cheapest to meet."""
+
+    #: It only picks elements, which it does rightly if it is in range at all.
+    LOW_BITS = 0
+    #: No use would cut it down, so it can keep all its bits.
+    ALL_BITS = 1
+    #: It enters narrowed arithmetic, or goes out of sight.
+    TO_FIT = 2
+
+
+def is_wide(ty: types.Type) -> bool:
+    if isinstance(ty, types.BaseTuple):
+        return any(map(is_wide, ty))
+    return isinstance(ty, types.Integer) and ty.bitwidth == 64
+
+
+def is_library_call(lower: KernelLower, call: ir.Expr) -> bool:
+    callee = lower.typeof(call.func.name)
+    key = getattr(callee, "typing_key", None)
+    home = getattr(key, "__module__", None) or type(key).__module__
+    is_known = isinstance(callee, types.Function) and home.split(".")[0] in _LIBRARIES
+    return is_known or isinstance(callee, types.NumberClass)
+
+
+def keeps_value(lower: KernelLower, call: ir.Expr) -> bool:
+    """Whether `call` only converts an integer to a 64-bit type that holds its narrowed values."""
+    callee, signature = lower.typeof(call.func.name), lower.fndesc.calltypes[call]
+    if not isinstance(callee, types.NumberClass) and getattr(callee, "typing_key", 0) is not int:
+        return False
+    given, result = signature.args[:1], signature.return_type
+    return is_wide(result) and any(
+        isinstance(ty, types.Integer) and result.signed >= ty.signed for ty in given
+    )
+
+
+def need_of(lower: KernelLower, variable: ir.Var) -> Need:
+    """The most that any use of `variable`, or of what is made from it, asks."""
+    need, start = Need.LOW_BITS, (variable.name, False)
+    pending, seen = [start], {start}
+    while pending and need < Need.TO_FIT:
+        name, wrapped = pending.pop()
+        for statement in lower.dataflow.uses[name]:
+            asked, onward = _use(lower, statement, name)
+            need = max(need, Need.TO_FIT if wrapped and asked else asked)
+            if (
+                onward is not None
+                and (step := (statement.target.name, wrapped or onward)) not in seen
+            ):
+                seen.add(step)
+                pending.append(step)
+    return need
+
+
+def _use(lower: KernelLower, statement: ir.Stmt, name: str) -> tuple[Need, bool | None]:
+    """What one statement asks. If it passes the value on, also whether it wraps it."""
+    if not isinstance(statement, ir.Assign):
+        if isinstance(statement, ir.SetItem | ir.StaticSetItem) and statement.value.name != name:
+            return Need.LOW_BITS, None
+        stores = isinstance(statement, ir.SetItem | ir.StaticSetItem | ir.SetAttr | ir.Print)
+        return Need.ALL_BITS if stores else Need.TO_FIT, None
+    value, result = statement.value, lower.typeof(statement.target.name)
+    op = value.op if isinstance(value, ir.Expr) else None
+    if isinstance(value, ir.Var) or op == "build_tuple":
+        return Need.LOW_BITS, False
+    if op == "getitem" and value.value.name != name:
+        return Need.LOW_BITS, None
+    if op in ("binop", "inplace_binop"):
+        if not is_wide(result):
+            return Need.ALL_BITS, None
+        if value.fn in _REMAINDERS and value.rhs.name != name:
+            return Need.ALL_BITS, None
+        if value.fn in _MODULAR:
+            return Need.LOW_BITS, True
+    if op == "call" and is_library_call(lower, value):
+        if keeps_value(lower, value):
+            return Need.LOW_BITS, False
+        if getattr(lower.typeof(value.func.name), "typing_key", None) in (min, max):
+            return Need.ALL_BITS, False
+        if value.args and isinstance(lower.typeof(value.args[0].name), types.Array):
+            positions = [i for i, arg in enumerate(value.args) if arg.name == name]
+            is_atomics_index = positions == [1] and len(value.args) > 2
+            return Need.LOW_BITS if is_atomics_index else Need.ALL_BITS, None
+        if isinstance(result, types.Number | types.Boolean) and not is_wide(result):
+            return Need.ALL_BITS, None
+    return Need.TO_FIT, None
+
+
+def request_for_64_bits(lower: KernelLower, expr: ir.Expr, wraps: bool) -> str | None:
+    """Words for how `expr` plainly counts on 64 bits, if it does."""
+    shifts = expr.op in ("binop", "inplace_binop") and expr.fn in _SHIFTS
+    if shifts and (amount := max(_constants(lower, expr.rhs), default=0)) >= 32:
+        return f"a shift by {amount}"
+    for used in expr.list_vars() if wraps else ():
+        for source in lower.dataflow.sources(used):
+            if (kind := _named_type(lower, source)) is not None and is_wide(kind):
+                return f"arithmetic on {kind}"
+    return None
+
+
+def _named_type(lower: KernelLower, source: object) -> types.Type | None:
+    """The type to which `source` converts, if it is a call such as ``np.int64(x)``."""
+    if not isinstance(source, ir.Expr) or source.op != "call":
+        return None
+    callee = lower.typeof(source.func.name)
+    return callee.instance_type if isinstance(callee, types.NumberClass) else None
+
+
+def _constants(lower: KernelLower, variable: ir.Var, through_casts: bool = True) -> list[int]:
+    """The integer constants that `variable` may hold."""
+    found = [getattr(lower.typeof(variable.name), "literal_value", None)]
+    for source in lower.dataflow.sources(variable):
+        if isinstance(source, ir.Const | ir.Global | ir.FreeVar):
+            found.append(source.value)
+        elif through_casts and isinstance(source, ir.Expr) and _named_type(lower, source):
+            found += (n for arg in source.args for n in _constants(lower, arg, False))
+    return [int(value) for value in found if isinstance(value, Integral)]

@@ -1,112 +1,19 @@
 """Each back end against its real library. Those whose library or device is absent are skipped."""
 
 import threading
-import types
 
 import numpy as np
 import pytest
 
 from nv_autotune import TuningWarning, autotune, tune
 from nv_autotune.backends import (
-    CupyBackend,
     HostBackend,
-    NumbaCudaBackend,
-    OpenCLBackend,
     Tolerance,
-    TorchBackend,
 )
 from nv_autotune.reading.fingerprint import fingerprint
+from tuning_libraries import ALL, N, cupy, opencl
 
 pytestmark = pytest.mark.filterwarnings("error::nv_autotune.TuningWarning")
-N = 1 << 16
-
-
-def host():
-    def adder(amount):
-        return lambda a, block: np.add(a, amount, out=a)
-
-    return types.SimpleNamespace(backend=HostBackend(), upload=np.array, adder=adder)
-
-
-def opencl(profiling=True):
-    cl = pytest.importorskip("pyopencl")
-    arrays = pytest.importorskip("pyopencl.array")
-    try:
-        context = cl.create_some_context(interactive=False)
-    except cl.Error:
-        pytest.skip("there is no OpenCL device")
-    queue = cl.CommandQueue(context, None, cl.command_queue_properties.PROFILING_ENABLE * profiling)
-
-    def adder(amount):
-        source = f"__kernel void add(__global float *a) {{ a[get_global_id(0)] += {amount}; }}"
-        kernel = cl.Program(context, source).build().add
-        return lambda a, block: kernel(queue, (N,), (block,), getattr(a, "data", a))
-
-    return types.SimpleNamespace(
-        backend=OpenCLBackend(queue), upload=lambda a: arrays.to_device(queue, a), adder=adder
-    )
-
-
-def opencl_without_profiling():
-    return opencl(profiling=False)
-
-
-def cupy():
-    cp = pytest.importorskip("cupy")
-    if not cp.cuda.is_available():
-        pytest.skip("there is no CUDA device")
-
-    def adder(amount):
-        body = f"a[blockIdx.x * blockDim.x + threadIdx.x] += {amount};"
-        kernel = cp.RawKernel(f'extern "C" __global__ void add(float *a) {{ {body} }}', "add")
-        return lambda a, block: kernel((N // block,), (block,), (a,))
-
-    return types.SimpleNamespace(backend=CupyBackend(), upload=cp.asarray, adder=adder)
-
-
-def numba_cuda():
-    pytest.importorskip("numba_cuda")
-    np.row_stack = np.vstack  # numba-cuda 0.30 imports this name, which NumPy 2.5 lacks.
-    from numba import cuda
-
-    if not cuda.is_available():
-        pytest.skip("there is no CUDA device")
-
-    def adder(amount):
-        @cuda.jit
-        def kernel(a):
-            a[cuda.grid(1)] += amount
-
-        return lambda a, block: kernel[N // block, block](a)
-
-    return types.SimpleNamespace(backend=NumbaCudaBackend(), upload=cuda.to_device, adder=adder)
-
-
-def torch_on_cpu():
-    torch = pytest.importorskip("torch")
-
-    def adder(amount):
-        return lambda a, block: a.add_(amount)
-
-    return types.SimpleNamespace(backend=TorchBackend("cpu"), upload=torch.tensor, adder=adder)
-
-
-def triton():
-    torch = pytest.importorskip("torch")
-    kernels = pytest.importorskip("tuning_triton_kernels", exc_type=ImportError)
-    if not torch.cuda.is_available():
-        pytest.skip("there is no CUDA device")
-
-    def adder(amount):
-        kernel = {1: kernels.add_one, 2: kernels.add_two}[amount]
-        return lambda a, block: kernel[(N // block,)](a, BLOCK=block)
-
-    return types.SimpleNamespace(
-        backend=TorchBackend(), upload=lambda a: torch.tensor(a, device="cuda"), adder=adder
-    )
-
-
-ALL = [host, opencl, opencl_without_profiling, cupy, numba_cuda, torch_on_cpu, triton]
 
 
 @pytest.fixture(scope="module", params=ALL)

@@ -12,7 +12,7 @@ PUBLIC = {
         OpenCLKernelAutotuner Result Space Trial TunableKernel TunedKernel TuningError
         TuningWarning autotune backends by_magnitude cache_folder forks tune""",
     "nv_autotune.backends": """
-        FLUSH_BYTES Backend CupyBackend HostBackend Identity NumbaCudaBackend OpenCLBackend
+        FLUSH_BYTES MARKER Backend CupyBackend HostBackend Identity NumbaCudaBackend OpenCLBackend
         Tolerance TorchBackend register_backend""",
     "nv_autotune.forks": "autotune autotune_fork cost_of elaborate search",
 }

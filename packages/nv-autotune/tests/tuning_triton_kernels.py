@@ -14,3 +14,9 @@ def add_one(a, BLOCK: tl.constexpr):
 def add_two(a, BLOCK: tl.constexpr):
     at = a + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.store(at, tl.load(at) + 2)
+
+
+@triton.jit
+def twice(x, out, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + at, 2 * tl.load(x + at))

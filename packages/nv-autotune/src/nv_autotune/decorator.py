@@ -21,6 +21,7 @@ def autotune(
     key: Callable[..., Hashable] | None = None,
     repeat: int = 3,
     ignore: Any = (),
+    outputs: Any = (),
     restore: Any = (),
     version: Any = None,
     verify: bool = True,
@@ -46,6 +47,8 @@ def autotune(
         repeat: The timed runs of each candidate. The lowest median wins.
         ignore: Scratch arrays, which are not compared: positions, arrays, or names such as
             ``"work"`` and ``"self.work"``.
+        outputs: Arrays that no candidate reads, given as for `ignore`. They hold a marker in the
+            untimed run, which shows a candidate that leaves part of the answer unwritten.
         restore: Arrays that candidates write but that are not arguments, or a function of the
             arguments that returns them.
         version: Change it to drop stored choices after a change that the code does not show.
@@ -68,6 +71,7 @@ def autotune(
         key or default_key,
         repeat,
         as_items(ignore),
+        as_items(outputs),
         restore,
         version,
         Tolerance(rtol, atol) if verify else None,

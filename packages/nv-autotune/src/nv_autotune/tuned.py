@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import threading
 import types
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -40,6 +41,7 @@ class Settings:
     key: Callable[..., Hashable]
     repeat: int
     ignore: tuple[Any, ...]
+    outputs: tuple[Any, ...]
     restore: Any
     version: Any
     tolerance: Tolerance | None
@@ -100,6 +102,7 @@ class Tuned:
         self._name = settings.name or lasting_name(function)
         self._parameters = Parameters(function)
         self._parameters.check("ignore", settings.ignore)
+        self._parameters.check("outputs", settings.outputs)
         self._key = self._parameters.adapter(settings.key)
         #: What a call looks up. It holds only while the bindings do.
         self._winners: dict[Hashable, Hashable] = {}
@@ -277,9 +280,17 @@ class Tuned:
         return wanted, [(r, "store" if r in kept else "defaults") for r in found]
 
     def _tune(self, call: _Call, contest: Contest, record: Record) -> Outcome | None:
-        ignored = self._parameters.arrays(self._settings.ignore, call.args, call.kwargs)
-        ignore = [k for k, array in contest.arrays.items() if any(array is a for a in ignored)]
-        outcome = contest.fastest(self._settings.repeat, ignore)
+        def labels(items: tuple[Any, ...]) -> list[str]:
+            named = self._parameters.arrays(items, call.args, call.kwargs)
+            return [k for k, array in contest.arrays.items() if any(array is a for a in named)]
+
+        settings = self._settings
+        # An array that is passed twice may be an input as well.
+        passed = Counter(
+            map(id, arrays_in(self._parameters.named(call.args, call.kwargs)).values())
+        )
+        outputs = [k for k in labels(settings.outputs) if passed[id(contest.arrays[k])] < 2]
+        outcome = contest.fastest(settings.repeat, labels(settings.ignore), outputs)
         self.timings = {name: trial.cost for name, trial in contest.trials.items() if trial.ok}
         if outcome is not None:
             record.trials = list(contest.trials.values())

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
 
+from nv_autotune.backends.markers import MARKER, after_construction, this_thread
 from nv_autotune.backends.nvidia import driver_version
 from nv_autotune.backends.protocol import FLUSH_BYTES, Backend, Identity, derives_from
 from nv_autotune.backends.tolerance import Tolerance
@@ -100,6 +102,21 @@ class CupyBackend(Backend):
             pass
         return super().compare(array, saved, tolerance)
 
+    @contextlib.contextmanager
+    def marking_new_memory(self) -> Iterator[None]:
+        cupy, allocate = self._cupy, self._cupy.cuda.get_allocator()
+
+        def allocate_marked(size: int) -> Any:
+            memory = allocate(size)
+            stream = cupy.cuda.get_current_stream()
+            if size > 1 and not (this_thread.is_timing or stream.is_capturing()):
+                cupy.ndarray(size // 2, np.uint16, memory).fill(MARKER)
+                stream.synchronize()  # It may be used on any stream.
+            return memory
+
+        with cupy.cuda.using_allocator(allocate_marked):
+            yield
+
 
 class NumbaCudaBackend(Backend):
     """Times by CUDA events on numba.cuda's default stream. `device` is an index."""
@@ -185,6 +202,14 @@ class NumbaCudaBackend(Backend):
                 span, downloaded, elements = self._download_span(array)
                 elements[...] = saved
                 span.copy_to_device(downloaded)
+
+    def marking_new_memory(self) -> contextlib.AbstractContextManager[None]:
+        def mark(array: Any, *args: Any, gpu_data: Any = None, **_: Any) -> None:
+            if gpu_data is None and len(args) < 5 and array.alloc_size:  # Else it is a view.
+                pattern = np.full((array.alloc_size + 1) // 2, MARKER)
+                self._cuda.cudadrv.driver.host_to_device(array, pattern, array.alloc_size)
+
+        return after_construction(self._cuda.cudadrv.devicearray.DeviceNDArrayBase, mark)
 
     def _download_span(self, view: Any) -> tuple[Any, np.ndarray, np.ndarray]:
         """The bytes that a strided view spans, their host copy, and the view within that copy.

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Hashable
 from typing import Any, ClassVar
 
 import numpy as np
 
+from nv_autotune.backends.markers import MARKER, after_construction
 from nv_autotune.backends.protocol import FLUSH_BYTES, Backend, CannotWait, Identity, derives_from
 
 
@@ -100,6 +102,17 @@ class OpenCLBackend(Backend):
             host = np.empty(span.size, np.uint8) if span.dense else self._download(span)
             span.view(host)[...] = saved
             self._copy(span.buffer, host, dst_offset=span.start)
+
+    def marking_new_memory(self) -> contextlib.AbstractContextManager[None]:
+        import pyopencl.array
+
+        def mark(array: Any, *args: Any, data: Any = None, **_: Any) -> None:
+            is_new = data is None and (len(args) < 6 or args[5] is None) and array.size
+            if is_new and array.context == self._queue.context:
+                pattern = np.full((array.nbytes + 1) // 2, MARKER).view(np.uint8)
+                self._copy(array.base_data, pattern[: array.nbytes])
+
+        return after_construction(pyopencl.array.Array, mark)
 
     def _allocate(self, size: int) -> Any:
         return self._cl.Buffer(self._queue.context, self._cl.mem_flags.READ_WRITE, size)

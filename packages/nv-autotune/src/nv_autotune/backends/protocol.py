@@ -6,12 +6,13 @@ import contextlib
 import operator
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
 
+from nv_autotune.backends.markers import Mask, with_marker
 from nv_autotune.backends.tolerance import Tolerance
 
 #: Written to push earlier data out of a cache whose size is not known.
@@ -136,6 +137,24 @@ class Backend(ABC):
         """Says how `array` differs from what `save` or `to_host` returned, or returns None."""
         expected = saved if isinstance(saved, np.ndarray) else self.to_host(saved)
         return tolerance.difference(self.to_host(array), expected)
+
+    def mark(self, array: Any) -> None:
+        """Fills an array with the 16 bits of `MARKER`, repeated."""
+        self.restore(array, with_marker(self.to_host(array)))
+
+    def marking_new_memory(self) -> contextlib.AbstractContextManager[None]:
+        """Within it, the memory that this thread allocates starts out filled with `MARKER`."""
+        return contextlib.nullcontext()
+
+    def following(
+        self, arrays: Sequence[Any]
+    ) -> contextlib.AbstractContextManager[dict[int, Mask]]:
+        """Follows the writes within it to those of `arrays` that are the library's.
+
+        By its end, the dict holds what was left unwritten of each array that it could follow, by
+        the array's id. Nothing that reads an array may see a marker in it.
+        """
+        return contextlib.nullcontext({})
 
 
 def derives_from(kind: type, package: str, *names: str) -> bool:

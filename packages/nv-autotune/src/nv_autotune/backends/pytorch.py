@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Hashable
 from typing import Any, ClassVar
 
 import numpy as np
 
 from nv_autotune.backends.host import HostBackend
+from nv_autotune.backends.markers import MARKER, this_thread
 from nv_autotune.backends.nvidia import driver_version
 from nv_autotune.backends.protocol import FLUSH_BYTES, Backend, Identity, derives_from
 from nv_autotune.backends.tolerance import Tolerance
+
+_ALLOCATORS = frozenset(
+    ["empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"]
+)
 
 
 class TorchBackend(Backend):
@@ -107,6 +113,35 @@ class TorchBackend(Backend):
         except RuntimeError:  # No room, or no such operation for the type: the host decides.
             pass
         return super().compare(array, saved, tolerance)
+
+    def mark(self, array: Any) -> None:
+        if array.element_size() != 2:
+            super().mark(array)
+            return
+        # bfloat16 would not keep the marker on its way from the host.
+        with self._torch.inference_mode(array.is_inference()):
+            array.data.view(self._torch.int16).fill_(int(MARKER))
+
+    def marking_new_memory(self) -> contextlib.AbstractContextManager[None]:
+        torch = self._torch
+
+        class Marking(torch.overrides.TorchFunctionMode):  # type: ignore[name-defined]
+            def __torch_function__(
+                self, function: Any, _: Any, args: Any = (), kwargs: Any = None
+            ) -> Any:
+                made = function(*args, **(kwargs or {}))
+                is_new = getattr(function, "__name__", "") in _ALLOCATORS and "out" not in (
+                    kwargs or ()
+                )
+                is_new &= not this_thread.is_timing
+                # Subclasses such as the compiler's fake tensors have no memory.
+                if is_new and type(made) is torch.Tensor and made.layout == torch.strided:
+                    memory = made.untyped_storage()
+                    words = torch.empty(0, dtype=torch.int16, device=made.device)
+                    words.set_(memory, 0, (memory.nbytes() // 2,)).fill_(int(MARKER))
+                return made
+
+        return Marking()
 
     def _lacks_numpy_type(self, array: Any) -> bool:
         narrow = array.is_floating_point() and array.element_size() < 4

@@ -136,13 +136,13 @@ class KernelAutotuner(ABC):
         kernel = self._prepared(tkernel, kernel_name, kernel_src, args_list, *sizes, *flags)
         with self._staged(args_list, args_mapping) as (bench, stage):
             # Its first run may compile or fill caches: it is checked, but its time is not kept.
-            self.bench_one_from_binary(kernel, *sizes, 1, None, None, *flags)
-            bench.check(stage)
-            bench.adopt(f"the first that ran, with local size {local_work_size}", stage)
-            stage.reset(force=True)
-            return self.bench_one_from_binary(
-                kernel, *sizes, target_nruns, old_stats, best_stats, *flags
-            )
+            with stage.marked():
+                self.bench_one_from_binary(kernel, *sizes, 1, None, None, *flags)
+            with bench.judging(f"the first that ran, with local size {local_work_size}", stage):
+                stage.begin()
+                return self.bench_one_from_binary(
+                    kernel, *sizes, target_nruns, old_stats, best_stats, *flags
+                )
 
     def measure(
         self,
@@ -152,7 +152,7 @@ class KernelAutotuner(ABC):
         best_stats: KernelStatistics | None,
     ) -> tuple[KernelStatistics, bool]:
         """The loop for `bench_one_from_binary`, which restores the arguments before each run."""
-        stage = self._stage or Stage(Bench(self.backend, *self._settings), {}, (), {})
+        stage = self._stage or Stage(Bench(self.backend, *self._settings), {})
         return sample(lambda: stage.time(launch), target_nruns, old_stats, best_stats)
 
     def run_isolated(self, dumped_source: str | os.PathLike[str]) -> KernelStatistics:
@@ -262,7 +262,8 @@ class KernelAutotuner(ABC):
         names = {position: name for name, position in args_mapping.items()}
         arrays = arrays_in({names.get(i, f"argument {i}"): a for i, a in enumerate(args_list)})
         bench = self._bench or Bench(self.backend, *self._settings)
-        with bench.stage(arrays, self.tunable_kernel.ignore) as self._stage:
+        tkernel = self.tunable_kernel
+        with bench.stage(arrays, tkernel.ignore, outputs=tkernel.outputs) as self._stage:
             try:
                 yield bench, self._stage
             finally:

@@ -186,7 +186,8 @@ class Tournament:
     def _bench(
         self, candidate: Candidate, nruns: int, best: KernelStatistics | None
     ) -> tuple[TunedKernel, bool]:
-        k = self._unbuilt(candidate)
+        with self._tuner.backend.marking_new_memory():  # Each may get a new array for its output.
+            k = self._unbuilt(candidate)
         kernel, statistics, pruned = self._tuner.bench_one_from_source(
             self._tkernel,
             k.kernel_name,

@@ -74,6 +74,8 @@ class TunableKernel(ABC):
 
     #: The names of scratch arguments, which are not compared.
     ignore: Collection[str] = ()
+    #: The names of arguments that no kernel reads. They are marked, to show what is left unwritten.
+    outputs: Collection[str] = ()
 
     def extra_parameters(self, extra_kwds: Keywords) -> Mapping[str, Iterable[Any]]:
         """The values of each parameter other than work load and local size."""

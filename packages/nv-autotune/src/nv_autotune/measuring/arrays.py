@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from nv_autotune.backends.markers import Mask, overlay
 from nv_autotune.backends.protocol import Backend, CannotWait
 from nv_autotune.backends.registry import OWNERS, is_internal, owner_of
 from nv_autotune.backends.tolerance import Tolerance
@@ -107,12 +108,17 @@ class Copy:
         except MemoryError:
             return cls(array, owner, owner.to_host(array))
 
-    def difference(self, array: Any, tolerance: Tolerance) -> str | None:
+    def on_host(self) -> np.ndarray:
+        return self.saved if isinstance(self.saved, np.ndarray) else self.owner.to_host(self.saved)
+
+    def difference(self, array: Any, tolerance: Tolerance, but: Mask | None = None) -> str | None:
         """Says how `array`, which need not be the one that was copied, differs from the copy."""
         owner = owner_of(array, self.owner)
-        saved = self.saved
-        if owner is not self.owner and not isinstance(saved, np.ndarray):
-            saved = self.owner.to_host(saved)
+        saved = self.saved if owner is self.owner and but is None else self.on_host()
+        if but is not None:
+            found = owner.to_host(array)
+            if (found.shape, found.dtype.names) == (saved.shape, saved.dtype.names):
+                saved = overlay(saved.copy(), found, but)
         return owner.compare(array, saved, tolerance)
 
 
@@ -157,6 +163,8 @@ class Watch:
         self._known = {id(array): array for array in restored}
         self.arrays = self.others(reached)
         self._known |= {id(array): array for array in self.arrays.values()}
+        #: Unlike `arrays`, these stay for all candidates.
+        self.reached = list(self.arrays.values())
         self.piled_up: list[Any] = []
 
     def others(self, arrays: Iterable[Any]) -> dict[str, Any]:

@@ -79,16 +79,18 @@ class Contest:
                     break
         return None
 
-    def fastest(self, repeat: int, ignore: Collection[str]) -> Outcome | None:
+    def fastest(
+        self, repeat: int, ignore: Collection[str], outputs: Collection[str]
+    ) -> Outcome | None:
         """Checks and times every candidate, and leaves the arrays as the winner does."""
         leader: tuple[Outcome, Snapshot] | None = None
         watch = self._watch()
         self.trials = {}
         with Progress(f"tuning {self.name}") as progress:
-            for name, launch in self._candidates():
+            for name, launch in self._with_new_memory_marked():
                 # What the generator has made for this launch, such as a zeroed accumulator.
                 own = watch.others(Fingerprint(self.function, [launch]).arrays)
-                with self.bench.stage(self.arrays, ignore, own) as stage:
+                with self.bench.stage(self.arrays, ignore, own, outputs) as stage:
                     try:
                         self.trials[name] = trial = self._measure(
                             stage, name, launch, repeat, watch
@@ -114,7 +116,8 @@ class Contest:
     def _measure(
         self, stage: Stage, name: Hashable, launch: Launch, repeat: int, watch: Watch
     ) -> Trial:
-        stage.run(launch)
+        with stage.marked(also=watch.reached):
+            stage.run(launch)
         self.bench.check(stage)
         with watch.repeating():
             times, _ = sample(lambda: stage.time(launch), repeat)
@@ -133,6 +136,15 @@ class Contest:
 
     def _watch(self) -> Watch:
         return Watch(fingerprint(self.function).arrays, self.arrays.values(), self.bench.backend)
+
+    def _with_new_memory_marked(self) -> Iterator[tuple[Hashable, Launch]]:
+        """The candidates. The generator may itself allocate what a launch fills and returns."""
+        candidates = self._candidates()
+        while True:
+            with self.bench.marking_new_memory():
+                if (pair := next(candidates, None)) is None:
+                    return
+            yield pair
 
     def _candidates(self) -> Iterator[tuple[Hashable, Launch]]:
         seen = set()

@@ -38,6 +38,7 @@ class Job:
     parameters: dict[str, tuple[Any, ...]]
     backend: Backend | Callable[[], Backend]
     restore: Any
+    outputs: Any
     tolerance: Tolerance | None
     repeat: int
     flush: bool
@@ -45,10 +46,19 @@ class Job:
 
     @property
     def has_arrays(self) -> bool:
-        return not isinstance(self.restore, list | tuple | dict) or bool(self.restore)
+        return any(map(_is_given, (self.restore, self.outputs)))
+
+    @property
+    def holds_arrays(self) -> bool:
+        """Whether arrays are given as they are, and not by a function that a worker could call."""
+        return any(_is_given(a) and not callable(a) for a in (self.restore, self.outputs))
 
     def config(self, point: Point) -> dict[str, Any]:
         return {k: values[i] for (k, values), i in zip(self.parameters.items(), point, strict=True)}
+
+
+def _is_given(arrays: Any) -> bool:
+    return not isinstance(arrays, list | tuple | dict) or bool(arrays)
 
 
 @dataclass(frozen=True)
@@ -85,8 +95,12 @@ class Evaluator:
         self._job = job
         self._bench = Bench(_opened(job.backend), job.tolerance, job.flush)
         self.device = identify(self._bench.backend)
-        restore = job.restore() if callable(job.restore) else job.restore
-        self._arrays = arrays_in({"restore": restore})
+        given = {"outputs": job.outputs, "restore": job.restore}
+        self._arrays = arrays_in({k: a() if callable(a) else a for k, a in given.items()})
+        marked = {id(a) for k, a in self._arrays.items() if k.startswith("outputs")}
+        self._outputs = [k for k, array in self._arrays.items() if id(array) in marked]
+        #: False once the objective has given a cost: it times itself, and must not be disturbed.
+        self._gives_launches = True
 
     @classmethod
     def of(cls, job: Job) -> Evaluator:
@@ -98,7 +112,7 @@ class Evaluator:
     def answer(self, request: Request) -> Reply:
         trials: tuple[Trial, ...] = ()
         try:
-            with self._bench.stage(self._arrays) as stage:
+            with self._bench.stage(self._arrays, outputs=self._outputs) as stage:
                 if request.reference is not None and not self._bench.has_reference:
                     self._run_reference(stage, request.reference)
                 if request.retime:
@@ -119,27 +133,35 @@ class Evaluator:
 
     def _start(self, stage: Stage, point: Point) -> Callable[[], Any] | float:
         """Runs once, untimed. Returns the launch, or the cost if the objective gave one."""
-        stage.run(lambda: self._job.objective(**self._job.config(point)))
-        given, stage.returned = stage.returned, None
+        marking = self._bench.marking_new_memory if self._gives_launches else contextlib.nullcontext
+        with stage.marked(follow=False), marking():
+            stage.run(lambda: self._job.objective(**self._job.config(point)))
+            given, stage.returned = stage.returned, None
+        self._gives_launches = callable(given)
         if not callable(given):
+            if not stage.exact:
+                stage.run(lambda: self._job.objective(**self._job.config(point)))
+                stage.returned = None
             return _cost(given)
-        stage.run(given)
+        with stage.marked():
+            stage.run(given)
         return given
 
     def _measure(self, stage: Stage, point: Point, best: KernelStatistics | None) -> Trial:
         launch = self._start(stage, point)
-        self._bench.check(stage)
         # First runs are compared, since later ones pile up in the arrays that the objective made.
-        self._bench.adopt(str(self._job.config(point)), stage)
-        if not callable(launch):
-            return Trial({}, launch)
-        times, pruned = sample(lambda: stage.time(launch), self._job.repeat, best=best)
+        with self._bench.judging(str(self._job.config(point)), stage):
+            if not callable(launch):
+                return Trial({}, launch)
+            times, pruned = sample(lambda: stage.time(launch), self._job.repeat, best=best)
         return Trial({}, times.median, "pruned" if pruned else "ok", None, times.samples)
 
     def _run_reference(self, stage: Stage, point: Point) -> None:
         config = self._job.config(point)
         try:
-            self._start(stage, point)
+            launch = self._start(stage, point)
+            if callable(launch) and not stage.exact:
+                stage.run(launch)
         except Exception as error:
             raise TuningError(f"the reference, {config}, failed: {summary(error)}") from error
         self._bench.adopt(str(config), stage)

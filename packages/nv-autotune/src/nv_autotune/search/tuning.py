@@ -58,6 +58,7 @@ def tune(
     version: Any = None,
     repeat: int = 7,
     restore: Any = (),
+    outputs: Any = (),
     reference: Mapping[str, Any] | None = None,
     verify: bool = True,
     rtol: float | None = None,
@@ -89,6 +90,7 @@ def tune(
         repeat: The timed runs of each launch.
         restore: The arrays that candidates write, or a function that returns them in a worker.
             They are restored before each run, and compared with the reference's.
+        outputs: Like `restore`, for the arrays that no candidate reads; see `autotune`.
         reference: The configuration whose results are right. By default, the first that runs.
         verify, rtol, atol, flush: As for `autotune`.
         backend: As for `autotune`, or a function that returns the back end of a worker.
@@ -123,9 +125,11 @@ def tune(
 
     code = fingerprint(objective)
     if backend is None or isinstance(backend, str):
-        backend = resolve(backend) if backend else _found(objective, restore, code.modules)
+        backend = (
+            resolve(backend) if backend else _found(objective, (restore, outputs), code.modules)
+        )
     tolerance = Tolerance(rtol, atol) if verify else None
-    job = Job(objective, space.parameters, backend, restore, tolerance, repeat, flush)
+    job = Job(objective, space.parameters, backend, restore, outputs, tolerance, repeat, flush)
     runner = _runner(job, executor, device, isolate or timeout is not None, timeout, code.modules)
     rules = spell((version, tolerance, flush), strict=False)
     title = name or lasting_name(objective)
@@ -139,9 +143,9 @@ def tune(
     return search.result()
 
 
-def _found(objective: Any, restore: Any, modules: Any) -> Backend | Callable[[], Backend]:
-    """The back end of the first device array in `restore`, or else of the objective's library."""
-    for array in () if callable(restore) else arrays_in({"restore": restore}).values():
+def _found(objective: Any, arrays: Any, modules: Any) -> Backend | Callable[[], Backend]:
+    """The back end of the first device array that is given, or else of the objective's library."""
+    for array in arrays_in({"": [given for given in arrays if not callable(given)]}).values():
         if (owner := OWNERS[type(array)]) and owner is not HostBackend:
             return on_queue(owner, owner.device_of(array), fingerprint(objective).queues)
     likely = likely_backend(modules)
@@ -170,7 +174,7 @@ def _runner(
     shares_memory = isinstance(executor, ThreadPoolExecutor) or (
         executor is None and (not isolate or method == "fork")
     )
-    if job.has_arrays and not shares_memory and not callable(job.restore):
+    if job.holds_arrays and not shares_memory:
         raise TypeError(
             "a worker has arrays of its own: give restore= a function that returns them"
         )

@@ -1,5 +1,7 @@
 """Hands each layer what it needs of those above it. `base.handing` has the mechanism."""
 
+import importlib
+
 from numba_vulkan.base.handing import hand
 
 
@@ -71,3 +73,20 @@ def _forks() -> object:
     from numba_vulkan.tuning import forking
 
     return forking
+
+
+@hand("array namespace")
+def _array_namespace() -> object:
+    import numba_vulkan.numpy
+
+    return numba_vulkan.numpy
+
+
+@hand("advanced indexing")
+def _advanced_indexing() -> object:
+    return importlib.import_module("numba_vulkan.numpy.indexing")
+
+
+@hand("ufunc methods")
+def _ufunc_methods() -> object:
+    return importlib.import_module("numba_vulkan.numpy.ufunc_methods")

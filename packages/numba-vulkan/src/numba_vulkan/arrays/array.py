@@ -66,17 +66,13 @@ class DeviceArray(NDArrayOperatorsMixin):
         vars(self).update(
             shape=shape, strides=strides, dtype=plain_dtype(dtype), stream=stream or 0
         )
-        low, high = layout.reach(self)
         if gpu_data is None:
+            low, high = layout.reach(self)
             gpu_data = Pointer(Storage.allocate(stream_on(device, stream).device, high - low), -low)
         storage, offset = gpu_data
-        if high and not 0 <= offset + low <= offset + high <= storage.nbytes:
-            raise ValueError(
-                f"shape {shape} with strides {strides} reaches outside the "
-                f"{storage.nbytes:,} bytes of its buffer"
-            )
         address = storage.address + offset
         vars(self).update(_storage=storage, _offset=offset, device=storage.device, address=address)
+        self._check_reach()
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Launches rely on what they have once learnt of an array.
@@ -88,10 +84,18 @@ class DeviceArray(NDArrayOperatorsMixin):
         self, shape: Shape, strides: Shape, dtype: DTypeLike | None = None, offset: int = 0
     ) -> DeviceArray:
         """Any view of the same buffer. `offset` counts bytes from the first element."""
-        start = Pointer(self._storage, self._offset + offset)
-        return DeviceArray(
-            shape, strides, self.dtype if dtype is None else dtype, self.stream, start
-        )
+        dtype = self.dtype if dtype is None else plain_dtype(dtype)
+        view = unchecked(self._storage, self.address + offset, shape, strides, dtype, self.stream)
+        view._check_reach()
+        return view
+
+    def _check_reach(self) -> None:
+        (low, high), nbytes = layout.reach(self), self._storage.nbytes
+        if high and not 0 <= self._offset + low <= self._offset + high <= nbytes:
+            raise ValueError(
+                f"shape {self.shape} with strides {self.strides} reaches outside the "
+                f"{nbytes:,} bytes of its buffer"
+            )
 
     def _like(self, order: str = "C", shape: Shape | None = None) -> DeviceArray:
         """A new contiguous array of the same dtype on the same device."""
@@ -326,6 +330,9 @@ class DeviceArray(NDArrayOperatorsMixin):
 
         Given a stream and a pinned `ary`, it returns at once, and the stream fills `ary`.
         """
+        if ary is None and self._is_small_block():
+            data = transfers.fetch(self._storage, self.address, self.nbytes, self._stream(stream))
+            return np.ndarray(self.shape, self.dtype, data).copy()
         if ary is None:
             ary = np.empty(self.shape, self.dtype, layout.order_like(self))  # type: ignore
         target = transfers.as_array(ary, writable=True)
@@ -334,6 +341,10 @@ class DeviceArray(NDArrayOperatorsMixin):
         if wait:
             self.device._mailboxes.deliver()
         return ary
+
+    def _is_small_block(self) -> bool:
+        fits = 0 < self.nbytes <= transfers.FETCH_BYTES and self._storage.shared is None
+        return fits and self.is_c_contiguous() and layout.order_like(self) == "C"
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
@@ -368,6 +379,7 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
+        self._storage.before_write()
         return services.exporter.value.cuda_interface(self)
 
     @property
@@ -380,6 +392,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         )
 
     def __dlpack__(self, **options: Any) -> Any:
+        self._storage.before_write()
         return services.exporter.value.dlpack(self, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -412,6 +425,38 @@ class DeviceRecord(DeviceArray):
     def __reduce__(self) -> tuple[Any, ...]:
         to_device, (host,) = super().__reduce__()
         return to_device, (host[()],)
+
+
+def unchecked(
+    storage: Storage,
+    address: int,
+    shape: Shape,
+    strides: Shape,
+    dtype: np.dtype,
+    stream: StreamLike = 0,
+) -> DeviceArray:
+    """An array from parts that the caller vouches for."""
+    array = object.__new__(DeviceArray)
+    parts = {
+        "shape": tuple(shape),
+        "strides": tuple(strides),
+        "dtype": dtype,
+        "stream": stream,
+        "device": storage.device,
+        "address": address,
+        "_storage": storage,
+        "_offset": address - storage.address,
+    }
+    object.__setattr__(array, "__dict__", parts)
+    return array
+
+
+def empty(shape: Shape, dtype: np.dtype, device: Device) -> DeviceArray:
+    """A new array in C order, whose contents are undefined. The shape is not checked."""
+    dtype = np.dtype(dtype)
+    storage = Storage.allocate(device, math.prod(shape) * dtype.itemsize)
+    strides = layout.packed_strides(shape, dtype.itemsize)
+    return unchecked(storage, storage.address, shape, strides, dtype)
 
 
 def _matched(array: DeviceArray, other: Any) -> Any:

@@ -52,6 +52,12 @@ def packed_strides(shape: Shape, itemsize: int, order: str = "C") -> Shape:
     return tuple(strides if order == "F" else strides[::-1])
 
 
+def strides_in_order(shape: Shape, itemsize: int, axes: Sequence[int]) -> Shape:
+    """The strides of an array without gaps, whose `axes` go from the slowest to the fastest."""
+    steps = dict(zip(axes, packed_strides(pick(shape, axes), itemsize), strict=True))
+    return tuple(steps[axis] for axis in range(len(shape)))
+
+
 def is_packed(shape: Shape, strides: Shape, itemsize: int) -> bool:
     """Whether the elements follow each other in C order."""
     for extent, stride in zip(shape[::-1], strides[::-1], strict=True):

@@ -11,6 +11,7 @@ from numba.core import types
 from numba.np.numpy_support import as_dtype
 
 import nv_runtime
+from numba_vulkan.device import backlog
 
 if TYPE_CHECKING:
     from numba_vulkan.device.devices import Device
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 class Storage:
     """A buffer that arrays are views of. Unless they are `shared`, two never overlap."""
 
-    __slots__ = ("__weakref__", "address", "buffer", "device", "nbytes", "shared")
+    __slots__ = ("__weakref__", "address", "buffer", "device", "nbytes", "shared", "watched")
     #: The memory is another library's, and kernels work on a copy of it.
     foreign = False
     readonly = False
@@ -32,10 +33,35 @@ class Storage:
         self.nbytes = buffer.nbytes
         #: Who else uses the memory. Work on it takes the slow way, through `Sharing`.
         self.shared: Sharing | None = None
+        #: Deferred work may have yet to read it.
+        self.watched = False
 
-    @classmethod
-    def allocate(cls, device: Device, nbytes: int) -> Storage:
-        return cls(device, device.raw.allocate(nbytes))
+    @staticmethod
+    def allocate(device: Device, nbytes: int) -> Storage:
+        try:
+            return _Borrowed(device, device.raw.borrow(nbytes))
+        except MemoryError:
+            if not device._backlog.relieve():
+                raise
+        return _Borrowed(device, device.raw.borrow(nbytes))
+
+    def before_write(self) -> bool:
+        """Start the deferred work that must see the present contents. Returns True."""
+        if self.watched:
+            with backlog.lock:
+                self.device._backlog.start_readers(self)
+                self.watched = False
+        return True
+
+
+class _Borrowed(Storage):
+    __slots__ = ()
+
+    def __del__(self) -> None:
+        try:
+            self.device.raw.give_back(self.buffer, self.shared is None)
+        except AttributeError:  # Ctrl-C cut __init__ short.
+            return
 
 
 class Sharing:
@@ -51,6 +77,15 @@ class Sharing:
     def turn(self, stream: Stream) -> Iterator[None]:
         """Work that is queued within the block follows the other's, and precedes its next."""
         yield
+
+
+def turns(storages: tuple[Storage, ...], stream: Stream) -> contextlib.ExitStack:
+    """Orders the work within the block with that of the libraries that share this memory."""
+    with contextlib.ExitStack() as held:
+        for storage in dict.fromkeys(storages):
+            if storage.shared is not None:
+                held.enter_context(storage.shared.turn(stream))
+        return held.pop_all()
 
 
 class Pointer(NamedTuple):

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 #: A host array that has to be rearranged goes through copies of at most this size.
 SLAB_BYTES = 32 << 20
 
+#: Up to this size, `fetch` is quicker than `download`.
+FETCH_BYTES = 4096
+
 #: The start and end of each range of host memory that a device can reach, by a key of its owner's.
 pinned_ranges: dict[object, tuple[int, int]] = {}
 #: The host arrays that streams have yet to fill.
@@ -39,7 +42,7 @@ def is_pinned(array: np.ndarray) -> bool:
 
 
 def is_on_device(value: object) -> bool:
-    return isinstance(getattr(value, "_storage", None), Storage)
+    return hasattr(type(value), "__cuda_ndarray__") and hasattr(value, "_storage")
 
 
 def as_array(value: Any, *, writable: bool = False, dtype: Any = None) -> Any:
@@ -118,6 +121,7 @@ def _fill(target: DeviceArray, element: bytes, stream: Stream) -> bool:
     )
     if not pattern or layout.packing_axes(target) is None or _is_foreign(target):
         return False
+    target._storage.before_write()
     commands = commands_of(stream, target)
     with turn(target, stream), _traced("fill", stream, target):
         commands.fill(target._storage.buffer, pattern, target._offset, target.nbytes)
@@ -133,6 +137,7 @@ def upload(target: DeviceArray, source: np.ndarray, stream: Stream, borrow: bool
         upload(staged, source, stream, borrow)
         copy(target, staged, stream)
         return
+    target._storage.before_write()
     source = source.transpose(axes)
     # The device copies from pinned memory only what is contiguous and apart from the target.
     if not source.flags.c_contiguous or target._storage.shared:
@@ -155,6 +160,15 @@ def download(target: np.ndarray, source: DeviceArray, stream: Stream, wait: bool
         for offset, piece in _slabs(target.transpose(axes), source._offset):
             landing = piece if piece.flags.c_contiguous else np.empty(piece.shape, piece.dtype)
             receive(source._storage, offset, landing, [(piece, landing)], stream, wait)
+
+
+def fetch(storage: Storage, address: int, nbytes: int, stream: Stream) -> bytes:
+    """A few bytes of memory that is not shared, by the shortest way. It waits for them."""
+    refuse_while_recording("copy to the host")
+    with traced("download", stream, nbytes=nbytes):
+        data = stream.raw.read(storage.buffer, address - storage.address, nbytes)
+    stream.device._mailboxes.deliver()
+    return data
 
 
 def receive(
@@ -223,6 +237,7 @@ def copy(target: DeviceArray, source: DeviceArray, stream: Stream) -> None:
         layout.pick(source.shape, axes), layout.pick(source.strides, axes), source.itemsize
     )
     if alike and not (_is_foreign(target) or _is_foreign(source)):
+        target._storage.before_write()
         commands = commands_of(stream, target, source)
         buffers = target._storage.buffer, source._storage.buffer
         with turn(target, stream), turn(source, stream), _traced("copy", stream, target):

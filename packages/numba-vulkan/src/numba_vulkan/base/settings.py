@@ -25,12 +25,21 @@ class Setting:
         return switch(self.name, default=False)
 
 
+CACHE_SIZE = Setting("NUMBA_VULKAN_CACHE_SIZE")
 DEVICE = Setting("NUMBA_VULKAN_DEVICE")
 INT64 = Setting("NUMBA_VULKAN_INT64")
 NARROW_FLOATS = Setting("NUMBA_VULKAN_NARROW_FLOATS")
 NARROW_INTS = Setting("NUMBA_VULKAN_NARROW_INTS")
 #: Names the folder in which each process of a profiled program leaves its spans.
 PROFILE_FOLDER = Setting("NUMBA_VULKAN_PROFILE_FOLDER")
+
+
+def cache_bytes() -> int:
+    """How much compiled code may be kept on disk."""
+    text = CACHE_SIZE.text() or "512"
+    if not text.strip().isdecimal():
+        raise ValueError(f"{CACHE_SIZE.name} must be a whole number of MiB, not {text!r}")
+    return int(text) << 20
 
 
 def cache_folder() -> Path | None:

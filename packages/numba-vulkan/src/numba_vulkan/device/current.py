@@ -19,6 +19,9 @@ class _Current(threading.local):
     #: The devices to go back to as ``with device:`` blocks end.
     outer: tuple[Device | None, ...] = ()
     recording: Recording | None = None
+    #: Where array operations go, and the streams to go back to as ``with stream:`` blocks end.
+    stream: Stream | None = None
+    outer_streams: tuple[Stream | None, ...] = ()
 
 
 current = _Current()

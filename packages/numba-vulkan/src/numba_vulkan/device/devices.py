@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import nv_runtime
 from numba_vulkan.base import settings
 from numba_vulkan.device import profiling
+from numba_vulkan.device.backlog import Backlog
 from numba_vulkan.device.current import current, refuse_while_recording
 from numba_vulkan.device.mailboxes import Mailboxes
 from numba_vulkan.device.streams import Event, Stream
@@ -34,10 +35,14 @@ class Device:
         self.index = raw.info.index
         self.closed = False
         self._mailboxes = Mailboxes(raw)
+        self._backlog = Backlog()
         #: One object for each kind of array, so that a launch can compare them by identity.
         self._kinds: dict[Any, Any] = {}
         #: The pipelines of each compiled kernel.
         self._programs: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        #: The kernels that were built for whole arrays, and their launches, by pattern.
+        self._routines: dict[object, object] = {}
+        self._plans: dict[object, object] = {}
         self.default_stream = Stream(self, raw.default_stream)
         self._profiling = profiling.watch(self)
 
@@ -70,6 +75,7 @@ class Device:
     def synchronize(self) -> None:
         """Wait for every stream, show what kernels printed, and raise what one raised."""
         refuse_while_recording("wait for the device")
+        self._backlog.start()
         self.raw.synchronize()
         self._mailboxes.deliver()
 
@@ -87,7 +93,8 @@ class Device:
             self.closed = True
             self._mailboxes.close()
             self.raw.close()
-            self._kinds.clear()
+            for table in (self._kinds, self._routines, self._plans, self._backlog.items):
+                table.clear()
 
     def __enter__(self) -> Device:
         current.outer += (current.device,)

@@ -30,13 +30,19 @@ class Recording:
         refuse_while_recording("start another recording")
         if self._state != "new":
             raise RuntimeError("a recording is made once. Start another with record().")
+        self.device._backlog.start()
         self._state, current.recording = "open", self
         tracing.detours.append(self)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
-        self._state, current.recording = "cut short" if kind else "complete", None
-        tracing.detours.remove(self)
+        self._state = "cut short"
+        try:
+            self.device._backlog.start()
+            self._state = "cut short" if kind else "complete"
+        finally:
+            current.recording = None
+            tracing.detours.remove(self)
 
     def replay(self, stream: Stream | int | None = None) -> None:
         """Queue all that was recorded, in order."""
@@ -46,6 +52,7 @@ class Recording:
                 f"this recording is {self._state}: its 'with' block must end, with no error, first."
             )
         on = self.device.default_stream if stream is None else stream_on(self.device, stream)
+        self.device._backlog.start()
         if tracing.detours or self._prints:
             with tracing.traced("replay", on), self.device._mailboxes.lock:
                 on.raw.replay(self._raw)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import nv_runtime
 from numba_vulkan.base.handing import Handed
-from numba_vulkan.device.current import refuse_while_recording
+from numba_vulkan.device.current import current, refuse_while_recording
 
 if TYPE_CHECKING:
     import asyncio
@@ -27,6 +27,7 @@ class Stream:
     """Work that runs in order, alongside that of other streams.
 
     As in CUDA, the default stream and every other one wait for each other's earlier work.
+    ``with stream:`` sends this thread's operations on `numba_vulkan.numpy` arrays to it.
     """
 
     #: The CUDA stream to give other libraries. Shared arrays keep their order on any of them.
@@ -40,11 +41,13 @@ class Stream:
     def synchronize(self) -> None:
         """Wait for the work so far, show what kernels printed, and raise what one raised."""
         refuse_while_recording("wait for a stream")
+        self.device._backlog.start()
         self.raw.synchronize()
         self.device._mailboxes.deliver()
 
     def query(self) -> bool:
         """Whether the work so far has ended."""
+        self.device._backlog.start()
         done = self.raw.query()
         if done:
             self.device._mailboxes.deliver()
@@ -62,6 +65,7 @@ class Stream:
         `status` is 0 unless the device has failed. Later work does not wait for the callback.
         """
         refuse_while_recording("add a callback")
+        self.device._backlog.start()
         self._caller.submit(self._call_after, self.raw.event(), callback, arg)
 
     @functools.cached_property
@@ -106,6 +110,21 @@ class Stream:
         self.add_callback(wake)
         return future
 
+    def use(self) -> Stream:
+        """Send this thread's later operations on `numba_vulkan.numpy` arrays to this stream."""
+        _switch(self)
+        return self
+
+    def __enter__(self) -> Stream:
+        self.device._backlog.start()
+        current.outer_streams += (current.stream,)
+        _switch(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        outer, current.outer_streams = current.outer_streams[-1], current.outer_streams[:-1]
+        _switch(outer)
+
     def __int__(self) -> int:
         return 0
 
@@ -115,6 +134,21 @@ class Stream:
     def __repr__(self) -> str:
         which = "Default stream" if self is self.device.default_stream else "Stream"
         return f"<{which} on {self.device.name}>"
+
+
+def current_stream(device: Device | None = None) -> Stream:
+    """Where this thread's array operations go, on `device` or else on the thread's own."""
+    stream, device = current.stream, device or _get_device.value(None)
+    return stream if stream is not None and stream.device is device else device.default_stream
+
+
+def _switch(stream: Stream | None) -> None:
+    try:
+        for each in (current.stream, stream):
+            if each is not None:
+                each.device._backlog.start()
+    finally:
+        current.stream = stream
 
 
 #: What a user may name a stream by. 0 and None are the default one.
@@ -132,12 +166,14 @@ class Event:
         """Move the event to the end of the stream's work so far."""
         refuse_while_recording("record an event")
         on = stream_on(None, stream)
+        on.device._backlog.start()
         self._mark = on.device, on.raw.event(timing=self.timing)
 
     def synchronize(self) -> None:
         """Wait until the event is reached."""
         if self._mark is not None:
             device, mark = self._mark
+            device._backlog.start()
             mark.synchronize()
             device._mailboxes.deliver()
 
@@ -146,6 +182,7 @@ class Event:
         if self._mark is None:
             return True
         device, mark = self._mark
+        device._backlog.start()
         done = mark.query()
         if done:
             device._mailboxes.deliver()
@@ -154,7 +191,9 @@ class Event:
     def wait(self, stream: Stream | int | None = 0) -> None:
         """Make the stream's later work wait until the event is reached."""
         if self._mark is not None:
-            stream_on(None, stream).raw.wait_for(self._mark[1])
+            on = stream_on(None, stream)
+            on.device._backlog.start()
+            on.raw.wait_for(self._mark[1])
 
     def elapsed_time(self, end: Event) -> float:
         """Wait for both events, and return the milliseconds from this one to `end`."""

@@ -62,6 +62,11 @@ class CompiledKernel:
         return self.specialization.local_size
 
     @property
+    def written(self) -> frozenset[tuple[int, ...]]:
+        """The paths of the arrays that the kernel may write."""
+        return frozenset(self.parameters[i].path for i in self.shader.written)
+
+    @property
     def uses_float64(self) -> bool:
         """Whether any float64 is left after optimisation, and before floats are narrowed."""
         return " double " in self.llvm_ir

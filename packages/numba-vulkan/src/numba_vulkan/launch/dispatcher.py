@@ -72,6 +72,8 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
     extensions: Sequence[Any] = ()
     #: Every launch waits for the kernel, so that it is the one to raise.
     synchronous = False
+    #: The user is warned of what makes the kernel slow.
+    advised = True
 
     _unpickled: ClassVar[weakref.WeakValueDictionary[str, VulkanDispatcher]] = (
         weakref.WeakValueDictionary()

@@ -62,7 +62,8 @@ class LaunchCache:
                 return found
         found = Variant(dispatcher, site, args)
         key = kinds, tuple(found.aligned.items())
-        self.advice.on_kernel(dispatcher, found.program.kernel, site.device, args)
+        if dispatcher.advised:
+            self.advice.on_kernel(dispatcher, found.program.kernel, site.device, args)
         # The tables are replaced and never changed, so that readers need no lock.
         with self._lock:
             kept = {old: table for old, table in self.variants.items() if not old.device.closed}
@@ -252,9 +253,12 @@ class Launcher:
     def _dispatch(self, variant: Variant, args: Any, stream: Stream, status: int) -> None:
         program, device, kernel = variant.program, stream.device, variant.program.kernel
         commands = commands_of(stream, program, args)
-        arrays = arguments.device_arrays(args).values()
+        arrays = arguments.device_arrays(args)
+        written = [array for path, array in arrays.items() if path in variant.written]
+        for array in (*written, *program.arrays.values()):
+            array._storage.before_write()
         with contextlib.ExitStack() as held:
-            for array in (*arrays, *program.arrays.values()):
+            for array in (*arrays.values(), *program.arrays.values()):
                 if array._storage.shared:
                     held.enter_context(transfers.turn(array, stream))
             if program.prints:

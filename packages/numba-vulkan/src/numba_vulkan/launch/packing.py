@@ -85,6 +85,10 @@ def acceptor(
         others = [f"{name}._storage" for i, name in enumerate(names) if i not in repeats]
         quick += [_all_differ(others)] if len(others) > 1 else []
         tests.append(f"({' and '.join(quick)} or {same})")
+    # These come last, since they act: deferred work reads an array before the kernel writes it.
+    written = [f"{_spelt(path)}._storage" for path in arrays if path in kernel.written]
+    written += [source.name(array._storage) for array in kernel.captured.values()]
+    tests += [f"(not {storage}.watched or {storage}.before_write())" for storage in written]
     return source.define(
         "def accepts(args):\n"
         "    try:\n"

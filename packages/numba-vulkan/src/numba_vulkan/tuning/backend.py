@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from numba_vulkan.arrays import DeviceArray, device_array
+from numba_vulkan.arrays import DeviceArray, device_array, transfers
 from numba_vulkan.device import devices
 from numba_vulkan.device.current import current
 from nv_autotune.backends import FLUSH_BYTES, Backend, Identity, register_backend
@@ -41,7 +41,7 @@ class VulkanBackend(Backend):
 
     @classmethod
     def handles(cls, kind: type) -> bool:
-        return issubclass(kind, DeviceArray)
+        return issubclass(kind, DeviceArray) or hasattr(kind, "_as_argument")
 
     @classmethod
     def device_of(cls, array: Any) -> Hashable:
@@ -62,9 +62,12 @@ class VulkanBackend(Backend):
     def time(self, launch: Callable[[], object]) -> float:
         # The launch is held back until it is complete, so that the timestamps leave Python's
         # time out. A launch that keeps the host busy for longer than the device takes that long.
+        self.device._backlog.start()
         with self.device.default_stream.raw.timer() as timer:
             start = time.perf_counter()
-            launch()
+            result = launch()
+            self.device._backlog.start()
+            del result
             on_host = time.perf_counter() - start
         self.wait()
         return max(timer.seconds, on_host)
@@ -84,10 +87,10 @@ class VulkanBackend(Backend):
         return array._numba_type_.mutable
 
     def save(self, array: Any) -> Any:
-        return array.copy()
+        return transfers.as_array(array).copy()
 
     def to_host(self, array: Any) -> np.ndarray:
-        return array.copy_to_host()
+        return transfers.as_array(array).copy_to_host()
 
     def restore(self, array: Any, saved: Any) -> None:
         array[...] = saved

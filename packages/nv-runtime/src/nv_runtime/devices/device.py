@@ -56,6 +56,8 @@ class Device:
         self._context = context = Context(info._adapter, features)
         try:
             self._memory = Memory(context)
+            #: Takes back a buffer of `borrow`.
+            self.give_back = self._memory.spares.give
             self._transfers = Transfers(self._memory)
             self._loop_cap = LoopCap(context)
             self._stamps = Stamps(context)
@@ -79,6 +81,19 @@ class Device:
             region = pool.take(nbytes)
         claim = Claim(functools.partial(pool.retire, region))
         return Buffer(self, region.allocation, region.offset, nbytes, claim, host)
+
+    def borrow(self, nbytes: int) -> Buffer:
+        """Like `allocate`, but several times quicker in a loop. `give_back` ends the loan.
+
+        Work on its last borrower's behalf may still be queued on the default stream, so use the
+        buffer only there and on blocking streams.
+        """
+        spares = self._memory.spares
+        buffer = spares.take(nbytes) if self._context.failure is None else None
+        if buffer is None:
+            buffer = self.allocate(nbytes)
+            spares.lent.add(buffer)
+        return buffer
 
     def to_buffer(self, data: Any) -> Buffer:
         """A buffer with a copy of an array, in C order, or of a bytes-like object.
@@ -185,6 +200,7 @@ class Device:
         """The bytes that are free for buffers, the pool's idle ones included, and the total."""
         with self._context.lock:
             self._context.require_usable()
+            self._memory.spares.clear()
             self._context.collect()
             return self._memory.free_bytes(), self.features.memory_bytes
 
@@ -193,6 +209,7 @@ class Device:
         self.synchronize()
         with self._context.lock:
             self._context.require_usable()
+            self._memory.spares.clear()
             self._context.collect()
             self._memory.trim()
 
@@ -214,6 +231,7 @@ class Device:
             # Other threads may have queued more since.
             context.vk.vkDeviceWaitIdle(context.handle)
             context.fail(ClosedError(f"the device {self.name} has been closed."))
+            self._transfers.close()
             self._memory.close()
             context.close()
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from nv_runtime.errors import OutOfMemoryError
 from nv_runtime.memory.allocation import ON_DEVICE, ON_HOST, STAGING, UNIFIED, Allocation, Placement
 from nv_runtime.memory.ranges import Ranges
+from nv_runtime.memory.spares import Spares
 from nv_runtime.vulkan.context import Context
 
 #: No device's ``minStorageBufferOffsetAlignment`` or ``nonCoherentAtomSize`` is larger.
@@ -56,6 +57,8 @@ class Pool:
         # A small region in a huge block would keep the whole from ever being released.
         if region := self._cut(size, max(2 * size, LARGEST_BLOCK)):
             return region
+        if self is memory.device and memory.spares.clear():
+            return self.take(nbytes)
         # A loop that drops what it allocates must not run ever further ahead of the device.
         if self.retired > memory.idle_limit:
             memory.release_retired()
@@ -148,6 +151,7 @@ class Memory:
         #: How much memory may lie unused, or wait for the device to let go of it, before the
         #: pools stop growing and do something about it.
         self.idle_limit = features.memory_bytes // (64 if features.unified_memory else 16)
+        self.spares = Spares(context, self.idle_limit)
 
     def allocations(self) -> int:
         return len(self.imported) + sum(len(pool.blocks) for pool in self.pools)
@@ -158,6 +162,7 @@ class Memory:
 
     def release_retired(self) -> None:
         context = self.context
+        self.spares.clear()
         if context.retired:
             for timeline, ticket in context.retired[-1][0]:
                 timeline.wait(ticket)
@@ -190,6 +195,7 @@ class Memory:
 
     def close(self) -> None:
         """Free every block that no array on the host still shows."""
+        self.spares.clear()
         pooled = [allocation for pool in self.pools for allocation, _ in pool.blocks.values()]
         for allocation in (*pooled, *self.imported):
             if not allocation._mappings:

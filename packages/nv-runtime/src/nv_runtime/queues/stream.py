@@ -67,6 +67,13 @@ class Stream(Commands):
             self.device._loop_cap.check()
         self._timeline.throttle()
 
+    def read(self, buffer: Buffer, offset: int = 0, nbytes: int | None = None) -> bytes:
+        """Wait for the work so far, and return part of `buffer`. It suits a few numbers."""
+        start, nbytes = span_of(buffer, self._context, offset, nbytes)
+        data = self._transfers.read(self._timeline, buffer, start, nbytes) if nbytes else b""
+        self.device._loop_cap.check()
+        return data
+
     def replay(self, recording: Recording) -> None:
         """Run the commands of `recording`."""
         context, timeline, tape = self._context, self._timeline, recording._tape

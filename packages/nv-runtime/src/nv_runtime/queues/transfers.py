@@ -100,6 +100,8 @@ class Transfers:
         #: The buffers that `Device.pin` made.
         self.pinned: weakref.WeakSet[Buffer] = weakref.WeakSet()
         self._host_blocks = memory.host.blocks
+        #: What the last small `read` went through, and an array over it.
+        self._landing: list[tuple[Staging, np.ndarray]] = []
 
     def upload(
         self, timeline: Timeline, buffer: Buffer, start: int, data: np.ndarray, borrow: bool
@@ -172,6 +174,32 @@ class Transfers:
                 self._defer(timeline, Pending(timeline.ticket, then=then))
         if wait:
             self.drain(timeline)
+
+    def read(self, timeline: Timeline, buffer: Buffer, start: int, nbytes: int) -> bytes:
+        context, source = self._context, buffer.allocation
+        if source._pointer:
+            with context.lock:
+                context.require_usable()
+                timeline.follow_peers()
+            self.drain(timeline)
+            return source._array(start, nbytes).tobytes()
+        with context.lock:
+            if self._landing and nbytes <= INLINE_BYTES:
+                staging, landed = self._landing.pop()
+            else:
+                staging = Staging(self._pool, max(nbytes, INLINE_BYTES))
+                landed = staging.bytes()
+            timeline.copy(*staging.place(), source._buffer, start, nbytes)
+        self.drain(timeline) if self.pending else timeline.finish()
+        staging.exchange("vkInvalidateMappedMemoryRanges")
+        data = landed[:nbytes].tobytes()
+        if nbytes <= INLINE_BYTES:
+            self._landing.append((staging, landed))
+        return data
+
+    def close(self) -> None:
+        """Let go of the memory whose mapping would keep the device's handle alive."""
+        self._landing.clear()
 
     def _stage_down(self, timeline: Timeline, buffer: Buffer, start: int, out: np.ndarray) -> None:
         source = buffer.allocation._buffer

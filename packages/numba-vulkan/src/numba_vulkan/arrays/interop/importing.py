@@ -28,7 +28,7 @@ class ForeignStorage(Storage):
 
     def __init__(self, start: int, nbytes: int, readonly: bool, owner: object) -> None:
         self.device, self.address, self.nbytes = get_device(), start, nbytes
-        self.shared = Sharing("cuda", start)
+        self.shared, self.watched = Sharing("cuda", start), False
         self.readonly, self.owner = readonly, owner
 
 
@@ -85,6 +85,7 @@ def pull(target: Pointer, address: int, nbytes: int, stream: Stream) -> None:
     card, buffer = libcuda.card_holding(address), target.storage.buffer
     with traced("copy", stream, nbytes=nbytes):
         if card.can_map(stream.device.raw):
+            stream.raw.event().synchronize()  # The buffer's last borrower may have work queued.
             card.copy(card.address_of(buffer) + target.offset, address, nbytes)
             stream.raw.acquire(buffer)
         else:

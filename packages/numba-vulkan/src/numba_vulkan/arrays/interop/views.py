@@ -49,6 +49,8 @@ def foreign_array(value: Any) -> DeviceArray | None:
 
     if isinstance(value, DeviceArray):
         return value
+    if hasattr(type(value), "_as_argument"):  # An array of `numba_vulkan.numpy`.
+        return value._as_argument
     interface = getattr(value, "__cuda_array_interface__", None)
     if interface is None:
         return None

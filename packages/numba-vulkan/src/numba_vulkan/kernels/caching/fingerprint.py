@@ -21,6 +21,8 @@ from numba.core.typing.templates import builtin_registry
 from numba_vulkan.frontend.target.options import NUMBA_LIBRARY, is_user_source
 
 _VERSIONED = {"numba", "numpy", "llvmlite", "numba_vulkan", "nv_autotune"}
+#: Our kernels here are made by functions, and differ in whatever they close over.
+_FACTORIES = ("numba_vulkan.algorithms.", "numba_vulkan.numpy.")
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
 
@@ -136,7 +138,10 @@ class Fingerprint:
         code = function.__code__
         self.note(function.__module__, function.__qualname__)
         cells = [cell.cell_contents for cell in function.__closure__ or () if _is_set(cell)]
-        if _is_versioned(function.__globals__.get("__name__", "")):
+        home = function.__globals__.get("__name__", "")
+        if home.startswith(_FACTORIES):
+            self._add_all([*cells, function.__defaults__])
+        elif _is_versioned(home):
             self._add_all(
                 cell for cell in cells if hasattr(cell, "py_func") or type(cell) in _PLAIN
             )

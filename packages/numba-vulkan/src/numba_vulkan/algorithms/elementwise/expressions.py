@@ -1,0 +1,152 @@
+"""Expressions: a form, with the addresses and numbers that fill its leaves from left to right."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Hashable, Sequence
+from typing import Literal, NamedTuple, TypeVar
+
+import numpy as np
+
+from numba_vulkan.algorithms.elementwise import forms, promotion
+from numba_vulkan.algorithms.elementwise.forms import Form
+from numba_vulkan.algorithms.elementwise.promotion import Elementwise
+from numba_vulkan.arrays.array import DeviceArray, unchecked
+from numba_vulkan.arrays.storage import Storage
+
+Number = bool | int | float | complex | np.generic
+Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
+#: Gives a number as the kernel's arguments, each of 4 or 8 bytes.
+Packer = Callable[[Number], tuple[bytes, ...]]
+
+
+class Expression:
+    __slots__ = ("_addresses", "_form", "_numbers", "_storages")
+
+    _form: Form
+    _storages: tuple[Storage, ...]
+    _addresses: tuple[int, ...]
+    _numbers: tuple[bytes, ...]
+
+
+E = TypeVar("E", bound=Expression)
+
+
+def made(
+    form: Form,
+    storages: tuple[Storage, ...] = (),
+    addresses: tuple[int, ...] = (),
+    numbers: tuple[bytes, ...] = (),
+) -> Expression:
+    result = Expression()
+    result._form, result._storages = form, storages
+    result._addresses, result._numbers = addresses, numbers
+    return result
+
+
+def loaded(array: DeviceArray) -> Expression:
+    form = forms.load(array.dtype, array.shape, array.strides, array.address)
+    return made(form, (array._storage,), (array.address,))
+
+
+def as_array(load: Expression) -> DeviceArray:
+    """The inverse of `loaded`."""
+    form = load._form
+    return unchecked(load._storages[0], load._addresses[0], form.shape, form.strides, form.dtype)
+
+
+def constant(value: Number, dtype: np.dtype) -> Expression:
+    return made(forms.number(dtype), numbers=_pack_by_numpy(value, dtype))
+
+
+def reformed(source: Expression, form: Form) -> Expression:
+    """Another form over the same leaves."""
+    return made(form, source._storages, source._addresses, source._numbers)
+
+
+def joined(form: Form, *operands: Expression) -> Expression:
+    """A form over the leaves of several expressions."""
+    return made(
+        form,
+        sum((each._storages for each in operands), ()),
+        sum((each._addresses for each in operands), ()),
+        sum((each._numbers for each in operands), ()),
+    )
+
+
+def _pack_by_numpy(value: Number, dtype: np.dtype) -> tuple[bytes, ...]:
+    data = np.array(value, dtype).tobytes()
+    if dtype.kind == "c":
+        return data[: len(data) // 2], data[len(data) // 2 :]
+    # Bytes are told apart by identity, and Python keeps only one object for each single byte.
+    return (data.ljust(4, b"\0"),)
+
+
+def _packer(given: object, dtype: np.dtype) -> Packer:
+    if given not in (int, float) or dtype.kind not in "iuf" or dtype.itemsize < 4:
+        return lambda value: _pack_by_numpy(value, dtype)
+    quickly = struct.Struct(dtype.char).pack if dtype.kind != "f" else _FLOATS[dtype.itemsize]
+
+    def pack(value: Number) -> tuple[bytes, ...]:
+        try:
+            return (quickly(value),)
+        except (struct.error, OverflowError):  # NumPy has the error or the warning to give.
+            return _pack_by_numpy(value, dtype)
+
+    return pack
+
+
+_FLOATS = {4: struct.Struct("<f").pack, 8: struct.Struct("<d").pack}
+
+
+class Step(NamedTuple):
+    """What applying an operation to some forms and kinds of number comes to."""
+
+    form: Form
+    #: For each operand that is a number, and otherwise None.
+    packers: tuple[Packer | None, ...]
+
+
+_steps: dict[Hashable, Step] = {}
+_TIMES = (np.datetime64, np.timedelta64)
+
+
+def applied(
+    operation: Elementwise,
+    operands: Sequence[Expression | Number],
+    kind: type[E],
+    rules: promotion.Rules = promotion.USUAL,
+) -> E:
+    """The expression, as a new `kind` of object, for an operation under NumPy's promotion."""
+    key: tuple[Hashable, ...] = (operation, rules)
+    storages: tuple[Storage, ...] = ()
+    addresses: tuple[int, ...] = ()
+    for x in operands:
+        if isinstance(x, Expression):
+            key += (x._form,)
+            storages += x._storages
+            addresses += x._addresses
+        else:
+            key += (x.dtype if isinstance(x, _TIMES) else type(x),)
+    form, packers = _steps.get(key) or forms.remember(_steps, key, _step(operation, key[2:], rules))
+    numbers: tuple[bytes, ...] = ()
+    for x, pack in zip(operands, packers):  # noqa: B905 (a keyword would double its cost)
+        numbers += pack(x) if pack else x._numbers  # type: ignore[arg-type, union-attr]
+    result = object.__new__(kind)
+    result._form, result._storages = form, storages
+    result._addresses, result._numbers = addresses, numbers
+    return result
+
+
+def _step(operation: Elementwise, given: Sequence[object], rules: promotion.Rules) -> Step:
+    kinds = [each.dtype if isinstance(each, Form) else promotion.kind_of(each) for each in given]
+    name, dtypes, result = promotion.resolve(operation, kinds, rules)
+    pairs = list(zip(given, dtypes, strict=True))
+    operands = tuple(
+        forms.cast(each, dtype) if isinstance(each, Form) else forms.number(dtype)
+        for each, dtype in pairs
+    )
+    packers = tuple(
+        None if isinstance(each, Form) else _packer(each, dtype) for each, dtype in pairs
+    )
+    return Step(forms.applied(name, operands, result), packers)

@@ -1,0 +1,182 @@
+"""The form of an expression: its operations, dtypes and strides, without addresses or numbers.
+
+Equal forms are one object, so whatever has been worked out for one is found again by identity.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from numba_vulkan.arrays import layout
+from numba_vulkan.arrays.layout import Shape
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+#: A program whose shapes keep changing must not fill the memory with what was planned for them.
+_MOST_REMEMBERED = 4096
+#: Roughly the instructions that an operation takes. Any that is not listed counts as a function.
+_LIGHT = """
+    add subtract multiply negative positive absolute fabs square conjugate complex where
+    masked cast maximum minimum fmax fmin sign signbit copysign floor ceil trunc rint equal less
+    not_equal less_equal greater greater_equal isnan isinf isfinite isnat invert bitwise_and
+    bitwise_or bitwise_xor left_shift right_shift logical_and logical_or logical_xor logical_not
+"""
+_WEIGHTS = dict.fromkeys(_LIGHT.split(), 1) | dict.fromkeys(("divide", "sqrt", "reciprocal"), 8)
+FUNCTION_WEIGHT = 20
+
+
+class Function(Protocol):
+    """An operation that is no entry of the tables in `rules`."""
+
+    @property
+    def name(self) -> str: ...
+
+
+#: A name in `rules`, or one of the leaves "load", "number" and "index".
+Operation = str | Function
+
+
+class Form:
+    """A tree whose operands broadcast to its shape. `strides` are those of its result.
+
+    A "load" reads memory with those strides, a "number" is an argument of the kernel, and an
+    "index" gives the sum of each coordinate times its entry in `steps`. Only a load may not be
+    `aligned`: its address is then no multiple of its dtype's alignment.
+    """
+
+    def __init__(
+        self,
+        operation: Operation,
+        operands: tuple[Form, ...],
+        dtype: np.dtype,
+        shape: Shape,
+        strides: Shape,
+        steps: Shape,
+        aligned: bool,
+    ) -> None:
+        self.operation, self.operands, self.dtype = operation, operands, dtype
+        self.shape, self.strides, self.steps, self.aligned = shape, strides, steps, aligned
+        self.itemsize = dtype.itemsize
+        self.size = math.prod(shape)
+        self.nbytes = self.size * dtype.itemsize
+        #: The leaves that read memory, from left to right.
+        self.loads: tuple[Form, ...] = sum((each.loads for each in operands), ())
+        self.nodes: int = 1 + sum(each.nodes for each in operands)
+        self.weight: int = sum(each.weight for each in operands)
+        if operands:
+            name = operation if isinstance(operation, str) else ""
+            self.weight += _WEIGHTS.get(name, FUNCTION_WEIGHT)
+        #: That of the heaviest operand that is broadcast.
+        self.repeated_weight = max((x.weight for x in operands if x.size < self.size), default=0)
+        #: The form that reads its result.
+        self.stored: Form = self if operation == "load" else load(dtype, shape, strides)
+        #: Two of its elements may lie at one address.
+        self.repeats = operation == "load" and layout.may_overlap_itself(self)
+        if operation == "load":
+            self.loads = (self,)
+        #: For a load: the forms of some of its views, each with its offset.
+        self.views: dict[Hashable, tuple[Form, int]] = {}
+
+
+def remember(table: dict[Key, Value], key: Key, value: Value) -> Value:
+    if len(table) >= _MOST_REMEMBERED:
+        table.clear()
+    table[key] = value
+    return value
+
+
+_forms: dict[Hashable, Form] = {}
+
+
+def node(
+    operation: Operation,
+    operands: tuple[Form, ...],
+    dtype: np.dtype,
+    shape: Shape,
+    strides: Shape,
+    steps: Shape = (),
+    aligned: bool = True,
+) -> Form:
+    key = operation, operands, dtype, shape, strides, steps, aligned
+    return _forms.get(key) or remember(_forms, key, Form(*key))
+
+
+def load(dtype: np.dtype, shape: Shape, strides: Shape, address: int = 0) -> Form:
+    return node("load", (), dtype, shape, strides, (), not address % dtype.alignment)
+
+
+def packed(dtype: np.dtype, shape: Shape, order: str = "C") -> Form:
+    """The form of a contiguous array."""
+    return load(dtype, shape, layout.packed_strides(shape, dtype.itemsize, order))
+
+
+def number(dtype: np.dtype) -> Form:
+    if dtype.kind != "c":
+        return node("number", (), dtype, (), ())
+    part = number(np.finfo(dtype).dtype)
+    return node("complex", (part, part), dtype, (), ())
+
+
+def applied(operation: Operation, operands: tuple[Form, ...], dtype: np.dtype) -> Form:
+    """The operation on broadcast operands, laid out as NumPy would lay out its result."""
+    shape = broadcast([each.shape for each in operands])
+    strides = layout.strides_in_order(shape, dtype.itemsize, memory_order(shape, operands))
+    return node(operation, operands, dtype, shape, strides)
+
+
+def cast(form: Form, dtype: np.dtype) -> Form:
+    return form if form.dtype == dtype else applied("cast", (form,), dtype)
+
+
+def arranged(form: Form, like: Form) -> Form:
+    """`form` converted and broadcast, to give an array with the dtype and strides of `like`."""
+    return node("cast", (form,), like.dtype, like.shape, like.strides)
+
+
+def broadcast(shapes: Sequence[Shape]) -> Shape:
+    ndim = max(map(len, shapes))
+    result = [1] * ndim
+    for shape in shapes:
+        for axis, extent in enumerate(shape, ndim - len(shape)):
+            if result[axis] == 1:
+                result[axis] = extent
+            elif extent not in (1, result[axis]):
+                listed = " ".join(str(each).replace(" ", "") for each in shapes)
+                raise ValueError(f"operands could not be broadcast together with shapes {listed}")
+    return tuple(result)
+
+
+def check_output(shape: Shape, output: Shape) -> None:
+    if shape != output and (both := broadcast([shape, output])) != output:
+        raise ValueError(
+            f"non-broadcastable output operand with shape {output} doesn't match the broadcast "
+            f"shape {both}"
+        )
+
+
+def memory_order(shape: Shape, operands: Sequence[Form]) -> list[int]:
+    """The axes from slowest to fastest. They leave C order only where no operand objects."""
+    if len(shape) < 2:
+        return list(range(len(shape)))
+    spread = [spread_over(shape, each.shape, each.strides) for each in operands]
+    order: list[int] = []
+    for axis in reversed(range(len(shape))):
+        place = 0
+        for position, other in enumerate(order):
+            votes = [abs(s[axis]) < abs(s[other]) for s in spread if s[axis] and s[other]]
+            if not all(votes):
+                break
+            place = position + 1 if votes else place
+        order.insert(place, axis)
+    return order
+
+
+def spread_over(whole: Shape, shape: Shape, strides: Shape) -> Shape:
+    """The strides of an array that is broadcast to `whole`, with 0 wherever it has one element."""
+    own = (0 if extent == 1 else step for extent, step in zip(shape, strides, strict=True))
+    return (*(0 for _ in whole), *own)[len(shape) :]

@@ -1,0 +1,198 @@
+"""Kernels that are written straight as LLVM IR: compiled once, kept on disk, and launched."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import operator
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import nv_compiler
+from numba_vulkan.algorithms.elementwise.callees import Callee
+from numba_vulkan.algorithms.elementwise.forms import Operation, remember
+from numba_vulkan.algorithms.elementwise.frames import ENTRY
+from numba_vulkan.algorithms.elementwise.recipes import Recipe
+from numba_vulkan.algorithms.elementwise.rules.integers import RAISES
+from numba_vulkan.arrays.storage import Storage, turns
+from numba_vulkan.base import cache, faults, printing
+from numba_vulkan.base.modes import Mode
+from numba_vulkan.device.current import commands_of
+from numba_vulkan.device.devices import Device
+from numba_vulkan.device.streams import Stream
+from numba_vulkan.device.tracing import detours, traced
+from numba_vulkan.kernels.caching.encoding import decode, encode
+from numba_vulkan.kernels.caching.fingerprint import Uncacheable
+from numba_vulkan.kernels.compiled import CompiledKernel
+from numba_vulkan.kernels.specialization import Specialization
+from numba_vulkan.launch.variants import Program
+
+_MOST_THREADS = 256
+_MOST_NAMED = 4
+
+
+class Design(Protocol):
+    """All that one kernel's code depends on. Its ``repr`` is the same in every process."""
+
+    @property
+    def recipe(self) -> Recipe: ...
+    @property
+    def threads(self) -> int: ...
+    @property
+    def merge(self) -> int | None: ...
+
+    def operations(self) -> list[Operation]:
+        """What it computes, in order."""
+
+    def write(self) -> str:
+        """The kernel as LLVM IR."""
+
+
+def group_size(device: Device) -> int:
+    features = device.raw.features
+    most = min(_MOST_THREADS, features.max_invocations, features.max_local_size[0])
+    return 1 << most.bit_length() - 1
+
+
+class Launch:
+    """A kernel with its grid and all its arguments, but for the addresses and numbers."""
+
+    __slots__ = ("_figures", "_groups", "_pack", "_pick", "_plain", "_program", "_workgroups")
+
+    def __init__(self, design: Design, device: Device, groups: int, figures: Sequence[int]) -> None:
+        program = device._routines.get(design) or _build(design, device)
+        assert isinstance(program, Program)
+        recipe, shader = design.recipe, program.kernel.shader
+        rows = -(-groups // program.limits[0])
+        self._groups = (-(-groups // rows), rows, 1)
+        self._program, self._workgroups = program, shader.workgroups(self._groups)
+        self._plain = not (program.prints or program.arrays)
+
+        named = {"nv.status": program.status, **program.fixed}
+        named |= {f"nv.groups.{axis}": n for axis, n in zip("xyz", self._groups, strict=True)}
+        mask = 2 ** (64 if recipe.wide else 32) - 1
+        masked = [figure & mask for figure in (*figures, self._groups[0])]
+        self._figures = (*masked, *named.values())
+        numbers = range(recipe.addresses, recipe.addresses + len(recipe.numbers))
+        places = {name: i for i, name in enumerate(named, numbers.stop + len(masked))}
+        as_bytes = (
+            dataclasses.replace(field, format=f"{struct.calcsize(field.format)}s")
+            if field.source in numbers
+            else field
+            for field in shader.fields
+        )
+        fields, block = dataclasses.replace(shader, fields=tuple(as_bytes)).layout()
+        self._pack: Callable[..., bytes] = block.pack
+        self._pick = operator.itemgetter(
+            *(places[f.source] if isinstance(f.source, str) else f.source for f in fields)
+        )
+
+    def __call__(
+        self, arguments: tuple[int | bytes, ...], storages: tuple[Storage, ...], stream: Stream
+    ) -> None:
+        program, block = self._program, self._pack(*self._pick(arguments + self._figures))
+        if self._plain and not detours:
+            stream.raw.launch(program.pipeline, self._workgroups, block)
+            return
+        commands = commands_of(stream, program, storages)
+        captured = tuple(array._storage for array in program.arrays.values())
+        for storage in captured:
+            storage.before_write()
+        with turns(captured, stream) as held:
+            if program.prints:
+                held.enter_context(stream.device._mailboxes.lock)
+            if commands is stream.raw:
+                kernel, groups = program.kernel, self._groups
+                held.enter_context(traced("launch", stream, kernel=kernel, groups=groups))
+            commands.launch(program.pipeline, self._workgroups, block)
+
+
+def _build(design: Design, device: Device) -> Program:
+    callee = next((each for each in design.operations() if isinstance(each, Callee)), None)
+    spec = Specialization(
+        argtypes=callee.argtypes if callee else (),
+        mode=callee.shim.kernel_mode(device.features) if callee else Mode(),
+        features=device.features,
+        local_size=(design.threads, 1, 1),
+        merge=design.merge,
+    )
+    code = callee.digest(spec) if callee else ""
+    key = repr((cache.toolchain(), design, code, spec.mode, _spelt(device.features)))
+    path = None if code is None else cache.entry(hashlib.sha256(key.encode()).hexdigest(), "fused")
+    parts = _decoded(path and cache.load(path))
+    if parts is None:
+        parts = _compile(design, spec, callee)
+        if path:
+            with contextlib.suppress(Uncacheable):
+                cache.store(path, json.dumps(encode(parts)).encode())
+    for line in parts["lines"]:
+        printing.register(line)
+    name, author = _name(design), callee.shim if callee else None
+    reword = author and author.fault_filter
+    kernel = CompiledKernel(
+        name=name,
+        specialization=spec,
+        parameters=(),
+        fault_base=faults.register(name, parts["shader"].faults, parts["raises"], reword),
+        pipeline_cache=path and path.with_suffix(".pipeline"),
+        **parts,
+    )
+    if author:
+        author._warn_of_narrowed_floats(kernel)
+    program = Program(author, kernel, device, 0)
+    remember(device._routines, design, program)
+    return program
+
+
+def _spelt(features: nv_compiler.Features) -> list[object]:
+    values = vars(features).values()
+    return [sorted(value, key=repr) if isinstance(value, frozenset) else value for value in values]
+
+
+def _decoded(data: bytes | None) -> dict[str, Any] | None:
+    try:
+        return decode(json.loads(data), ()) if data else None
+    except (ValueError, TypeError, LookupError):
+        return None
+
+
+def _compile(design: Design, spec: Specialization, callee: Callee | None) -> dict[str, Any]:
+    """The fields of `CompiledKernel` that only compiling gives."""
+    libraries = callee.library(spec).closure() if callee else []
+    captured = libraries[0].captured if libraries else {}
+    options = nv_compiler.Options(
+        local_size=spec.local_size,
+        narrow_floats=spec.mode.floats,
+        soft_floats=not spec.mode.floats,
+        # What is written is either apart from all that is read, or is read through one parameter.
+        distinct=frozenset(() if captured else range(design.recipe.addresses)),
+        merge=design.merge,
+        tables=tuple(table for library in libraries for table in library.tables.items()),
+    )
+    sources = [design.write(), *(source for library in libraries for source in library.sources)]
+    try:
+        shader = nv_compiler.compile_llvm(sources, ENTRY, spec.features, options)
+    except nv_compiler.CompileError as error:
+        if callee is None:
+            raise
+        raise callee.refusal(error, spec) from None
+    raises = RAISES | {key: raised for each in libraries for key, raised in each.raises.items()}
+    return {
+        "shader": shader,
+        "captured": dict(captured),
+        "raises": {
+            fault.key: raises[fault.key] for fault in shader.faults if fault.kind == "raise"
+        },
+        "lines": tuple(line for library in libraries for line in library.lines),
+    }
+
+
+def _name(design: Design) -> str:
+    """What a profile calls the kernel, such as "multiply, exp, add"."""
+    names = (each if isinstance(each, str) else each.name for each in design.operations())
+    hidden = ("load", "number", "index", "cast", "complex")
+    shown = [name for name in dict.fromkeys(names) if name not in hidden] or ["assign"]
+    return ", ".join(shown if len(shown) <= _MOST_NAMED else ["...", *shown[1 - _MOST_NAMED :]])

@@ -1,0 +1,41 @@
+"""How each of NumPy's operations is computed, by the kind of its operands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from numba_vulkan.algorithms.elementwise.rules import common, complexes, floats, integers, times
+from numba_vulkan.algorithms.elementwise.rules.casts import cast
+from numba_vulkan.algorithms.elementwise.rules.common import COMPARISONS
+from numba_vulkan.algorithms.elementwise.terms import F16, F32, Term, Value, parts
+
+__all__ = ["COMPARISONS", "cast", "compute", "find"]
+
+_BY_KIND = {
+    "b": integers.RULES | integers.BOOLEAN,
+    "i": integers.RULES,
+    "u": integers.RULES,
+    "f": floats.RULES,
+    "c": complexes.RULES,
+}
+#: As in NumPy, float16 is computed in float32 and rounded. These work on its own bits instead.
+_OF_HALVES = ("where", "nextafter", "spacing")
+
+
+def find(name: str, dtypes: Sequence[np.dtype]) -> Callable[..., Value] | None:
+    timed = any(dtype.kind in "mM" for dtype in dtypes)
+    return common.RULES.get(name) or (times.RULES if timed else _BY_KIND[dtypes[0].kind]).get(name)
+
+
+def compute(name: str, operands: Sequence[Value], dtype: np.dtype) -> Value:
+    if name == "cast":
+        return cast(operands[0], dtype)
+    if name not in _OF_HALVES:
+        operands = [x.to(F32) if isinstance(x, Term) and x.dtype == F16 else x for x in operands]
+    kinds = [x.dtype if isinstance(x, Term) else np.dtype(complex) for x in operands]
+    rule = find(name, kinds)
+    assert rule is not None, "promotion lets only known operations through"
+    result = rule(*operands)
+    return parts(result)[0].to(dtype) if dtype.kind != "c" else result

@@ -1,0 +1,65 @@
+"""Compiled code on disk, within a bounded size.
+
+Entries are spread over folders by their digest, and each folder keeps to its share of the size, so
+that making room never has to look at more than a few hundred files. The least recently used go.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+from pathlib import Path
+
+from numba_vulkan.base import settings
+from numba_vulkan.base.files import read_checked, write_checked
+
+_FOLDERS = 64
+
+
+def entry(digest: str, suffix: str) -> Path | None:
+    """Where the entry with this hexadecimal digest belongs, or None if nothing is to be kept."""
+    if (root := settings.cache_folder()) is None:
+        return None
+    return root / "kernels" / f"{int(digest[:8], 16) % _FOLDERS:02}" / f"{digest[:32]}.{suffix}"
+
+
+def load(path: Path) -> bytes | None:
+    """What `store` wrote, or None if that is gone or damaged."""
+    data = read_checked(path)
+    if data is not None:
+        with contextlib.suppress(OSError):
+            os.utime(path)
+    return data
+
+
+def store(path: Path, data: bytes) -> None:
+    room = settings.cache_bytes() // _FOLDERS
+    if len(data) < room:
+        write_checked(path, data)
+    with contextlib.suppress(OSError):
+        files = [(file.stat(), file) for file in os.scandir(path.parent)]
+        for status, file in sorted(files, key=lambda pair: -pair[0].st_mtime_ns):
+            room -= status.st_size
+            if room < 0:
+                os.unlink(file)
+
+
+@functools.cache
+def toolchain() -> tuple[object, ...]:
+    """The versions of what compiles. Ours go by their files, so that a checkout's edits count."""
+    import llvmlite
+    import numba
+    import numpy as np
+
+    import nv_compiler
+
+    stamps = sorted(
+        (name, (status := os.stat(os.path.join(folder, name))).st_size, status.st_mtime_ns)
+        for package in (Path(__file__).parents[1], nv_compiler.__path__[0])
+        for folder, _, names in os.walk(package)
+        for name in names
+        if name.endswith(".py")
+    )
+    return sys.version_info[:2], numba.__version__, llvmlite.__version__, np.__version__, stamps

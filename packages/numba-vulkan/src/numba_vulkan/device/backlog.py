@@ -1,0 +1,74 @@
+"""Work that has been put off, so that it may fuse with what follows.
+
+Each item computes one new array from memory that already exists, so items never depend on each
+other. An item must start before that memory is written, and before anyone marks or awaits a point
+of a stream. One that nothing refers to any more is never run.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import weakref
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from numba_vulkan.arrays.storage import Storage
+
+#: Held to add an item, to start one, or to read what one holds.
+lock = threading.RLock()
+
+
+class Deferred(Protocol):
+    @property
+    def _storages(self) -> tuple[Storage, ...]:
+        """The memory that it reads."""
+
+    def _start(self) -> None:
+        """Queue the work, and leave the backlog."""
+
+
+class Backlog:
+    """A device's deferred work."""
+
+    def __init__(self) -> None:
+        #: By `id`. An entry may outlive its item.
+        self.items: dict[int, weakref.ref[Deferred]] = {}
+        self._relieving = False
+
+    def alive(self) -> list[Deferred]:
+        """The items that something still refers to. The lock must be held."""
+        found = [item for ref in list(self.items.values()) if (item := ref()) is not None]
+        self.items = {id(item): self.items[id(item)] for item in found}
+        return found
+
+    def start(self) -> None:
+        """Queue all of it."""
+        if self.items:
+            with lock:
+                for item in self.alive():
+                    item._start()
+
+    def start_readers(self, storage: Storage) -> None:
+        """Queue what reads `storage`. The lock must be held."""
+        for item in self.alive():
+            if storage in item._storages:
+                item._start()
+
+    def relieve(self) -> bool:
+        """When memory has run out, start what can be, since that lets go of its operands.
+
+        Returns whether anything was started.
+        """
+        with lock:
+            if self._relieving:
+                return False
+            self._relieving, waiting = True, self.alive()
+            count = len(waiting)
+            try:
+                while waiting:
+                    with contextlib.suppress(MemoryError):
+                        waiting.pop()._start()
+            finally:
+                self._relieving = False
+            return len(self.items) < count

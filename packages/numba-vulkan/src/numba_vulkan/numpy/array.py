@@ -1,0 +1,502 @@
+"""The array type, and the ways into it and out of it."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from numba_vulkan.algorithms.elementwise import forms, promotion
+from numba_vulkan.algorithms.elementwise.expressions import Number, constant, made, reformed
+from numba_vulkan.algorithms.elementwise.forms import Form
+from numba_vulkan.arrays import layout, transfers
+from numba_vulkan.arrays.array import DeviceArray
+from numba_vulkan.arrays.layout import Shape
+from numba_vulkan.arrays.storage import Storage, plain_dtype
+from numba_vulkan.device.backlog import lock
+from numba_vulkan.device.devices import Device, Which, get_device
+from numba_vulkan.device.streams import Stream, current_stream
+from numba_vulkan.numpy import deferral, services, temporaries, uploading, views
+from numba_vulkan.numpy.flags import Flags
+from numba_vulkan.numpy.hosting import Hosted
+from numba_vulkan.numpy.methods import Methods
+from numba_vulkan.numpy.operators import Operators
+from numba_vulkan.numpy.views import ENDLESS
+
+if TYPE_CHECKING:
+    from numba_vulkan.device.streams import StreamLike
+
+_new = object.__new__
+
+
+def _reduction(name: str) -> Any:
+    def method(self: ndarray, *args: Any, **kwargs: Any) -> ndarray:
+        return getattr(services.namespace.value, name)(self, *args, **kwargs)
+
+    method.__name__, method.__doc__ = name, f"As the function `{name}`."
+    return method
+
+
+class ndarray(Operators, Methods, Hosted):
+    """An array on a device that behaves as NumPy's does.
+
+    A single element, or a reduction over all axes, is an array without axes, so that nothing waits
+    for the device until a value is asked for.
+    """
+
+    __module__ = "numba_vulkan.numpy"
+    __array_priority__ = 100.0
+    #: The class of results, also for an operand of a subclass.
+    _family: ClassVar[type[ndarray]]
+
+    #: The array whose memory this is a view of, or None.
+    base: ndarray | None = None
+
+    def __init__(self, shape: Any, dtype: DTypeLike = float, *, order: str = "C") -> None:
+        fresh = empty_array(shape, dtype, order)
+        self._become(fresh)
+        self.device = fresh.device
+
+    # What it is
+
+    @property
+    def shape(self) -> Shape:
+        return self._form.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        self._start()
+        if (form := views.reshaped(self._form, layout.integers(shape))) is None:
+            raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()`.")
+        self._form = form
+        self._forget()
+
+    @property
+    def strides(self) -> Shape:
+        return self._form.strides
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._form.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._form.shape)
+
+    @property
+    def size(self) -> int:
+        return self._form.size
+
+    @property
+    def itemsize(self) -> int:
+        return self._form.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self._form.nbytes
+
+    @property
+    def flags(self) -> Flags:
+        return Flags(self)
+
+    def __len__(self) -> int:
+        if not self._form.shape:
+            raise TypeError("len() of unsized object")
+        return self._form.shape[0]
+
+    def _require_writeable(self) -> None:
+        if not self._writeable:
+            raise ValueError("assignment destination is read-only")
+
+    # Views
+
+    def _stored(self) -> Form:
+        """The form, once the array has memory."""
+        if self._waiting is not None:
+            self._start()
+        return self._form
+
+    def _viewed(self, form: Form, offset: int = 0) -> ndarray:
+        """A view, by a form that was derived from `_stored`."""
+        view = _new(ndarray)
+        view._form, view._storages, view._numbers = form, self._storages, ()
+        view._addresses, view.device = (self._addresses[0] + offset,), self.device
+        view.base = self if self.base is None else self.base
+        if not self._writeable:
+            view._writeable = False
+        return view
+
+    def _view(
+        self,
+        shape: Shape,
+        strides: Shape,
+        dtype: DTypeLike | None = None,
+        offset: int = 0,
+        writeable: bool = True,
+    ) -> ndarray:
+        """Any view within the same memory. `offset` counts bytes from the first element."""
+        part = self._resident._view(shape, strides, dtype, offset)
+        view = self._viewed(forms.load(part.dtype, part.shape, part.strides, part.address), offset)
+        view._writeable = writeable and self._writeable
+        return view
+
+    def _permuted(self, axes: Any) -> ndarray:
+        return self._viewed(views.permuted(self._stored(), tuple(axes)))
+
+    def _broadcast(self, shape: Shape) -> ndarray:
+        if forms.broadcast([self.shape, shape]) != shape:
+            raise ValueError(f"cannot broadcast an array of shape {self.shape} to {shape}")
+        return self._view(
+            shape, forms.spread_over(shape, self.shape, self.strides), writeable=False
+        )
+
+    @property
+    def T(self) -> ndarray:
+        return self._viewed(views.transposed(self._stored()))
+
+    @property
+    def mT(self) -> ndarray:
+        if self.ndim < 2:
+            raise ValueError("matrix transpose with ndim < 2 is undefined")
+        return self._permuted((*range(self.ndim - 2), self.ndim - 1, self.ndim - 2))
+
+    def transpose(self, *axes: Any) -> ndarray:
+        if not axes or axes[0] is None:
+            return self.T
+        given = layout.integers(axes[0] if len(axes) == 1 else axes)
+        np.empty((0,) * self.ndim).transpose(given)  # It raises what is wrong with them.
+        return self._permuted(axis % self.ndim for axis in given)
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> ndarray:
+        """A view where the strides allow one, and otherwise a copy."""
+        if not shape:
+            raise TypeError("reshape() takes exactly 1 argument (0 given)")
+        new = layout.integers(shape[0] if len(shape) == 1 else shape)
+        if (
+            order != "C"
+            and views.settled_order(self._form, views.checked_order(order, "CFA", "C")) == "F"
+        ):
+            return self.T.reshape(new[::-1], copy=copy).T
+        if not copy and (form := views.reshaped(self._stored(), new)) is not None:
+            return self._viewed(form)
+        if copy is False:
+            raise ValueError("Unable to avoid creating a copy while reshaping.")
+        return self.copy().reshape(layout.complete_shape(new, self.size))
+
+    def _in_order(self, order: str) -> ndarray:
+        """A view whose C order is this array's `order`."""
+        order = views.settled_order(self._form, views.checked_order(order, "CFAK", "C"))
+        if order == "K":
+            return self._permuted(forms.memory_order(self.shape, [self._form]))
+        return self.T if order == "F" else self
+
+    def ravel(self, order: str = "C") -> ndarray:
+        array = self._in_order(order)
+        return array.reshape(-1, copy=None if views.is_contiguous(array._form, "C") else True)
+
+    def flatten(self, order: str = "C") -> ndarray:
+        return self._in_order(order).reshape(-1, copy=True)
+
+    def view(self, dtype: DTypeLike | None = None) -> ndarray:
+        """The same bytes, as another dtype if one is given."""
+        new = self.dtype if dtype is None or dtype is ndarray else plain_dtype(dtype)
+        return self._view(*layout.reinterpreted(self, new.itemsize), new)
+
+    def _part(self, index: int) -> ndarray:
+        dtype = np.finfo(self.dtype).dtype
+        return self._view(self.shape, self.strides, dtype, index * dtype.itemsize)
+
+    @property
+    def real(self) -> ndarray:
+        return self._part(0) if self.dtype.kind == "c" else self
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real[...] = value
+
+    @property
+    def imag(self) -> ndarray:
+        if self.dtype.kind == "c":
+            return self._part(1)
+        zeros = self._constant(0, views.copied(self._form, self.dtype, "K"))
+        zeros._writeable = False
+        return zeros
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        self.imag[...] = value
+
+    # Indexing
+
+    def _select(self, key: Any) -> ndarray | None:
+        """The view that a basic index gives, or None for any other index."""
+        if type(key) is not tuple:
+            if isinstance(key, str) and self.dtype.names:
+                field = self._resident._select(key)
+                return self._view(
+                    field.shape, field.strides, field.dtype, field.address - self.address
+                )
+            key = key if isinstance(key, tuple) else (key,)
+        label = views.label_of(key)
+        return None if label is None else self._viewed(*views.indexed(self._stored(), key, label))
+
+    def __getitem__(self, key: Any) -> ndarray:
+        if type(key) is slice and (found := self._form.views.get((key.indices(ENDLESS),))):
+            return self._viewed(*found)
+        if (view := self._select(key)) is None:
+            return services.indexing.value.getitem(self, key if isinstance(key, tuple) else (key,))
+        if view._form.shape or key is ... or view._form.dtype.kind == "V":
+            return view
+        # Like NumPy's scalar, a single element is a copy.
+        return view if isinstance(key, tuple) and any(i is ... for i in key) else view.copy()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        references = sys.getrefcount(value)
+        self._require_writeable()
+        whole = key is ... or (type(key) is slice and key == slice(None) and self._form.shape)
+        if (target := self if whole else self._select(key)) is None:
+            services.indexing.value.setitem(self, key if isinstance(key, tuple) else (key,), value)
+            return
+        waits = isinstance(value, ndarray) and value._waiting is not None
+        target._assign(value, waits and temporaries.signs(references) in temporaries.TEMPORARY)
+
+    def _assign(self, value: Any, temporary: bool = False) -> None:
+        """``self[...] = value``. Nothing else refers to a value that is `temporary`."""
+        stream, form = current_stream(self.device), self._form
+        if not isinstance(value, ndarray):
+            given = uploading.described(value, form.dtype, stream)
+            if isinstance(given, np.ndarray) and not given.ndim and _is_computed(form.dtype):
+                with lock:
+                    deferral.overwrite(
+                        self, constant(given.astype(form.dtype)[()], form.dtype), (), stream
+                    )
+                return
+            if isinstance(given, np.ndarray):
+                _check_fits(given.shape, form.shape)
+                transfers.assign(self._resident, given, stream)
+                return
+            value = ndarray._over(given)
+        if value._form is form and value._addresses == self._addresses and not value._waiting:
+            return  # As at the end of ``a[1:] += b``.
+        if value.shape != form.shape:
+            _check_fits(value.shape, form.shape)
+            value = (
+                value.reshape(value.shape[value.ndim - self.ndim :])
+                if value.ndim > self.ndim
+                else value
+            )
+        if value.device is not self.device or not (
+            _is_computed(form.dtype) and _is_computed(value.dtype)
+        ):
+            transfers.assign(self._resident, value._resident, stream)
+            return
+        _warn_of_lost_parts(value.dtype, form.dtype)
+        with lock:
+            if not (temporary or self._waiting) and self._storages[0] in value._storages:
+                value._start()
+            deferral.overwrite(
+                self, value, value._lend(stream), stream, value if temporary else None
+            )
+
+    def __iter__(self) -> Iterator[ndarray]:
+        if not self._form.shape:
+            raise TypeError("iteration over a 0-d array")
+        return (self[index] for index in range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    # Copies
+
+    def _constant(self, value: Number, like: Form) -> ndarray:
+        return filled(value, like, self.device)
+
+    def _copied(self, like: Form) -> ndarray:
+        if _is_computed(like.dtype) and _is_computed(self.dtype):
+            return deferral.rearranged(self, like)
+        if like.dtype != self.dtype:
+            promotion.check(self.dtype), promotion.check(like.dtype)
+        result = _allocated(like, self.device)
+        transfers.copy(result._resident, self._resident, current_stream(self.device))
+        return result
+
+    def copy(self, order: str = "C") -> ndarray:
+        order = views.checked_order(order, "CFAK", "C")
+        return self._copied(views.copied(self._form, self._form.dtype, order))
+
+    def astype(
+        self,
+        dtype: DTypeLike,
+        order: str = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> ndarray:
+        form, new, order = self._form, plain_dtype(dtype), views.checked_order(order, "CFAK", "K")
+        if new.kind in "mM" or casting != "unsafe":
+            with warnings.catch_warnings(action="ignore"):
+                new = np.empty(0, form.dtype).astype(new, casting=casting).dtype
+        if not copy and new == form.dtype and _is_in_order(form, order):
+            return self
+        _warn_of_lost_parts(form.dtype, new)
+        return self._copied(views.copied(form, new, order))
+
+    def fill(self, value: Any) -> None:
+        if np.ndim(value):
+            raise ValueError("setting an array element with a sequence.")
+        self[...] = value
+
+    def set(self, arr: np.ndarray, stream: StreamLike = None) -> None:
+        """Overwrite the array with a NumPy array of the same shape and dtype."""
+        self._require_writeable()
+        if not isinstance(arr, np.ndarray) or arr.dtype != self.dtype:
+            raise TypeError(f"expected a NumPy array of {self.dtype}")
+        if arr.shape != self.shape:
+            raise ValueError(f"expected an array of shape {self.shape}, not {arr.shape}")
+        on = self._resident._stream(stream) if stream else current_stream(self.device)
+        transfers.assign(self._resident, arr, on)
+
+    def to_device(self, device: Which, /, *, stream: StreamLike = None) -> ndarray:
+        """The array itself if it is on that device, and otherwise a copy there."""
+        return asarray(self, device=get_device(device))
+
+    def __copy__(self) -> ndarray:
+        return self.copy("K")
+
+    def __deepcopy__(self, memo: object) -> ndarray:
+        return self.copy("K")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return asarray, (self.get(order="K"),)
+
+    sum, prod, min, max = map(_reduction, ("sum", "prod", "min", "max"))
+    any, all, argmin, argmax = map(_reduction, ("any", "all", "argmin", "argmax"))
+
+
+ndarray._family = ndarray
+
+
+def _is_computed(dtype: np.dtype) -> bool:
+    return dtype.kind not in "SUV"
+
+
+def _is_in_order(form: Form, order: str) -> bool:
+    return order == "K" or views.is_contiguous(form, views.settled_order(form, order))
+
+
+def _check_fits(shape: Shape, target: Shape) -> None:
+    padded = (1,) * (len(shape) - len(target)) + target
+    if any(n not in (1, m) for n, m in zip(shape[::-1], padded[::-1], strict=False)):
+        raise ValueError(f"could not broadcast input array from shape {shape} into shape {target}")
+
+
+def _warn_of_lost_parts(given: np.dtype, wanted: np.dtype) -> None:
+    if given.kind == "c" and wanted.kind not in "cb":
+        message = "Casting complex values to real discards the imaginary part"
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
+
+
+def _allocated(form: Form, device: Device) -> ndarray:
+    storage = Storage.allocate(device, form.nbytes)
+    return ndarray._of(made(form, (storage,), (storage.address,)), device)
+
+
+def described_form(shape: Any, dtype: DTypeLike | None, order: str, device: Device) -> Form:
+    """The form of a new array, checked as by ``np.empty``."""
+    element, order = plain_dtype(dtype), views.checked_order(order, "CF", "C")
+    form = forms.packed(element.base, layout.as_shape(shape) + element.shape, order)
+    if form.nbytes >= 2**63:
+        raise ValueError(f"an array of shape {form.shape} and dtype {form.dtype} is too big")
+    if form.nbytes > device.raw.features.max_allocation_bytes:
+        Storage.allocate(device, form.nbytes)  # It says at once what would go wrong later.
+    return form
+
+
+def empty_array(
+    shape: Any, dtype: DTypeLike = float, order: str = "C", device: Which = None
+) -> ndarray:
+    device = get_device(device)
+    return _allocated(described_form(shape, dtype, order, device), device)
+
+
+def filled(value: Number, like: Form, device: Device) -> ndarray:
+    """A deferred array that holds one number throughout."""
+    number = constant(value, promotion.check(like.dtype))
+    return deferral.generate(ndarray, reformed(number, forms.arranged(number._form, like)), device)
+
+
+def asarray(
+    obj: Any,
+    dtype: DTypeLike | None = None,
+    order: str | None = None,
+    *,
+    device: Which = None,
+    copy: bool | None = None,
+) -> ndarray:
+    """`obj` as an array on a device. It shares the memory of one that is there, where it can."""
+    if type(obj) is ndarray and dtype is order is device is None and not copy:
+        return obj
+    wanted = None if dtype is None else plain_dtype(dtype)
+    order = views.checked_order(order, "CFAK", "K")
+    place = get_device(device) if device is not None or not isinstance(obj, ndarray) else obj.device
+    stream = current_stream(place)
+    source = obj if isinstance(obj, ndarray) else uploading.described(obj, wanted, stream)
+    if not isinstance(source, np.ndarray) and device is not None and source.device is not place:
+        source = source.get(order="K") if isinstance(source, ndarray) else source.copy_to_host()
+    if isinstance(source, np.ndarray):
+        if copy is False:
+            raise ValueError("Unable to avoid copy while creating an array on the device.")
+        host = np.asarray(source, wanted, order)  # type: ignore[call-overload]
+        return wrap(uploading.uploaded(host, stream))
+    array = source if isinstance(source, ndarray) else wrap(source)
+    fresh = isinstance(obj, list | tuple)
+    dtype = array.dtype if wanted is None else wanted
+    if copy is False and (fresh or dtype != array.dtype or not _is_in_order(array._form, order)):
+        raise ValueError("Unable to avoid copy while creating an array as requested.")
+    return array.astype(dtype, order, copy=bool(copy) and not fresh)
+
+
+def asnumpy(
+    a: Any, stream: StreamLike = None, order: str = "C", out: Any = None, *, blocking: bool = True
+) -> np.ndarray:
+    """`a` as a NumPy array: downloaded if it is on a device."""
+    host = isinstance(a, np.ndarray | np.generic | int | float | complex)
+    source = a if host or isinstance(a, ndarray) else uploading.described(a, None, current_stream())
+    if isinstance(source, ndarray | DeviceArray):
+        return asarray(source).get(stream, order, out, blocking)
+    return np.asarray(source, order=order)  # type: ignore[call-overload]
+
+
+def evaluate(*arrays: object) -> None:
+    """Start whatever work these arrays have put off, without waiting for it."""
+    for array in arrays:
+        if isinstance(array, ndarray) and array._waiting is not None:
+            array._start()
+
+
+def wrap(array: DeviceArray) -> ndarray:
+    """The array that shares a `DeviceArray`'s memory."""
+    result = ndarray._over(array)
+    if array._storage.readonly or (
+        "_kind" in vars(array) and not getattr(array._kind.type, "mutable", True)
+    ):
+        result._writeable = False
+    return result
+
+
+def unwrap(value: Any, write: bool = False) -> DeviceArray:
+    """The `DeviceArray` that shares the memory of ``asarray(value)``, which is computed by now."""
+    array = value if type(value) is ndarray else asarray(value)
+    if write:
+        array._require_writeable()
+    return array._resident
+
+
+def stream_of(array: ndarray | DeviceArray) -> Stream:
+    return current_stream(array.device)

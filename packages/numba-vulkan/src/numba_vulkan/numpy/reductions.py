@@ -1,0 +1,168 @@
+"""Sums, extrema and their kin. Each fuses with the expression that it is given."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from numba_vulkan.algorithms.reduce.requests import Axes, How, normalized, reduced
+from numba_vulkan.arrays.storage import plain_dtype
+from numba_vulkan.device.streams import current_stream
+from numba_vulkan.numpy import deferral, results, views
+from numba_vulkan.numpy.array import asarray, ndarray
+
+__all__ = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum"]
+
+
+def reduce(
+    how: How,
+    a: Any,
+    axis: Axes,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> ndarray:
+    array = a if type(a) is ndarray else asarray(a)
+    shape, device = array._form.shape, array.device
+    axes, stream = normalized(axis, len(shape)), current_stream(device)
+    target = None if out is None else results.output(out[0] if type(out) is tuple else out)
+    mask = None if where is True else results.mask_of(where, device)
+    folded = reduced(
+        how,
+        deferral.taken(array, stream),
+        axes,
+        stream,
+        None if dtype is None else plain_dtype(dtype),
+        None if target is None else target.dtype,
+        None if initial is None or initial is np._NoValue else _number(initial),  # type: ignore[attr-defined]
+        None if mask is None else deferral.taken(mask, stream),
+    )
+    result = ndarray._of(folded, device)
+    if keepdims:
+        kept = views.reshaped(
+            result._form, tuple(1 if i in axes else n for i, n in enumerate(shape))
+        )
+        assert kept is not None
+        result._form = kept
+    return result if target is None else _delivered(result, target, out)
+
+
+def _number(value: Any) -> Any:
+    return value._scalar() if isinstance(value, ndarray) and not value.ndim else value
+
+
+def _delivered(result: ndarray, target: ndarray, out: Any) -> ndarray:
+    if result.shape != target.shape:
+        raise ValueError(
+            f"output parameter for reduction operation has shape {target.shape}, where the result "
+            f"has {result.shape}"
+        )
+    target._assign(result, temporary=True)
+    return out[0] if type(out) is tuple else out
+
+
+def sum(
+    a: Any,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> ndarray:
+    """As accurate as NumPy's pairwise sum, along any axis, and the same on every run."""
+    return reduce(np.add, a, axis, dtype, out, keepdims, initial, where)
+
+
+def prod(
+    a: Any,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> ndarray:
+    return reduce(np.multiply, a, axis, dtype, out, keepdims, initial, where)
+
+
+def min(
+    a: Any,
+    axis: Axes = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> ndarray:
+    return reduce(np.minimum, a, axis, None, out, keepdims, initial, where)
+
+
+def max(
+    a: Any,
+    axis: Axes = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> ndarray:
+    return reduce(np.maximum, a, axis, None, out, keepdims, initial, where)
+
+
+def any(
+    a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+) -> ndarray:
+    return reduce(np.logical_or, a, axis, bool, out, keepdims, None, where)
+
+
+def all(
+    a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+) -> ndarray:
+    return reduce(np.logical_and, a, axis, bool, out, keepdims, None, where)
+
+
+def _search(how: str, a: Any, axis: int | None, out: Any, keepdims: bool) -> ndarray:
+    if isinstance(axis, tuple):
+        raise TypeError("'tuple' object cannot be interpreted as an integer")
+    return reduce(how, a, axis, None, out, keepdims)
+
+
+def argmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> ndarray:
+    """The position of the first smallest element, or of the first NaN."""
+    return _search("argmin", a, axis, out, keepdims)
+
+
+def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> ndarray:
+    """The position of the first largest element, or of the first NaN."""
+    return _search("argmax", a, axis, out, keepdims)
+
+
+def mean(
+    a: Any,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> ndarray:
+    array = asarray(a)
+    given, half = array.dtype, dtype is None and array.dtype == np.float16
+    if dtype is None:
+        dtype = np.float32 if half else np.float64 if given.kind in "biu" else None
+    total = sum(array, axis, dtype, None, keepdims, None, where)
+    count: int | ndarray = math.prod(array.shape[i] for i in normalized(axis, array.ndim))
+    if (mask := results.mask_of(where, array.device)) is not None:
+        counted = total.real.dtype if total.dtype.kind in "fc" and total.itemsize > 2 else None
+        count = sum(mask._broadcast(array.shape), axis, keepdims=keepdims).astype(counted or int)
+    elif not count:
+        warnings.warn("Mean of empty slice", RuntimeWarning, stacklevel=2)
+    # The count may be too large for float16.
+    wide = total.astype(np.float32) if total.dtype == np.float16 else total
+    result = (wide / count).astype(given if half else total.dtype, copy=False)
+    return result if out is None else _delivered(result, results.output(out), out)

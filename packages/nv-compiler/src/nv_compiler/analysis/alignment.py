@@ -125,6 +125,12 @@ class Places:
             return self._by_parts(instr, lambda low: low >> number.bits)
         if op == "and":
             return self._by_parts(instr, lambda low: low & number.bits)
+        if op == "or" and not number.bits & number.bits + 1:
+            # LLVM makes this of the last element of a run: (x & -4) + 3 is x | 3.
+            rounded = self._expand(
+                Instr("and", instr.type, [args[0], Const(instr.type, ~number.bits)])
+            )
+            return rounded and _sum(rounded, self[number])
         if op == "icmp" and (instr.attr, number.signed) in (("slt", 0), ("sgt", -1)):
             return self._by_parts(instr, lambda low: 0)
         return None

@@ -17,6 +17,7 @@ from llvmlite import ir as llvm
 from numba.core import ir, types
 
 from numba_vulkan.base.errors import UnsupportedError, describe, places
+from numba_vulkan.frontend.target.options import is_user_source
 from numba_vulkan.frontend.target.wide_integers import (
     Need,
     is_library_call,
@@ -59,7 +60,8 @@ def narrow(lower: KernelLower, assign: ir.Assign, ty: types.Type, value: llvm.Va
         _check_literal(getattr(lower.fndesc.argtypes[source.index], "value", None))
     elif isinstance(source, ir.Expr):
         step = _step_after(lower, source, assign.target)
-        if request := request_for_64_bits(lower, source, step in (_wrapped, _overflow_checked)):
+        request = request_for_64_bits(lower, source, step in (_wrapped, _overflow_checked))
+        if request and is_user_source(assign.loc.filename):
             cause = f"{request} asks for 64 bits, but this kernel's integers are narrowed to 32."
             text = describe(cause, places([assign.loc]), WAY_OUT)
             lower.library.cautions[text, assign.loc.filename, assign.loc.line] = None

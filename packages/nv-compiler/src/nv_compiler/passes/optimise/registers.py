@@ -19,7 +19,7 @@ from nv_compiler.passes.optimise.unrolling import copy_pass
 
 _MOST_BYTES = 1024
 _MOST_PASSES = 64
-_MOST_INSTRUCTIONS = 2048
+_MOST_INSTRUCTIONS = 4096
 
 
 def _fits_registers(instr: Instr) -> bool:

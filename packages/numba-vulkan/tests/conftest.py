@@ -56,3 +56,14 @@ def small_device(_small_device):
 def ctrl_c_is_not_ignored():
     """A shell starts a background job with SIGINT ignored, and then no interrupt ever arrives."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session")
+def least_device():
+    """A GPU with no more than Vulkan promises."""
+    from numba_vulkan.runtime import open_device
+
+    limits = {"max_invocations": 128, "max_shared_bytes": 16384, "is_cpu": False}
+    lacks = dict.fromkeys(("int8", "int16", "int64", "storage8", "storage16"), False)
+    lacks |= {"int64_atomics": False, "shared_int64_atomics": False}
+    return open_device(subgroup_operations=frozenset(), **limits, **lacks)

@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from numba_vulkan.device.devices import Device
+from numba_vulkan.tuning.backend import VulkanBackend
 from numba_vulkan.tuning.launches import autotune
 
 if TYPE_CHECKING:
-    from nv_autotune.decorator import Tuned
+    from nv_autotune.tuned import Tuned
 
 DEFAULTS = Path(__file__).with_name("defaults.json")
 #: What the names of these tunings start with, in the store.
@@ -36,6 +37,13 @@ def size_group(count: int, groups: Sequence[int]) -> int:
         if count >= group:
             return group
     return groups[0]
+
+
+class _Asked(VulkanBackend):
+    """A device that is only asked about. Waiting for it would hold up the program's own work."""
+
+    def wait(self) -> None:
+        pass
 
 
 class Choice(Generic[Variant]):
@@ -66,11 +74,10 @@ class Choice(Generic[Variant]):
             return self._picked[device, case]
         except KeyError:
             pass
-        if case in self.cases:
-            with device:
-                picked = self._tuner(tune=False, defaults=DEFAULTS)(self, device, case, False)
-        else:
-            picked = self.variants(device, *case)[0]
+        picked, *others = self.variants(device, *case)
+        if others and case in self.cases:
+            tuned = self._tuner(backend=_Asked(device), tune=False, defaults=DEFAULTS)
+            picked = tuned(self, device, case, False)
         return self._picked.setdefault((device, case), picked)
 
     def variants(self, device: Device, *case: int | str) -> list[Variant]:

@@ -20,6 +20,7 @@ def execute(options: argparse.Namespace) -> int:
     from numba_vulkan.tuning.backend import VulkanBackend
     from nv_autotune import TuningError
     from nv_autotune.progress import Progress
+    from nv_autotune.settings import may_tune
     from nv_autotune.store.folder import open_store
 
     known = {choice.name: choice for choice in every_choice()}
@@ -33,6 +34,8 @@ def execute(options: argparse.Namespace) -> int:
         return 0
     if (store := open_store()) is None:
         return _refuse("NUMBA_VULKAN_CACHE=0 is set, so no result could be kept. Unset it.")
+    if not may_tune():
+        return _refuse("NV_AUTOTUNE=0 is set, which forbids timing. Unset it.")
     if options.again:
         titles, model = {PREFIX + name for name in names}, VulkanBackend(device).identity().name
         store.remove([r for r in store.records()[0] if r.name in titles and r.device.name == model])

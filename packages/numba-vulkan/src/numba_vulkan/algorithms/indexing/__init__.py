@@ -1,0 +1,1 @@
+"""Reading, writing and updating the elements that arrays of indices select."""

@@ -1,0 +1,136 @@
+"""Selection by a mask.
+
+The mask is packed into words of 32 bits, and their counts are scanned. An element's place in the
+result is then the count before its word, plus the bits before its own.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from numba_vulkan.algorithms.choices import Choice
+from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.scan import scan
+from numba_vulkan.algorithms.words import GROUP, WORDS, absent, bit_count, flat, groups_for, noise
+from numba_vulkan.arrays.array import DeviceArray, empty
+from numba_vulkan.device.streams import Stream
+from numba_vulkan.frontend.intrinsics import local
+from numba_vulkan.frontend.intrinsics.grid import global_id, group_id, local_id
+from numba_vulkan.launch.dispatcher import VulkanDispatcher
+from nv_autotune.forks import autotune
+
+if TYPE_CHECKING:
+    from nv_compiler import Features
+
+_POSITION = np.dtype(np.int64)
+_TIMED_SIZE = 2**24
+
+
+def true_positions(mask: DeviceArray, stream: Stream) -> DeviceArray:
+    """Where a boolean array is true, counted in C order. It waits, to learn how often."""
+    return _compact(absent(mask, _POSITION), mask, stream)
+
+
+def selected(array: DeviceArray, mask: DeviceArray, stream: Stream) -> DeviceArray:
+    """``array[mask]`` for a mask of the array's size, and elements of 1, 2, 4 or 8 bytes."""
+    words = _compact(flat(array, stream, WORDS[array.itemsize]), mask, stream)
+    return words._view(words.shape, words.strides, array.dtype)
+
+
+def _compact(source: DeviceArray, mask: DeviceArray, stream: Stream) -> DeviceArray:
+    size, device = mask.size, mask.device
+    if not size:
+        return empty((0,), source.dtype, device)
+    bits, ends = _counted(mask, stream)
+    last = ends._view((1,), ends.strides, offset=ends.nbytes - ends.itemsize)
+    out = empty((int(last.copy_to_host(stream=stream)[0]),), source.dtype, device)
+    if out.shape[0]:
+        each = EACH.pick(device, source.itemsize)
+        _move_kernel(each)[groups_for(size, GROUP * each), GROUP, stream](out, source, bits, ends)
+    return out
+
+
+def _counted(mask: DeviceArray, stream: Stream) -> tuple[DeviceArray, DeviceArray]:
+    """The mask's bits, and for each word of them the count up to its end."""
+    if mask.address % 4 or not mask.is_c_contiguous():
+        mask = mask.copy("C", stream)
+    size, device = mask.size, mask.device
+    whole, rest = divmod(size, 32)
+    bits = empty((whole + bool(rest),), WORDS[4], device)
+    counts = empty(bits.shape, WORDS[4 if size < 2**32 else 8], device)
+    fours = mask._view((8 * whole,), (4,), WORDS[4])
+    tail = mask._view((rest,), (1,), WORDS[1], 32 * whole)
+    _pack_mask[groups_for(bits.shape[0]), GROUP, stream](bits, counts, fours, tail)
+    return bits, scan(np.add, counts, 0, stream)
+
+
+@kernel(narrow=False)
+def _pack_mask(bits: Any, counts: Any, fours: Any, tail: Any) -> None:
+    i = global_id(0)
+    if i >= bits.size:
+        return
+    word = 0
+    if 8 * i < fours.size:
+        for k in range(8):
+            four = np.int64(fours[8 * i + k])
+            # The lowest bit of each byte says whether it is true, and the product gathers those.
+            true = ((four | ((four & 0x7F7F7F7F) + 0x7F7F7F7F)) >> 7) & 0x01010101
+            word |= (np.int64(np.uint32(true * 0x01020408)) >> 24) << (4 * k)
+    else:
+        for k in range(tail.size):
+            word |= (tail[k] != 0) << k
+    bits[i], counts[i] = word, bit_count(word)
+
+
+@functools.cache
+def _move_kernel(each: int) -> VulkanDispatcher:
+    @kernel(narrow=False)
+    def move_selected(out: Any, source: Any, bits: Any, ends: Any) -> None:
+        """With an empty `source`, the positions themselves are the values."""
+        from_here = local.array(each, np.uint32)
+        end = local.array(each, ends.dtype)
+        held = local.array(each, out.dtype)
+        t = local_id(0)
+        first = group_id(0) * (GROUP * each) + t
+        # The loads of a kind come together, so that they wait for memory together.
+        for k in range(each):
+            word = (first + k * GROUP) >> 5
+            inside = np.uint64(min(word, bits.size - 1))
+            from_here[k] = (bits[inside] >> (t & 31)) * (word < bits.size)
+            end[k] = ends[inside]
+        for k in range(each):
+            i = first + k * GROUP
+            held[k] = i
+            if from_here[k] & 1 and source.size:
+                held[k] = source[i]
+        for k in range(each):
+            if from_here[k] & 1:
+                out[np.uint64(np.int64(end[k]) - bit_count(from_here[k]))] = held[k]
+
+    return move_selected
+
+
+def _shares(features: Features, itemsize: int) -> int:
+    return 4 if features.is_cpu else autotune(8, 4, 16)
+
+
+def _trial(stream: Stream, itemsize: int) -> Callable[[int], DeviceArray]:
+    source = noise(_TIMED_SIZE, WORDS[itemsize], stream)
+    mask = noise(_TIMED_SIZE, WORDS[1], stream, 0x01010101)
+    bits, ends = _counted(mask, stream)
+    out = _compact(source, mask, stream)
+
+    def run(each: int) -> DeviceArray:
+        groups = groups_for(_TIMED_SIZE, GROUP * each)
+        _move_kernel(each)[groups, GROUP, stream](out, source, bits, ends)
+        return out[::1000].copy(stream=stream)
+
+    return run
+
+
+#: How many elements a thread moves.
+EACH = Choice("mask", _shares, _trial, [(4,), (8,)])

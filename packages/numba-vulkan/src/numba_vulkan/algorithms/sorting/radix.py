@@ -1,0 +1,229 @@
+"""Sorts long rows by digits of 8 bits, the lowest first.
+
+For each digit, one kernel counts its values in every tile, a scan turns the counts into places,
+and another kernel orders each tile in shared memory and writes it out. No group waits for another.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from numba_vulkan.algorithms.choices import Choice, size_group
+from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.scan import scan
+from numba_vulkan.algorithms.sorting.teams import Teams, teams_of
+from numba_vulkan.algorithms.words import (
+    WORDS,
+    Coding,
+    absent,
+    coding_of,
+    groups_for,
+    noise,
+    ordered,
+    register_for,
+)
+from numba_vulkan.arrays.array import DeviceArray, empty
+from numba_vulkan.device.streams import Stream
+from numba_vulkan.frontend.intrinsics import atomic, local, shared
+from numba_vulkan.frontend.intrinsics.grid import group_id, local_id
+from numba_vulkan.frontend.intrinsics.sync import barrier
+from numba_vulkan.launch.dispatcher import VulkanDispatcher
+from nv_autotune.forks import autotune
+
+if TYPE_CHECKING:
+    from nv_compiler import Features
+
+_DIGITS = 256
+_SIZES = (2**16, 2**24)
+
+
+class Tile(NamedTuple):
+    threads: int
+    #: Keys for each thread.
+    each: int
+
+
+def sort_rows(
+    values: DeviceArray,
+    positions: DeviceArray,
+    keys: DeviceArray,
+    length: int,
+    coding: Coding,
+    bits: int,
+    stream: Stream,
+    tile: Tile | None = None,
+) -> None:
+    device, size, tracks = keys.device, keys.shape[0], bool(positions.shape[0])
+    result = "positions" if tracks else "values"
+    tile = tile or TILE.pick(device, max(keys.itemsize, 4), result, size_group(size, _SIZES))
+    register, teams = register_for(keys.itemsize), teams_of(device.features)
+    rows, parts = size // length, groups_for(length, tile.threads * tile.each)
+    grid = rows * parts, tile.threads, stream
+    count, move = _count_kernel(register, *tile)[grid], _move_kernel(register, *tile, teams, tracks)
+
+    # The passes go back and forth between two arrays, so that the last one fills the result.
+    passes = groups_for(bits, 8)
+    key_arrays = [_spare(keys) if tracks else values, _spare(keys)]
+    position_arrays = [positions, _spare(positions) if tracks else positions]
+    counts = empty((rows, _DIGITS * parts), WORDS[4], device)
+    origins = absent(positions)
+    for number in range(passes):
+        left, shift = passes - 1 - number, 8 * number
+        count(counts, keys, length, parts, shift, coding)
+        ends = scan(np.add, counts, 1, stream)
+        moved = key_arrays[left % 2] if left else values, position_arrays[left % 2]
+        move[grid](*moved, keys, origins, ends, length, parts, shift, coding)
+        keys, origins = moved
+
+
+def _spare(like: DeviceArray) -> DeviceArray:
+    return empty(like.shape, like.dtype, like.device)
+
+
+@kernel(narrow=False)
+def _digit(word: Any, shift: Any, coding: Any) -> Any:
+    key = ordered(word, coding)
+    return np.uint32(key >> (shift & (63 if type(key)(-1) >> 32 else 31))) & 255
+
+
+@kernel(narrow=False)
+def _place_of_tile(length: Any, parts: Any, width: Any) -> Any:
+    """The group's row and part of it, where the part starts, and its last slot."""
+    row = np.uint32(np.uint32(group_id(0)) // np.uint32(parts))
+    part = np.uint32(group_id(0) - row * parts)
+    last = np.uint32(min(width, length - part * width) - 1)
+    return row, part, np.uint64(row * length + part * width), last
+
+
+@functools.cache
+def _count_kernel(register: type[np.unsignedinteger], threads: int, each: int) -> VulkanDispatcher:
+    @kernel(narrow=False)
+    def count_digits(
+        counts: Any, keys: Any, length: Any, parts: Any, shift: Any, coding: Any
+    ) -> None:
+        tally, held = shared.array(_DIGITS, np.int32), local.array(each, register)
+        t = local_id(0)
+        row, part, first, last = _place_of_tile(length, parts, threads * each)
+        for k in range(each):
+            held[k] = keys[first + min(np.uint32(k * threads + t), last)]
+        for digit in range(t, _DIGITS, threads):
+            tally[digit] = 0
+        barrier()
+        for k in range(each):
+            if np.uint32(k * threads + t) <= last:
+                atomic.add(tally, _digit(held[k], shift, coding), 1)
+        barrier()
+        for digit in range(t, _DIGITS, threads):
+            counts[row, np.uint64(digit * parts + part)] = tally[digit]
+
+    return count_digits
+
+
+@functools.cache
+def _move_kernel(
+    register: type[np.unsignedinteger], threads: int, each: int, teams: Teams, tracks: bool
+) -> VulkanDispatcher:
+    lanes, join, take_turn, running_sum = teams
+    width, team_count = threads * each, threads // lanes
+    tracked = width if tracks else 1
+
+    @kernel(narrow=False)
+    def move_by_digit(
+        out: Any, out_origins: Any, keys: Any, origins: Any, ends: Any, length: Any, parts: Any,
+        shift: Any, coding: Any,
+    ) -> None:  # fmt: skip
+        """`out` is empty where only positions are wanted, and `origins` is in the first pass."""
+        stage, staged_origins = shared.array(width, register), shared.array(tracked, np.uint32)
+        tallies = shared.array((team_count, _DIGITS), np.int32)
+        sums, offsets = shared.array(_DIGITS, np.int32), shared.array(_DIGITS, np.uint32)
+        held, turns = local.array(each, register), local.array(each, np.uint32)
+        row, part, first, last = _place_of_tile(length, parts, width)
+        for k in range(team_count * _DIGITS // threads):
+            cell = k * threads + local_id(0)
+            tallies[cell >> 8, cell & 255] = 0
+        team, lane = join()
+        t, own = team * lanes + lane, team * lanes * each + lane
+
+        for k in range(each):
+            held[k] = keys[first + min(np.uint32(own + k * lanes), last)]
+        for digit in range(t, _DIGITS, threads):
+            cell = digit * parts + part
+            offsets[digit] = ends[row, np.uint64(cell - 1)] if cell else 0
+        for k in range(each):
+            # Slots past the row's end take the last digit, and so stay behind all others.
+            inside = np.uint32(own + k * lanes) <= last
+            digit = _digit(held[k], shift, coding) if inside else 255
+            turns[k] = take_turn(tallies, team, lane, digit) << 8 | digit
+        barrier()
+
+        # The tallies become the slots at which each team's keys of each digit start.
+        for digit in range(t, _DIGITS, threads):
+            total = 0
+            for other in range(team_count):
+                total += tallies[other, digit]
+            sums[digit] = running_sum(np.int32(total), lane)
+        barrier()
+        for digit in range(t, _DIGITS, threads):
+            start = np.int64(sums[digit])
+            for earlier in range(lanes - 1, _DIGITS - 1, lanes):
+                start += sums[earlier] if earlier < digit else 0
+            for other in range(team_count - 1, -1, -1):
+                start -= tallies[other, digit]
+                tallies[other, digit] = start
+            offsets[digit] -= start
+        barrier()
+
+        for k in range(each):
+            slot = np.uint32(tallies[team, turns[k] & 255] + (turns[k] >> 8))
+            stage[slot] = held[k]
+            if tracks:
+                at = min(np.uint32(own + k * lanes), last)
+                staged_origins[slot] = origins[first + at] if origins.size else part * width + at
+        barrier()
+        for k in range(each):
+            slot = np.uint32(k * threads + t)
+            if slot <= last:
+                word = stage[slot]
+                at = np.uint64(row * length) + np.uint32(
+                    offsets[_digit(word, shift, coding)] + slot
+                )
+                if not tracks or out.size:
+                    out[at] = word
+                if tracks:
+                    out_origins[at] = staged_origins[slot]
+
+    return move_by_digit
+
+
+def _tiles(features: Features, itemsize: int, result: str, size: int) -> Tile | None:
+    lanes = teams_of(features).lanes
+    if lanes < 16:
+        tile = Tile(4 * lanes, 8)
+    else:
+        tile = Tile(autotune(256, 128), autotune(16, 8, 4) if size > 2**20 else autotune(8, 4))
+    slot_bytes = itemsize + 4 * (result == "positions")
+    needed = tile.threads * tile.each * slot_bytes + (tile.threads // lanes + 2) * 4 * _DIGITS + 64
+    fits = needed <= features.max_shared_bytes and tile.threads <= features.max_invocations
+    return tile if fits else None
+
+
+def _trial(stream: Stream, itemsize: int, result: str, size: int) -> Callable[[Tile], DeviceArray]:
+    keys, tracks = noise(size, WORDS[itemsize], stream), result == "positions"
+
+    def run(tile: Tile) -> DeviceArray:
+        values = absent(keys) if tracks else _spare(keys)
+        positions = empty((size * tracks,), WORDS[4], keys.device)
+        sort_rows(values, positions, keys, size, coding_of(keys.dtype), 8 * itemsize, stream, tile)
+        return (positions if tracks else values)[:: size // 1000]
+
+    return run
+
+
+_CASES = [
+    (size, result, n) for size in (4, 8) for result in ("values", "positions") for n in _SIZES
+]
+TILE = Choice("sort", _tiles, _trial, _CASES)

@@ -1,6 +1,46 @@
-"""NumPy on the device."""
+"""NumPy's arrays and functions on any GPU, and a namespace of the Python array API standard."""
 
-from numba_vulkan.numpy.array import asarray, asnumpy, evaluate, ndarray  # noqa: F401
-from numba_vulkan.numpy.elementwise import clip, where  # noqa: F401
-from numba_vulkan.numpy.reductions import *  # noqa: F403
-from numba_vulkan.numpy.ufuncs import *  # noqa: F403
+# ruff: noqa: F401, F403
+from types import ModuleType as _Module
+
+import numpy as _numpy
+
+from numba_vulkan.numpy import absent as _absent
+from numba_vulkan.numpy import dask_support as _dask_support
+from numba_vulkan.numpy import lib
+from numba_vulkan.numpy.array import asarray, asnumpy, evaluate, ndarray
+from numba_vulkan.numpy.bits import *
+from numba_vulkan.numpy.creation import *
+from numba_vulkan.numpy.data_types import *
+from numba_vulkan.numpy.differences import *
+from numba_vulkan.numpy.elementwise import where
+from numba_vulkan.numpy.files import *
+from numba_vulkan.numpy.functional import *
+from numba_vulkan.numpy.index_tricks import *
+from numba_vulkan.numpy.inspection import *
+from numba_vulkan.numpy.joining import *
+from numba_vulkan.numpy.logic import *
+from numba_vulkan.numpy.mathematics import *
+from numba_vulkan.numpy.matrices import *
+from numba_vulkan.numpy.memory import *
+from numba_vulkan.numpy.ranges import *
+from numba_vulkan.numpy.rearranging import *
+from numba_vulkan.numpy.reductions import *
+from numba_vulkan.numpy.shapes import *
+from numba_vulkan.numpy.statistics import *
+from numba_vulkan.numpy.ufuncs import *
+from numba_vulkan.numpy.ufuncs import ufunc
+from numba_vulkan.numpy.windows import *
+
+# Importing a module makes it an attribute here. Only those that NumPy has too are public.
+__all__ = [
+    name
+    for name, value in globals().copy().items()
+    if not name.startswith("_") and (name in _numpy.__all__ or not isinstance(value, _Module))
+]
+__getattr__ = _absent.refusing(_numpy)
+_dask_support.register()
+
+
+def __dir__() -> list[str]:
+    return __all__

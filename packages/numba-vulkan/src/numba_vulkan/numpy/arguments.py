@@ -1,0 +1,96 @@
+"""The arguments that NumPy's functions have in common: operands, axes, shapes and ``out``."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import SupportsIndex, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import ArrayLike
+
+from numba_vulkan.device.devices import Device
+from numba_vulkan.numpy.array import asarray, asnumpy, ndarray
+from numba_vulkan.numpy.results import output
+
+Axes: TypeAlias = int | Sequence[int] | None
+ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
+
+
+def device_among(*values: object) -> Device | None:
+    return next((value.device for value in values if isinstance(value, ndarray)), None)
+
+
+def together(*values: ArrayLike) -> list[ndarray]:
+    """The values as arrays. Those from the host go to the device that holds the others."""
+    device = device_among(*values)
+    return [v if isinstance(v, ndarray) else asarray(v, device=device) for v in values]
+
+
+def operands(*values: ArrayLike) -> list[ndarray]:
+    """As `together`, but Python's numbers take the type of the arrays that they meet."""
+    arrays = iter(together(*(value for value in values if not _is_weak(value))))
+    mixed = [value if _is_weak(value) else next(arrays) for value in values]
+    dtype = np.result_type(*(v.dtype if isinstance(v, ndarray) else v for v in mixed))
+    device = device_among(*mixed)
+    return [v if isinstance(v, ndarray) else asarray(v, dtype, device=device) for v in mixed]
+
+
+def _is_weak(value: object) -> bool:
+    return type(value) in (int, float, complex)
+
+
+def setting(value: object) -> np.ndarray:
+    """An argument that the host must read, such as a width or a list of quantiles."""
+    return asnumpy(value) if isinstance(value, ndarray) else np.asarray(value)
+
+
+def as_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
+    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim)
+
+
+def one_axis(a: ndarray, axis: int | None, scalars: bool = True) -> tuple[ndarray, int]:
+    """The array and its axis, from 0 up. It is flattened for None, or if it is a 0-d one."""
+    a = a.ravel() if axis is None or (scalars and not a.ndim) else a
+    return a, normalize_axis_index(0 if axis is None else axis, a.ndim)
+
+
+def count_along(a: ndarray, axis: Axes) -> int:
+    """How many elements a reduction over these axes takes for each result."""
+    return math.prod(a.shape[k] for k in as_axes(axis, a.ndim))
+
+
+def along(axis: int, start: int | None, stop: int | None = None) -> tuple[slice, ...]:
+    """The key that slices one axis, which must not be negative."""
+    return (slice(None),) * axis + (slice(start, stop),)
+
+
+def lined_up(vector: ndarray, axis: int, ndim: int) -> ndarray:
+    """A vector as a view that broadcasts along `axis` of an array."""
+    return vector.reshape((vector.size,) + (1,) * (ndim - axis - 1))
+
+
+def inexact(dtype: np.dtype) -> np.dtype:
+    """The type of a mean of such elements."""
+    return dtype if dtype.kind in "fc" else np.dtype(np.float64)
+
+
+def delivered(result: ndarray, out: ndarray | None, casting: str = "same_kind") -> ndarray:
+    """`result`, or `out` with the result in it."""
+    if out is None:
+        return result
+    target = output(out)
+    if target.shape != result.shape:
+        raise ValueError(f"out has shape {target.shape}, but the result has shape {result.shape}")
+    check_cast(result.dtype, target.dtype, casting)
+    target[...] = result
+    return out
+
+
+def check_cast(source: np.dtype, target: np.dtype, casting: str) -> None:
+    if not np.can_cast(source, target, casting):  # type: ignore[arg-type]
+        raise TypeError(
+            f"Cannot cast array data from {source!r} to {target!r} according to the rule "
+            f"{casting!r}"
+        )

@@ -1,0 +1,184 @@
+"""A pass whose kernel is compiled for its radix, for large arrays.
+
+Each thread holds a few butterflies in registers. The first stage reads them from the array, the
+last writes them there, and between stages the threads exchange points through shared memory.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from numba_vulkan.algorithms.fft.butterflies import butterfly
+from numba_vulkan.algorithms.fft.passes import Pass, Source, Target, locate, long_root, read, write
+from numba_vulkan.algorithms.fft.roots import split
+from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.stacks import bind, narrowing
+from numba_vulkan.arrays.array import DeviceArray
+from numba_vulkan.device.devices import Device
+from numba_vulkan.device.streams import Stream
+from numba_vulkan.frontend.intrinsics import local, shared
+from numba_vulkan.frontend.intrinsics.grid import group_id, local_id
+from numba_vulkan.frontend.intrinsics.sync import barrier
+from numba_vulkan.launch.dispatcher import VulkanDispatcher, jit
+
+#: The longest butterfly, and the largest prime that is worth one.
+_BUTTERFLY, LARGEST_PRIME = 16, 31
+_THREADS = 256
+
+
+class Layout(NamedTuple):
+    """How a workgroup takes its lines."""
+
+    radix: int
+    lines: int
+    #: The threads of one line.
+    team: int
+    #: Neighbouring threads take neighbouring lines, not points, when they read and when they write.
+    reads_across: bool
+    writes_across: bool
+
+    @property
+    def pitch(self) -> int:
+        """A line's room in shared memory. It is odd, and has gaps, against bank conflicts."""
+        return (self.radix + self.radix // 32) | 1
+
+
+def capacity(device: Device, itemsize: int) -> int:
+    """The points that a workgroup holds."""
+    fitting = device.features.max_shared_bytes * 3 // (4 * itemsize)
+    return min(1 << fitting.bit_length() - 1, _BUTTERFLY * _threads(device))
+
+
+def _threads(device: Device) -> int:
+    return min(_THREADS, device.features.max_invocations)
+
+
+def run(
+    source: Source, target: Target, work: Pass, table: DeviceArray, radix: int, stream: Stream
+) -> None:
+    stack, device = source.stack, stream.device
+    to_next_line = (
+        stack.column if work.columns > 1 else stack.row if work.spacing > 1 else stack.matrix
+    )
+    layout = _layout(
+        radix,
+        capacity(device, table.itemsize),
+        _threads(device),
+        abs(to_next_line) < abs(stack.row * work.spacing),
+        work.columns > 1 or work.done > 1,
+    )
+    transform = _transforming(layout, work.done > 1, narrowing(stack, target.stack))
+    launch = bind(transform, -(-work.lines // layout.lines), layout.lines * layout.team, stream)
+    launch(source, target, work, table)
+
+
+def _factors(radix: int, across: bool) -> tuple[int, ...]:
+    """With one butterfly to a line, neighbouring threads could not read neighbouring points."""
+    return split(radix, _BUTTERFLY if across or radix > _BUTTERFLY else 4)
+
+
+@functools.cache
+def _layout(radix: int, points: int, threads: int, reads: bool, writes: bool) -> Layout:
+    butterflies = radix // _factors(radix, reads and writes)[0]
+    lines = min(1 << (points // radix).bit_length() - 1, threads)
+    # Threads take several butterflies rather than the workgroup fewer lines than fill 64 bytes.
+    while lines > (8 if reads or writes else 1) and lines * butterflies > threads:
+        lines //= 2
+    team = -(-butterflies // -(-butterflies // (threads // lines)))
+    return Layout(radix, lines, team, reads, writes)
+
+
+@functools.cache
+def _transforming(layout: Layout, turned: bool, narrow: bool | str) -> VulkanDispatcher:
+    factors = _factors(layout.radix, layout.reads_across and layout.writes_across)
+    stages = None
+    for index in reversed(range(len(factors))):
+        stages = _stage(layout, factors[index], math.prod(factors[:index]), turned, stages)
+    cells = layout.lines * layout.pitch if len(factors) > 1 else 1
+
+    @kernel(narrow=narrow)
+    def transform_lines(source: Source, target: Target, work: Pass, table: np.ndarray) -> None:
+        planes = shared.array((2, cells), table.real.dtype)
+        stages(source, target, work, table, planes)
+
+    return transform_lines
+
+
+def _stage(
+    layout: Layout, factor: int, done: int, turned: bool, following: VulkanDispatcher | None
+) -> VulkanDispatcher:
+    """The stage of butterflies of length `factor`, which then calls the following one."""
+    radix, lines, team, pitch = layout.radix, layout.lines, layout.team, layout.pitch
+    is_first, is_last = done == 1, following is None
+    across = layout.reads_across if is_first else layout.writes_across
+    butterflies = radix // factor
+    each = -(-butterflies // team)
+    turns_lines = turned and is_first
+
+    @jit(fastmath={"contract"})
+    def stage(
+        source: Source, target: Target, work: Pass, table: np.ndarray, planes: np.ndarray
+    ) -> None:
+        values = local.array(each * factor, table.dtype)
+        powers = local.array(factor, table.dtype)
+        thread = local_id(0)
+        line = thread % lines if across else thread // team
+        member = thread // lines if across else thread % team
+        busy = group_id(0) * lines + line < work.lines
+        matrix, column, row, phase = locate(work, min(group_id(0) * lines + line, work.lines - 1))
+
+        for turn in range(each):
+            # A thread beyond the last butterfly repeats it.
+            number, start = min(member + turn * team, butterflies - 1), turn * factor
+            for i in range(factor):
+                point = number + i * butterflies
+                if is_first:
+                    value = read(source, work.length, matrix, row + point * work.spacing, column)
+                else:
+                    at = np.uintp(line * pitch + point + (point >> 5))
+                    value = complex(planes[0, at], planes[1, at])
+                values[start + i] = value
+            # Few roots are looked up. Each other is the product of two earlier ones.
+            if turns_lines:
+                step = phase * np.intp(np.uintp(work.spacing) // np.uintp(work.done))
+                powers[0] = long_root(table, radix, work, step * number)
+                values[start] *= powers[0]
+                for i in range(1, factor):
+                    if i & (i - 1):
+                        powers[i] = powers[i & (i - 1)] * powers[i & -i]
+                    else:
+                        powers[i] = long_root(table, radix, work, step * butterflies * i)
+                    values[start + i] *= powers[i] * powers[0]
+            if not is_first:
+                step = number % done * (butterflies // done)
+                for i in range(1, factor):
+                    if i & (i - 1):
+                        powers[i] = powers[i & (i - 1)] * powers[i & -i]
+                    else:
+                        powers[i] = table[np.uintp(step * i)]
+                    values[start + i] *= powers[i]
+            butterfly(values, start, factor)
+
+        if not (is_first or is_last):
+            barrier()
+        for turn in range(each):
+            number = member + turn * team
+            if busy and number < butterflies:
+                for i in range(factor):
+                    point = (number - number % done) * factor + number % done + i * done
+                    value = values[turn * factor + i]
+                    if is_last:
+                        at_row = (row - phase) * radix + phase + point * work.done
+                        write(target, matrix, at_row, column, value)
+                    else:
+                        at = np.uintp(line * pitch + point + (point >> 5))
+                        planes[0, at], planes[1, at] = value.real, value.imag
+        if not is_last:
+            barrier()
+            following(source, target, work, table, planes)  # type: ignore[misc]
+
+    return stage

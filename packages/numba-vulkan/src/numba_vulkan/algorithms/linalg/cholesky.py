@@ -1,0 +1,73 @@
+"""The Cholesky factorisation."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+
+from numba_vulkan.algorithms.elementwise import assign
+from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.linalg.triangular import BLOCK, THREADS, solve_lower, team_for
+from numba_vulkan.algorithms.matmul import SUBTRACT, Sizes, multiply, multiply_add
+from numba_vulkan.algorithms.stacks import Stack, as_array, bind, narrowing, new_stack, place
+from numba_vulkan.arrays.array import DeviceArray, empty
+from numba_vulkan.device.streams import Stream
+from numba_vulkan.frontend.intrinsics import shared
+from numba_vulkan.frontend.intrinsics.grid import global_id, local_id
+from numba_vulkan.frontend.intrinsics.sync import barrier
+from numba_vulkan.launch.dispatcher import VulkanDispatcher
+
+
+def cholesky(a: DeviceArray, stream: Stream) -> tuple[DeviceArray, DeviceArray]:
+    """The factors, and a flag that is set if a matrix is not positive definite.
+
+    Only the lower triangles count, of the matrices and of the factors.
+    """
+    count, size = math.prod(a.shape[:-2]), a.shape[-1]
+    work = new_stack((count, size, size), a).transposed()
+    factors, failed = as_array(work, a.shape), empty((1,), np.dtype(np.int32), a.device)
+    assign(factors, a, stream)
+    assign(failed, 0, stream)
+    for first in range(0, size if count else 0, BLOCK):
+        width, corner = min(BLOCK, size - first), work.at(first, first)
+        if first:
+            done, sizes = work.at(first, 0), Sizes(count, size - first, width, first)
+            multiply(corner, done, done.transposed(), sizes, stream, SUBTRACT, conjugate=2)
+        team = team_for(width)
+        launch = bind(_factoring(narrowing(work)), -(-count * team // THREADS), THREADS, stream)
+        launch(corner, failed, count, width, team)
+        if below := size - first - width:
+            rows = corner.at(width, 0).transposed()
+            solve_lower(corner, rows, count, width, below, stream, conjugate=True)
+    return factors, failed
+
+
+@functools.cache
+def _factoring(narrow: bool | str) -> VulkanDispatcher:
+    @kernel(narrow=narrow, fastmath={"contract"})
+    def factor_block(a: Stack, failed: np.ndarray, count: int, size: int, team: int) -> None:
+        """Each thread of a team takes a row."""
+        roots = shared.array(THREADS, a.data.real.dtype)
+        thread = local_id(0)
+        row, matrix = thread & (team - 1), global_id(0) // team
+        value = a.data.dtype.type(0)
+        for column in range(size):
+            busy = matrix < count and column <= row < size
+            if busy:
+                value = a.data[place(a, matrix, row, column)]
+                for k in range(column):
+                    other = a.data[place(a, matrix, column, k)].conjugate()
+                    value = multiply_add(-a.data[place(a, matrix, row, k)], other, value)
+                if row == column:
+                    roots[thread] = math.sqrt(value.real)
+                    if value.real <= 0:
+                        failed[0] = 1
+            barrier()
+            if busy:
+                root = roots[thread - row + column]
+                a.data[place(a, matrix, row, column)] = root if row == column else value / root
+            barrier()
+
+    return factor_block

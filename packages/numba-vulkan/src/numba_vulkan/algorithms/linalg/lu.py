@@ -1,0 +1,215 @@
+"""Gaussian elimination with partial pivoting: solutions and determinants."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numba.core import types
+from numba.extending import overload
+
+from numba_vulkan.algorithms.elementwise import assign
+from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.linalg.triangular import THREADS, solve_lower, solve_upper, team_for
+from numba_vulkan.algorithms.matmul import SUBTRACT, Sizes, multiply, multiply_add
+from numba_vulkan.algorithms.stacks import Stack, as_array, bind, narrowing, new_stack, place
+from numba_vulkan.arrays.array import DeviceArray, empty
+from numba_vulkan.device.streams import Stream
+from numba_vulkan.frontend.intrinsics import shared
+from numba_vulkan.frontend.intrinsics.grid import global_id, local_id
+from numba_vulkan.frontend.intrinsics.sync import barrier
+from numba_vulkan.launch.dispatcher import VulkanDispatcher, jit
+
+#: The columns that one launch eliminates.
+_PANEL = 32
+_INT32 = np.dtype(np.int32)
+
+
+class Determinants(NamedTuple):
+    value: DeviceArray
+    #: The value over its magnitude, or 0.
+    sign: DeviceArray
+    #: The logarithm of the magnitude, which is right even where the value overflows.
+    log: DeviceArray
+
+
+def solve(a: DeviceArray, b: DeviceArray, stream: Stream) -> tuple[DeviceArray, DeviceArray]:
+    """The `x` of ``a @ x = b``, and a flag that is set if a matrix is singular.
+
+    `b` has all the leading axes, and `a` is broadcast to them.
+    """
+    count, (size, columns) = math.prod(b.shape[:-2]), b.shape[-2:]
+    work = new_stack((count, size + columns, size), a).transposed()
+    x = as_array(work.at(0, size), b.shape)
+    assign(as_array(work, (*b.shape[:-1], size)), a, stream)
+    assign(x, b, stream)
+    _, singular = _eliminate(work, count, size, size + columns, stream)
+    if x.size:
+        solve_upper(work, work.at(0, size), count, size, columns, stream)
+    return x, singular
+
+
+def determinants(a: DeviceArray, stream: Stream) -> Determinants:
+    count, size = math.prod(a.shape[:-2]), a.shape[-1]
+    work = new_stack((count, size, size), a).transposed()
+    assign(as_array(work, a.shape), a, stream)
+    pivots, _ = _eliminate(work, count, size, size, stream)
+    dtypes = a.dtype, a.dtype, np.finfo(a.dtype).dtype
+    results = [empty((count,), dtype, a.device) for dtype in dtypes]
+    launch = bind(_multiplying_diagonal(narrowing(work)), -(-count // THREADS), THREADS, stream)
+    launch(work, pivots, size, *results)
+    return Determinants(*(result.reshape(a.shape[:-2]) for result in results))
+
+
+def _eliminate(
+    a: Stack, count: int, size: int, columns: int, stream: Stream
+) -> tuple[DeviceArray, DeviceArray]:
+    """Make the matrices upper triangular, along with the columns beyond `size`.
+
+    Returns how far down each row's pivot was found, and the flag for a singular matrix.
+    """
+    device, narrow = stream.device, narrowing(a)
+    pivots, singular = empty((count, size), _INT32, device), empty((1,), _INT32, device)
+    assign(singular, 0, stream)
+    large = size > 2 * THREADS and not device.features.is_cpu
+    threads = 1 << min(device.features.max_invocations, 1024).bit_length() - 1 if large else THREADS
+    for first in range(0, size if count else 0, _PANEL):
+        width, rows, panel = min(_PANEL, size - first), size - first, a.at(first, first)
+        team = min(team_for(rows), threads)
+        launch = bind(
+            _panel_factoring(threads, narrow), -(-count * team // threads), threads, stream
+        )
+        launch(panel, pivots, singular, first, width, team)
+        if right := columns - first - width:
+            beside = panel.at(0, width)
+            launch = bind(_swapping(narrow), -(-count * right // THREADS), THREADS, stream)
+            launch(beside, pivots, first, width, right)
+            solve_lower(panel, beside, count, width, right, stream, unit=True)
+        if rows > width:
+            sizes = Sizes(count, rows - width, right, width)
+            multiply(panel.at(width, width), panel.at(width, 0), beside, sizes, stream, SUBTRACT)
+    return pivots, singular
+
+
+@functools.cache
+def _panel_factoring(threads: int, narrow: bool | str) -> VulkanDispatcher:
+    @kernel(narrow=narrow, fastmath={"contract"})
+    def factor_panel(
+        a: Stack, pivots: np.ndarray, singular: np.ndarray, first: int, width: int, team: int
+    ) -> None:
+        """Crout's order, in which each element is brought up to date just once."""
+        sizes = shared.array(threads, a.data.real.dtype)
+        found = shared.array(threads, np.int32)
+        thread = local_id(0)
+        lane, matrix = thread & (team - 1), global_id(0) // team
+        busy = matrix < len(pivots)
+        rows, columns = (pivots.shape[1] - first, width) if busy else (0, 0)
+        for step in range(width):
+            largest, where = sizes.dtype.type(-1), step
+            for row in range(step + lane, rows, team):
+                value = a.data[place(a, matrix, row, step)]
+                for k in range(step):
+                    above = a.data[place(a, matrix, k, step)]
+                    value = multiply_add(-a.data[place(a, matrix, row, k)], above, value)
+                a.data[place(a, matrix, row, step)] = value
+                size = abs(value.real) + abs(value.imag)
+                if size > largest:
+                    largest, where = size, row
+            sizes[thread], found[thread] = largest, where
+            barrier()
+            reach = team >> 1
+            while reach:
+                if lane < reach and sizes[thread + reach] > sizes[thread]:
+                    sizes[thread], found[thread] = sizes[thread + reach], found[thread + reach]
+                reach >>= 1
+                barrier()
+
+            where = found[thread - lane]
+            for column in range(lane, columns, team):
+                top, low = place(a, matrix, step, column), place(a, matrix, where, column)
+                a.data[top], a.data[low] = a.data[low], a.data[top]
+            barrier()
+            for column in range(step + 1 + lane, columns, team):
+                value = a.data[place(a, matrix, step, column)]
+                for k in range(step):
+                    above = a.data[place(a, matrix, k, column)]
+                    value = multiply_add(-a.data[place(a, matrix, step, k)], above, value)
+                a.data[place(a, matrix, step, column)] = value
+            if busy:
+                pivot = a.data[place(a, matrix, step, step)]
+                if lane == 0:
+                    pivots[matrix, first + step] = where - step
+                if pivot == sizes.dtype.type(0):
+                    singular[0] = 1
+                else:
+                    for row in range(step + 1 + lane, rows, team):
+                        a.data[place(a, matrix, row, step)] /= pivot
+            barrier()
+
+    return factor_panel
+
+
+@functools.cache
+def _swapping(narrow: bool | str) -> VulkanDispatcher:
+    @kernel(narrow=narrow)
+    def swap_rows(a: Stack, pivots: np.ndarray, first: int, width: int, columns: int) -> None:
+        matrix, column = divmod(global_id(0), columns)
+        if matrix < len(pivots):
+            for row in range(width):
+                top = place(a, matrix, row, column)
+                low = place(a, matrix, row + pivots[matrix, first + row], column)
+                a.data[top], a.data[low] = a.data[low], a.data[top]
+
+    return swap_rows
+
+
+@functools.cache
+def _multiplying_diagonal(narrow: bool | str) -> VulkanDispatcher:
+    @kernel(narrow=narrow)
+    def multiply_diagonal(
+        a: Stack,
+        pivots: np.ndarray,
+        size: int,
+        values: np.ndarray,
+        signs: np.ndarray,
+        logs: np.ndarray,
+    ) -> None:
+        """Powers of 2 are kept apart, so that no partial product overflows."""
+        matrix, real = global_id(0), logs.dtype.type
+        if matrix >= len(values):
+            return
+        product, exponent = values.dtype.type(1), 0
+        for row in range(size):
+            factor, power = _split(a.data[place(a, matrix, row, row)])
+            product, more = _split(product * (-factor if pivots[matrix, row] else factor))
+            exponent += power + more
+        magnitude = abs(product)
+        values[matrix] = _scaled(product, exponent) if magnitude else real(0)
+        signs[matrix] = product / magnitude if magnitude else real(0)
+        logs[matrix] = math.log(magnitude) + real(exponent) * real(_LOG_OF_2)
+
+    return multiply_diagonal
+
+
+_LOG_OF_2 = math.log(2)
+
+
+def _scaled(value: complex, power: int) -> complex:
+    return value * 2.0**power
+
+
+@overload(_scaled, target="vulkan", strict=False)
+def _scaled_in_kernels(value: types.Type, power: types.Type) -> Callable[..., complex]:
+    if isinstance(value, types.Complex):
+        return lambda value, power: complex(_scaled(value.real, power), _scaled(value.imag, power))
+    return lambda value, power: math.ldexp(value, np.int32(power))
+
+
+@jit
+def _split(value: complex) -> tuple[complex, int]:
+    """A number whose larger part lies between 1 and 2, and the power of 2 that it lacks."""
+    power = math.frexp(max(abs(value.real), abs(value.imag)))[1] - 1
+    return _scaled(value, -power), power

@@ -1,0 +1,112 @@
+"""Solving with triangular matrices."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+from numba_vulkan.algorithms.elementwise import assign
+from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.matmul import SUBTRACT, Sizes, multiply, multiply_add
+from numba_vulkan.algorithms.stacks import (
+    Stack,
+    as_array,
+    bind,
+    narrowing,
+    new_stack,
+    place,
+    stack_of,
+)
+from numba_vulkan.arrays.array import DeviceArray
+from numba_vulkan.device.streams import Stream
+from numba_vulkan.frontend.intrinsics import shared
+from numba_vulkan.frontend.intrinsics.grid import global_id, local_id
+from numba_vulkan.frontend.intrinsics.sync import barrier
+from numba_vulkan.launch.dispatcher import VulkanDispatcher
+
+#: The side of a block on the diagonal, and the threads of a workgroup that takes such blocks.
+BLOCK, THREADS = 64, 128
+
+
+def team_for(size: int) -> int:
+    """The threads that work on `size` rows: a power of 2, so that teams fill a workgroup."""
+    return 1 << (size - 1).bit_length()
+
+
+def solve_triangular(
+    a: DeviceArray, b: DeviceArray, stream: Stream, *, lower: bool, unit: bool = False
+) -> DeviceArray:
+    """The `x` of ``a @ x = b``, reading one triangle of `a`. The leading axes must be equal.
+
+    With `unit`, the diagonal is taken for ones.
+    """
+    count, (size, columns) = math.prod(b.shape[:-2]), b.shape[-2:]
+    x = new_stack((count, columns, size), b).transposed()
+    result = as_array(x, b.shape)
+    if result.size:
+        assign(result, b, stream)
+        solve = solve_lower if lower else solve_upper
+        solve(stack_of(a, (count, size, size), stream), x, count, size, columns, stream, unit)
+    return result
+
+
+def solve_upper(
+    a: Stack, b: Stack, count: int, size: int, columns: int, stream: Stream, unit: bool = False
+) -> None:
+    """Read backwards, an upper triangle is a lower one."""
+    a = a.at(size - 1, size - 1)._replace(row=-a.row, column=-a.column)
+    solve_lower(a, b.at(size - 1, 0)._replace(row=-b.row), count, size, columns, stream, unit)
+
+
+def solve_lower(
+    a: Stack,
+    b: Stack,
+    count: int,
+    size: int,
+    columns: int,
+    stream: Stream,
+    unit: bool = False,
+    conjugate: bool = False,
+) -> None:
+    """Overwrite `b` with the solution. With `conjugate`, it is that for the conjugate of `a`."""
+    if size <= BLOCK:
+        team = team_for(size)
+        groups = -(-count * columns * team // THREADS)
+        launch = bind(_substitution(narrowing(a, b)), groups, THREADS, stream)
+        launch(a, b, count, size, columns, team, unit, conjugate)
+        return
+    half = -(-size // (2 * BLOCK)) * BLOCK
+    rest, sizes = b.at(half, 0), Sizes(count, size - half, columns, half)
+    solve_lower(a, b, count, half, columns, stream, unit, conjugate)
+    multiply(rest, a.at(half, 0), b, sizes, stream, SUBTRACT, int(conjugate))
+    solve_lower(a.at(half, half), rest, count, size - half, columns, stream, unit, conjugate)
+
+
+@functools.cache
+def _substitution(narrow: bool | str) -> VulkanDispatcher:
+    @kernel(narrow=narrow, fastmath={"contract"})
+    def substitute(
+        a: Stack, b: Stack, count: int, size: int, columns: int, team: int, unit: bool, flip: bool
+    ) -> None:
+        """A team takes a column of `b`, and each of its threads a row."""
+        solved = shared.array(THREADS, b.data.dtype)
+        thread = local_id(0)
+        row = thread & (team - 1)
+        matrix, column = divmod(global_id(0) // team, columns)
+        busy = matrix < count and row < size
+        value = factor = b.data.dtype.type(0)
+        if busy:
+            value = b.data[place(b, matrix, row, column)]
+        for step in range(size):
+            if busy and row >= step:
+                factor = a.data[place(a, matrix, row, step)]
+                factor = factor.conjugate() if flip else factor
+            if row == step:
+                solved[thread] = value = value if unit else value / factor
+            barrier()
+            if row > step:
+                value = multiply_add(-factor, solved[thread - row + step], value)
+        if busy:
+            b.data[place(b, matrix, row, column)] = value
+
+    return substitute

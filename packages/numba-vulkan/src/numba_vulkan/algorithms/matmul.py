@@ -1,0 +1,384 @@
+"""Matrix products.
+
+A workgroup walks along the inner dimension, a slab at a time through shared memory, and each thread
+sums a block of the result in registers. A long inner dimension is cut into parts that are summed
+apart. That fills the device when the result is small, and keeps rounding errors from piling up.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numba.core import types
+from numba.extending import overload
+
+from numba_vulkan.algorithms.elementwise import assign
+from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.stacks import Stack, bind, narrowing, new_stack, place, stack_of
+from numba_vulkan.arrays import layout
+from numba_vulkan.arrays.array import DeviceArray, empty
+from numba_vulkan.device.devices import Device
+from numba_vulkan.device.streams import Stream
+from numba_vulkan.frontend.intrinsics import local, shared
+from numba_vulkan.frontend.intrinsics.grid import global_id, group_id, local_id
+from numba_vulkan.frontend.intrinsics.sync import barrier
+from numba_vulkan.launch.dispatcher import VulkanDispatcher, jit
+
+#: What is done with a product: the result is set to it, or it is added or subtracted.
+SET, ADD, SUBTRACT = range(3)
+#: The most terms that a thread adds one after another. A processor's driver may cap its loops.
+_LONGEST_SUM, _LONGEST_SUM_ON_CPU = 4096, 512
+_MOST_PARTS = 256
+#: About this many workgroups keep a large GPU busy.
+_ENOUGH_GROUPS = 256
+#: How an operand's elements lie: anyhow, or in aligned runs of 16 bytes along or across the sum.
+_ANYHOW, _ALONG, _ACROSS = range(3)
+
+
+class Sizes(NamedTuple):
+    """So many products of `rows` x `terms` by `terms` x `columns`."""
+
+    matrices: int
+    rows: int
+    columns: int
+    terms: int
+
+
+class Tile(NamedTuple):
+    """A workgroup is `down` x `across` threads, of which each sums `rows` x `columns` results."""
+
+    rows: int
+    columns: int
+    down: int
+    across: int
+    #: How many terms a slab holds.
+    depth: int
+    #: It is compiled for each layout of the operands, so that it can load 16 bytes at once.
+    wide: bool = False
+
+    def groups(self, sizes: Sizes) -> int:
+        down = -(-sizes.rows // (self.rows * self.down))
+        return sizes.matrices * down * -(-sizes.columns // (self.columns * self.across))
+
+    def fits(self, device: Device, itemsize: int) -> bool:
+        sides = self.rows * self.down + self.columns * self.across
+        nbytes, limits = 2 * self.depth * (sides * itemsize + 32), device.features
+        return (
+            nbytes <= limits.max_shared_bytes and self.down * self.across <= limits.max_invocations
+        )
+
+
+_SMALLEST = Tile(2, 4, 16, 8, 4)
+#: By the size of an element, from the fastest tile on large matrices to one that always fits.
+_TILES = {
+    4: (Tile(16, 8, 16, 16, 8, True), Tile(8, 4, 8, 16, 16), Tile(2, 4, 16, 8, 16)),
+    8: (Tile(8, 8, 16, 16, 8, True), Tile(4, 4, 16, 16, 16), Tile(2, 4, 16, 8, 8)),
+    16: (Tile(4, 4, 16, 16, 8), _SMALLEST),
+}
+
+
+def matmul(a: DeviceArray, b: DeviceArray, stream: Stream) -> DeviceArray:
+    """``a @ b`` for arrays of one dtype and two axes or more, whose shapes agree."""
+    (rows, terms), columns = a.shape[-2:], b.shape[-1]
+    batch = a.shape[:-2]
+    if batch != b.shape[:-2]:
+        batch = np.broadcast_shapes(batch, b.shape[:-2])
+    result = empty((*batch, rows, columns), a.dtype, a.device)
+    if not (terms and result.size):
+        assign(result, False, stream)
+        return result
+    working = _working_type(a.dtype)
+    a, b = _converted(a, working, stream), _converted(b, working, stream)
+    summed = _converted(result, working, None)
+    count = math.prod(batch)
+    if count > 1 and math.prod(b.shape[:-2]) == 1:
+        count, rows, batch = 1, count * rows, None  # type: ignore[assignment]
+    if batch:
+        a, b = _spread(a, batch), _spread(b, batch)
+    multiply(
+        stack_of(summed, (count, rows, columns), stream),
+        stack_of(a, (count, rows, terms), stream),
+        stack_of(b, (count, terms, columns), stream),
+        Sizes(count, rows, columns, terms),
+        stream,
+    )
+    if summed._storage is not result._storage:
+        assign(result, summed, stream)
+    return result
+
+
+def _working_type(dtype: np.dtype) -> np.dtype:
+    """Integers wrap alike whatever their sign and width. A sum of floats never wraps to False."""
+    if dtype.kind in "iu":
+        return np.dtype(np.uint64 if dtype.itemsize == 8 else np.uint32)
+    return np.promote_types(dtype, np.float32)
+
+
+def _converted(array: DeviceArray, dtype: np.dtype, stream: Stream | None) -> DeviceArray:
+    """With no stream, the values are not needed."""
+    if array.itemsize == dtype.itemsize:
+        return array if array.dtype == dtype else array.view(dtype)
+    made = empty(array.shape, dtype, array.device)
+    if stream is not None:
+        assign(made, array, stream)
+    return made
+
+
+def _spread(array: DeviceArray, batch: layout.Shape) -> DeviceArray:
+    shape = (*batch, *array.shape[-2:])
+    return array._view(shape, layout.broadcast_strides(array, shape))
+
+
+def multiply(
+    c: Stack, a: Stack, b: Stack, sizes: Sizes, stream: Stream, how: int = SET, conjugate: int = 0
+) -> None:
+    """Put ``a @ b`` into `c`. `conjugate` is 1 to conjugate `a` first, and 2 for `b`."""
+    count, rows, columns, terms = sizes
+    b = b.transposed()
+    if abs(c.row) < abs(c.column):  # Neighbouring threads write neighbouring columns.
+        c, a, b, rows, columns = c.transposed(), b, a, columns, rows
+        sizes, conjugate = Sizes(count, rows, columns, terms), -conjugate % 3
+    device, narrow = stream.device, narrowing(c, a, b)
+    tile = _tile(sizes, device, c.data.itemsize)
+    groups = tile.groups(sizes)
+    longest = _LONGEST_SUM_ON_CPU if device.features.is_cpu else _LONGEST_SUM
+    parts = max(min(2 * _ENOUGH_GROUPS // groups, terms // 128, _MOST_PARTS), 1)
+    each = min(-(-terms // (parts * tile.depth)) * tile.depth, longest)
+    threads = tile.down * tile.across
+    for start in range(0, terms, parts * each):
+        left = min(terms - start, parts * each)
+        used = -(-left // each)
+        target = c if used == 1 else new_stack((count * used, rows, columns), c.data)
+        lies = [_ANYHOW] * 3
+        if tile.wide:
+            lies = [_lie(a, rows, terms), _lie(b, columns, terms), _lie(target, rows, columns)]
+        product = _product(
+            *tile[:5], max(16 // c.data.itemsize, 1), *lies, how if used == 1 else SET, narrow
+        )
+        bind(product, groups * used, threads, stream)(
+            target, a.at(0, start), b.at(0, start), rows, columns, left, used, each, conjugate
+        )
+        if used > 1:
+            total = count * rows * columns
+            launch = bind(_adding_parts(narrow), -(-total // 128), 128, stream)
+            launch(c, target, total, rows, columns, used, how)
+        how = how or ADD
+
+
+def _tile(sizes: Sizes, device: Device, itemsize: int) -> Tile:
+    """The largest that fills the device, and lies mostly within the result."""
+    results = sizes.matrices * sizes.rows * sizes.columns
+    *larger, smallest = _TILES[itemsize]
+    for tile in () if device.features.is_cpu else larger:
+        groups = tile.groups(sizes)
+        covered = groups * tile.rows * tile.down * tile.columns * tile.across
+        busy = groups * max(sizes.terms // 512, 1) >= _ENOUGH_GROUPS // 2
+        if busy and covered <= 1.3 * results and tile.fits(device, itemsize):
+            return tile
+    return smallest
+
+
+def _lie(stack: Stack, rows: int, columns: int) -> int:
+    lie, step, extent = (_ALONG, stack.row, columns)
+    if stack.column != 1:
+        lie, step, extent = (_ACROSS if stack.row == 1 else _ANYHOW), stack.column, rows
+    common = math.gcd(stack.start, stack.matrix, step, extent) * stack.data.itemsize
+    return lie if math.gcd(16, stack.data.address, common) == 16 else _ANYHOW
+
+
+def multiply_add(x: complex, y: complex, total: complex) -> complex:
+    return total + x * y
+
+
+@overload(multiply_add, target="vulkan", strict=False)
+def _multiply_add(x: types.Type, y: types.Type, total: types.Type) -> Callable[..., complex]:
+    def in_four_steps(x: complex, y: complex, total: complex) -> complex:
+        return complex(
+            total.real + x.real * y.real - x.imag * y.imag,
+            total.imag + x.real * y.imag + x.imag * y.real,
+        )
+
+    def plainly(x: complex, y: complex, total: complex) -> complex:
+        return total + x * y
+
+    return in_four_steps if isinstance(x, types.Complex) else plainly
+
+
+@jit
+def _deliver(
+    data: np.ndarray, index: int, run: int, values: np.ndarray, first: int, how: int
+) -> None:
+    """Put `run` values from `first` on into the run of `data` that has this index."""
+    at = np.uintp(index * run)
+    if how != SET:
+        for j in range(run):
+            value = values[first + j]
+            values[first + j] = data[at + np.uintp(j)] + (value if how == ADD else -value)
+    for j in range(run):
+        data[at + np.uintp(j)] = values[first + j]
+
+
+@jit
+def _share(
+    stack: Stack, lie: int, run: int, side: int, depth: int, threads: int
+) -> tuple[int, ...]:
+    """Which elements of a slab a thread brings: runs that follow the operand's memory.
+
+    That is the first row and term, their steps from run to run, and those within a run.
+    """
+    thread = local_id(0)
+    if lie == _ALONG or (lie == _ANYHOW and abs(stack.column) <= abs(stack.row)):
+        runs = depth // run
+        return thread // runs, thread % runs * run, threads // runs, 0, 0, 1
+    runs = side // run
+    return thread % runs * run, thread // runs, 0, threads // runs, 1, 0
+
+
+@jit
+def _fetch(
+    stack: Stack,
+    corner: int,
+    share: tuple[int, ...],
+    run: int,
+    rows: int,
+    terms: int,
+    values: np.ndarray,
+) -> None:
+    """Read a thread's share of the slab at `corner`, with zeros beyond `rows` and `terms`."""
+    row, term, row_step, term_step, _, _ = share
+    # Counted in runs, which shows the compiler that these are aligned.
+    first = corner // run + (row * stack.row + term * stack.column) // run
+    step = (row_step * stack.row + term_step * stack.column) // run
+    for i in range(len(values) // run):
+        for j in range(run):
+            values[i * run + j] = 0
+        if (row + i * row_step < rows) & (term + i * term_step < terms):
+            for j in range(run):
+                values[i * run + j] = stack.data[np.uintp((first + i * step) * run) + np.uintp(j)]
+
+
+@jit
+def _lay_out(
+    slabs: np.ndarray, turn: int, share: tuple[int, ...], run: int, values: np.ndarray, flip: bool
+) -> None:
+    row, term, row_step, term_step, row_run, term_run = share
+    for i in range(len(values) // run):
+        for j in range(run):
+            value = values[i * run + j]
+            down, across = term + i * term_step + j * term_run, row + i * row_step + j * row_run
+            slabs[turn, np.uintp(down), np.uintp(across)] = value.conjugate() if flip else value
+
+
+@functools.cache
+def _product(
+    rows: int,
+    columns: int,
+    down: int,
+    across: int,
+    depth: int,
+    run: int,
+    a_lie: int,
+    b_lie: int,
+    c_lie: int,
+    how: int,
+    narrow: bool | str,
+) -> VulkanDispatcher:
+    threads, height, width = down * across, rows * down, columns * across
+    a_run, b_run = (1 if lie == _ANYHOW else run for lie in (a_lie, b_lie))
+    # A thread's rows and columns come in runs, each of which it reads in one access.
+    row_run, column_run = min(run, rows), min(run, columns)
+    c_run = column_run if c_lie == _ALONG else 1
+
+    @kernel(narrow=narrow, fastmath={"contract"})
+    def product(
+        c: Stack,
+        a: Stack,
+        b: Stack,
+        m: int,
+        n: int,
+        terms: int,
+        parts: int,
+        each: int,
+        conjugate: int,
+    ) -> None:
+        """`b` comes transposed. Each part of `each` terms has a matrix of `c` to itself."""
+        # One slab is filled while the other is read. The padding is against bank conflicts.
+        a_slabs = shared.array((2, depth, height + run), c.data.dtype, 16)
+        b_slabs = shared.array((2, depth, width + run), c.data.dtype, 16)
+        a_values = local.array(height * depth // threads, c.data.dtype)
+        b_values = local.array(width * depth // threads, c.data.dtype)
+        totals = local.array((rows, columns), c.data.dtype)
+
+        rest, left = divmod(np.uintp(group_id(0)), np.uintp((n + width - 1) // width))
+        layer, top = divmod(rest, np.uintp((m + height - 1) // height))
+        matrix, part = divmod(layer, np.uintp(parts))
+        top_row, left_column, first = (
+            np.intp(top) * height,
+            np.intp(left) * width,
+            np.intp(part) * each,
+        )
+        a_corner = np.intp(place(a, np.intp(matrix), top_row, first))
+        b_corner = np.intp(place(b, np.intp(matrix), left_column, first))
+        a_share = _share(a, a_lie, a_run, height, depth, threads)
+        b_share = _share(b, b_lie, b_run, width, depth, threads)
+        m_left, n_left, terms_left = m - top_row, n - left_column, min(each, terms - first)
+        # 32 neighbouring threads make a block of 4 x 8, so that they read few places of a slab.
+        thread = local_id(0)
+        x = thread % 8 + thread // 32 % (across // 8) * 8
+        y = thread // 8 % 4 + thread // (4 * across) * 4
+
+        for i in range(rows):
+            for j in range(columns):
+                totals[i, j] = 0
+        turn = 0
+        # Each round fetches a slab, and multiplies the one before while that travels.
+        for done in range(0, terms_left + depth, depth):
+            ahead = terms_left - done
+            _fetch(a, a_corner, a_share, a_run, m_left, ahead, a_values)
+            _fetch(b, b_corner, b_share, b_run, n_left, ahead, b_values)
+            a_corner += depth * a.column
+            b_corner += depth * b.column
+            if done:
+                for k in range(depth):
+                    for i in range(rows):
+                        factor = a_slabs[turn, k, (i // row_run * down + y) * row_run + i % row_run]
+                        for j in range(columns):
+                            at = (j // column_run * across + x) * column_run + j % column_run
+                            totals[i, j] = multiply_add(factor, b_slabs[turn, k, at], totals[i, j])
+            turn = (turn + 1) & 1
+            _lay_out(a_slabs, turn, a_share, a_run, a_values, conjugate == 1)
+            _lay_out(b_slabs, turn, b_share, b_run, b_values, conjugate == 2)
+            barrier()
+
+        corner = np.intp(place(c, np.intp(layer), top_row, left_column)) // c_run
+        for i in range(rows):
+            row = (i // row_run * down + y) * row_run + i % row_run
+            for j in range(0, columns, c_run):
+                column = (j // column_run * across + x) * column_run + j % column_run
+                if (row < m_left) & (column < n_left):
+                    index = corner + row * (c.row // c_run) + column // c_run * c.column
+                    _deliver(c.data, index, c_run, totals[i], j, how)
+
+    return product
+
+
+@functools.cache
+def _adding_parts(narrow: bool | str) -> VulkanDispatcher:
+    @kernel(narrow=narrow)
+    def add_parts(
+        c: Stack, sums: Stack, size: int, rows: int, columns: int, parts: int, how: int
+    ) -> None:
+        if global_id(0) < size:
+            rest, column = divmod(global_id(0), columns)
+            matrix, row = divmod(rest, rows)
+            total = local.array(1, c.data.dtype)
+            total[0] = 0
+            for part in range(parts):
+                total[0] += sums.data[place(sums, matrix * parts + part, row, column)]
+            _deliver(c.data, np.intp(place(c, matrix, row, column)), 1, total, 0, how)
+
+    return add_parts

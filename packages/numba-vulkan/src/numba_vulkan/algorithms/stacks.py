@@ -1,0 +1,97 @@
+"""A stack of matrices, as the kernels of products, solvers and transforms take it.
+
+Strides are plain arguments, so one compiled kernel serves every layout, and a block of a matrix
+costs the host one small tuple.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from numba_vulkan.algorithms.elementwise import assign
+from numba_vulkan.arrays import layout
+from numba_vulkan.arrays.array import DeviceArray, empty
+from numba_vulkan.arrays.kinds import INDEX_LIMIT
+from numba_vulkan.device.streams import Stream
+from numba_vulkan.launch.dispatcher import VulkanDispatcher, jit
+
+
+class Stack(NamedTuple):
+    """Where the elements lie in `data`. Its user knows how many there are."""
+
+    data: DeviceArray
+    start: int
+    #: The steps to the next matrix, row and column, in elements.
+    matrix: int
+    row: int
+    column: int
+
+    def at(self, row: int, column: int) -> Stack:
+        """The matrices that have this element as their first."""
+        data, start, matrix, down, across = self
+        return Stack(data, start + row * down + column * across, matrix, down, across)
+
+    def transposed(self) -> Stack:
+        return Stack(self.data, self.start, self.matrix, self.column, self.row)
+
+
+@jit
+def place(stack: Stack, matrix: int, row: int, column: int) -> np.uintp:
+    """An element's index in the data. Unsigned, so that no code counts it from the end."""
+    return np.uintp(stack.start + matrix * stack.matrix + row * stack.row + column * stack.column)
+
+
+def stack_of(array: DeviceArray, shape: tuple[int, int, int], stream: Stream) -> Stack:
+    """``array.reshape(shape)``, which is a copy if the strides allow no view."""
+    size = array.itemsize
+    strides = array.strides if array.shape == shape else layout.reshaped_strides(array, shape)
+    if strides is None or math.gcd(array.address, size, *strides) != size:
+        return Stack(flat(array, stream), 0, shape[1] * shape[2], shape[2], 1)
+    low, high = layout.reach(array)
+    data = array._view(((high - low) // size,), (size,), offset=low)
+    return Stack(data, -low // size, strides[0] // size, strides[1] // size, strides[2] // size)
+
+
+def new_stack(shape: tuple[int, int, int], like: DeviceArray) -> Stack:
+    """Undefined matrices in C order, with the dtype and device of `like`."""
+    count, rows, columns = shape
+    data = empty((count * rows * columns,), like.dtype, like.device)
+    return Stack(data, 0, rows * columns, columns, 1)
+
+
+def as_array(stack: Stack, shape: layout.Shape) -> DeviceArray:
+    """A view of the matrices, with any number of axes before the last two."""
+    size = stack.data.itemsize
+    leading = layout.packed_strides(shape[:-2], stack.matrix * size)
+    strides = (*leading, stack.row * size, stack.column * size)
+    return stack.data._view(shape, strides, offset=stack.start * size)
+
+
+def flat(array: DeviceArray, stream: Stream) -> DeviceArray:
+    """The elements in C order along one contiguous axis: a view, or else a copy."""
+    if not array.is_c_contiguous() or array.address % array.itemsize:
+        packed = empty(array.shape, array.dtype, array.device)
+        assign(packed, array, stream)
+        array = packed
+    return array._view((array.size,), (array.itemsize,))
+
+
+def narrowing(*operands: Stack | DeviceArray) -> bool | str:
+    """The option `narrow` of a kernel that takes these stacks and flat arrays."""
+    for operand in operands:
+        data = operand.data if isinstance(operand, Stack) else operand
+        # Indices run up to a tile beyond an array's end before they are tested.
+        if data.shape[0] >= INDEX_LIMIT // 2 or data.dtype.char in "lLqQ":
+            return False
+    return "ints"
+
+
+def bind(
+    kernel: VulkanDispatcher, groups: int, threads: int, stream: Stream
+) -> Callable[..., None]:
+    """The launch. Leaving threads unmerged spares a compilation for each size of grid."""
+    return kernel[groups, threads, stream].with_options(merge=1)

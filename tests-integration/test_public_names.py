@@ -17,6 +17,7 @@ MODULES = {
         DeviceArray UnsupportedError VulkanDispatcher VulkanKernelAutotuner atomic autotune
         barrier device_array device_array_like event fence get_device global_id global_size
         group_fence group_id guvectorize jit list_devices local local_id local_size mapped_array
+        mat2 mat3 mat4 vec2 vec3 vec4
         matrix num_groups pinned_array record select_device shared stream subgroup synchronize
         to_device vectorize""",
     "numba_vulkan.compiler": "CompiledKernel Specialization compile_kernel",
@@ -28,7 +29,7 @@ MODULES = {
         synchronize""",
     "numba_vulkan.stubs": """
         atomic barrier fence global_id global_size group_fence group_id local local_id
-        local_size matrix num_groups shared subgroup""",
+        local_size mat2 mat3 mat4 matrix num_groups shared subgroup vec2 vec3 vec4""",
     "numba_vulkan.tracing": "Activity listening",
     "nv_compiler": """
         CompileError DATA_LAYOUT Fault Features Field Location Options STATUS_FORMAT Shader

@@ -24,10 +24,16 @@ from numba_vulkan.stubs import (
     local,
     local_id,
     local_size,
+    mat2,
+    mat3,
+    mat4,
     matrix,
     num_groups,
     shared,
     subgroup,
+    vec2,
+    vec3,
+    vec4,
 )
 
 if TYPE_CHECKING:
@@ -96,10 +102,16 @@ __all__ = [
     "local",
     "local_id",
     "local_size",
+    "mat2",
+    "mat3",
+    "mat4",
     "matrix",
     "num_groups",
     "shared",
     "subgroup",
+    "vec2",
+    "vec3",
+    "vec4",
     *_DEFERRED,
 ]
 

@@ -10,6 +10,7 @@ from numba_vulkan.frontend.intrinsics.grid import (
     num_groups,
 )
 from numba_vulkan.frontend.intrinsics.sync import barrier, fence, group_fence
+from numba_vulkan.frontend.intrinsics.vectors import mat2, mat3, mat4, vec2, vec3, vec4
 
 __all__ = [
     "atomic",
@@ -22,8 +23,14 @@ __all__ = [
     "local",
     "local_id",
     "local_size",
+    "mat2",
+    "mat3",
+    "mat4",
     "matrix",
     "num_groups",
     "shared",
     "subgroup",
+    "vec2",
+    "vec3",
+    "vec4",
 ]

@@ -8,7 +8,7 @@ import numpy as np
 from numba.core import types
 from numba.core.typeconv import Conversion
 
-#: What ml_dtypes combines with a bfloat16 to give a bfloat16.
+#: What NumPy combines with a float of 16 bits to give the same type.
 ABSORBED = (types.boolean, types.int8, types.uint8)
 
 

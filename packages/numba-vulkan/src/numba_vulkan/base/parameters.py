@@ -8,9 +8,18 @@ from typing import Literal
 
 from numba.core import types
 
+from numba_vulkan.base.bfloat import BFloat16
+
 Part = Literal["data", "shape", "stride", "value", "real", "imag"]
 
-_SCALARS = (types.Boolean, types.Integer, types.Float, types.NPDatetime, types.NPTimedelta)
+_SCALARS = (
+    BFloat16,
+    types.Boolean,
+    types.Integer,
+    types.Float,
+    types.NPDatetime,
+    types.NPTimedelta,
+)
 #: Types that are their own value, so that nothing has to travel.
 _CONSTANTS = (
     types.NoneType,

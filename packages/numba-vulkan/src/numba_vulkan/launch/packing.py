@@ -21,10 +21,11 @@ from typing import Any
 
 import numpy as np
 from numba.core import types
-from numba.np.numpy_support import as_dtype
 
 from numba_vulkan.arrays import DeviceArray
+from numba_vulkan.base.bfloat import is_bfloat16
 from numba_vulkan.base.parameters import Parameter, is_constant
+from numba_vulkan.base.records import dtype_of_element
 from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.launch.arguments import Path, at, device_arrays, overlapping
 from numba_vulkan.launch.multiples import row_alignment
@@ -176,7 +177,9 @@ def _parameter(
         return f"{it} & {mask}" if type(value) is int else f"int({it}) & {mask}"
     if isinstance(argtype, types.Boolean):
         return f"bool({it})"
-    dtype = np.dtype(np.float16) if argtype == types.float16 else as_dtype(argtype)
+    dtype = dtype_of_element(argtype)
+    if is_bfloat16(dtype):
+        return f"int({source.name(dtype.type)}({it}).view('u2'))"
     if dtype.kind in "mM":
         return f"int({it}.astype({source.name(dtype)}).view('i8')) & {mask}"
     if np.dtype(type(value)) != dtype or type(value) is int:

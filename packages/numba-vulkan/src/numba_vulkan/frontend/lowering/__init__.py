@@ -5,6 +5,7 @@ Importing a module registers what it holds.
 
 from numba_vulkan.frontend.lowering import (  # noqa: F401
     assignment,
+    bfloats,
     bundles,
     complex_numbers,
     constants,
@@ -13,9 +14,11 @@ from numba_vulkan.frontend.lowering import (  # noqa: F401
     halves,
     indexing,
     integers,
+    linear_algebra,
     more_math,
     output,
     ranges,
     reductions,
+    vectors,
     views,
 )

@@ -11,6 +11,7 @@ from numba.core import cgutils, types
 from numba.np import arrayobj
 
 from numba_vulkan.frontend.lowering.views import View, itemsize
+from numba_vulkan.frontend.target.bundles import Small, unpack
 
 if TYPE_CHECKING:
     from numba_vulkan.frontend.target.builder import KernelBuilder
@@ -32,6 +33,8 @@ def assign(
     if isinstance(valuety, types.Array):
         source = broadcast(context, builder, View.of(context, builder, valuety, value), target)
         _copy_array(context, builder, target, source)
+    elif isinstance(valuety, Small):
+        assign_small(context, builder, target, valuety, value)
     elif isinstance(valuety, types.BaseTuple):
         count, extent = I64(len(valuety)), target.shape[-1]
         same = builder.icmp_signed("==", count, extent)
@@ -43,6 +46,29 @@ def assign(
     else:
         with cgutils.loop_nest(builder, target.shape, I64) as indices:
             _store(context, builder, target, indices, valuety, value)
+
+
+def assign_small(
+    context: TargetContext,
+    builder: KernelBuilder,
+    target: View,
+    small: Small,
+    value: ir.Value,
+    combine: Any = None,
+) -> None:
+    """Fill `target` from a small vector or matrix, or with an operator's result for the two."""
+    target.require_last(context, builder, small.shape)
+    with cgutils.loop_nest(builder, target.shape[: -len(small.shape)], I64) as outer:
+        places = [[*outer, *inner] for inner in target.indices(small.shape)]
+        if combine is not None:
+            old = cgutils.pack_array(builder, [target.load(context, builder, at) for at in places])
+            typing, operands = context.typing_context, (small.of(target.type.dtype), small)
+            function = typing.resolve_value_type(combine)
+            signature = typing.resolve_function_type(function, operands, {})
+            value = context.get_function(function, signature)(builder, [old, value])
+            small = signature.return_type
+        for indices, item in zip(places, unpack(builder, small, value), strict=True):
+            _store(context, builder, target, indices, small.dtype, item)
 
 
 def _store(
@@ -76,7 +102,7 @@ def broadcast(context: TargetContext, builder: KernelBuilder, source: View, targ
 
 def _copy_array(context: TargetContext, builder: KernelBuilder, target: View, source: View) -> None:
     def copy(indices: Sequence[ir.Value]) -> None:
-        item = arrayobj.load_item(context, builder, source.type, source.pointer(builder, indices))
+        item = source.load(context, builder, indices)
         _store(context, builder, target, indices, source.type.dtype, item)
 
     backwards = cgutils.alloca_once_value(builder, cgutils.false_bit)

@@ -1,4 +1,4 @@
-"""float16. Numba alone would compute in float32 and keep the result so; here each step rounds."""
+"""Arithmetic in float16 and bfloat16. Each step rounds, where Numba alone would keep float32."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from numba.core.typing import Signature
 from numba.core.typing.templates import AbstractTemplate
 from numba.np import ufunc_db
 
+from numba_vulkan.base.bfloat import ABSORBED, bfloat16
 from numba_vulkan.frontend.target.descriptor import (
     lowering_registry,
     typing_registry,
@@ -26,8 +27,6 @@ if TYPE_CHECKING:
 
 
 _HALF, _SINGLE = types.float16, types.float32
-#: What NumPy combines with a float16 to give a float16.
-_ABSORBED = {_HALF, types.int8, types.uint8, types.boolean}
 
 _UNARY = "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp exp2 expm1 log log2 log10"
 _UNARY += " log1p sqrt fabs erf erfc gamma lgamma cbrt degrees radians"
@@ -40,7 +39,9 @@ _FUNCTIONS: dict[Any, int] = {
     **dict.fromkeys((math.atan2, math.hypot, math.copysign, math.pow, math.fmod), 2),
     **{f: f.nin for f in ufunc_db.get_ufuncs() if "e" * f.nin + "->e" in f.types},
 }
-_PREDICATES = {f: f.nin for f in ufunc_db.get_ufuncs() if "e" * f.nin + "->?" in f.types}
+#: These give another type.
+_OTHERS = {f: f.nin for f in ufunc_db.get_ufuncs() if "e" * f.nin + "->?" in f.types}
+_OTHERS |= dict.fromkeys((bool, int, float, operator.truth, operator.not_), 1)
 
 
 def _declare(function: Any, arity: int) -> None:
@@ -49,14 +50,16 @@ def _declare(function: Any, arity: int) -> None:
         metadata = {"target": vulkan_target.name}  # noqa: RUF012
 
         def generic(self, args: Any, kws: Any) -> Any:
-            if len(args) != arity or kws or _HALF not in args:
+            short = next((ty for ty in (bfloat16, _HALF) if ty in args), None)
+            if len(args) != arity or kws or short is None:
                 return None
-            if function not in _PREDICATES and _ABSORBED.issuperset(args):
-                return _HALF(*[_HALF] * arity)
-            if not isinstance(function, np.ufunc) or any(isinstance(a, types.Array) for a in args):
+            if function in _FUNCTIONS and {short, *ABSORBED}.issuperset(args):
+                return short(*[short] * arity)
+            # Numba would type a ufunc for float16, and then not lower it.
+            widens = short is bfloat16 or isinstance(function, np.ufunc)
+            if not widens or not all(isinstance(a, types.Number | types.Boolean) for a in args):
                 return None
-            # Numba would type this for float16, and then not lower it.
-            widened = tuple(_SINGLE if arg == _HALF else arg for arg in args)
+            widened = tuple(_SINGLE if arg in (bfloat16, _HALF) else arg for arg in args)
             return self.context.resolve_function_type(function, widened, {})
 
     def lower(
@@ -66,15 +69,17 @@ def _declare(function: Any, arity: int) -> None:
         args: Sequence[ir.Value],
     ) -> ir.Value:
         # float32 has over twice the digits, so rounding twice gives the same as rounding once.
+        short = signature.return_type
         single = context.get_function(function, _SINGLE(*[_SINGLE] * arity))
-        result = single(builder, [builder.fpext(x, ir.FloatType()) for x in args])
-        return builder.fptrunc(result, ir.HalfType())
+        result = single(builder, [context.cast(builder, x, short, _SINGLE) for x in args])
+        return context.cast(builder, result, _SINGLE, short)
 
     typing_registry.register_global(function, types.Function(Template))
-    lowering_registry.lower(function, *[_HALF] * arity)(lower)
+    for short in (_HALF, bfloat16) if function in _FUNCTIONS else ():
+        lowering_registry.lower(function, *[short] * arity)(lower)
 
 
-for _function, _arity in (_FUNCTIONS | _PREDICATES).items():
+for _function, _arity in (_FUNCTIONS | _OTHERS).items():
     _declare(_function, _arity)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.typing import Signature
+from numba.np import arrayobj
 
 from numba_vulkan.base.errors import UnsupportedError
 from numba_vulkan.frontend.lowering import alignment
@@ -101,6 +103,25 @@ class View:
         for index, stride in zip(indices, self.strides, strict=True):
             offset = builder.add(offset, builder.mul(index, stride))
         return cgutils.pointer_add(builder, self.data, offset)
+
+    def load(
+        self, context: TargetContext, builder: KernelBuilder, indices: Sequence[ir.Value]
+    ) -> ir.Value:
+        return arrayobj.load_item(context, builder, self.type, self.pointer(builder, indices))
+
+    @staticmethod
+    def indices(shape: tuple[int, ...]) -> list[list[ir.Value]]:
+        """Those of each element of a constant shape, in C order."""
+        return [list(map(I64, at)) for at in itertools.product(*map(range, shape))]
+
+    def require_last(
+        self, context: TargetContext, builder: KernelBuilder, shape: tuple[int, ...]
+    ) -> None:
+        """The kernel raises unless the last axes have `shape`."""
+        for size, extent in zip(shape, self.shape[-len(shape) :], strict=True):
+            message = f"an axis of {{}} elements does not fit a vector or matrix of size {size}"
+            same = builder.icmp_signed("==", extent, I64(size))
+            context.call_conv.require(builder, same, ValueError, message, extent)
 
     def reach(self, builder: KernelBuilder, integer: ir.IntType = I64) -> tuple[ir.Value, ir.Value]:
         """The lowest and the highest offset of an element from the first, if there are any."""

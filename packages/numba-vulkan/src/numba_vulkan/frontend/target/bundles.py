@@ -56,7 +56,7 @@ class Tile(Bundle):
         return Tile(dtype, self.shape)
 
 
-class Small(Bundle):
+class Small(Bundle, types.IterableType):
     """A vector or a matrix of one thread. A matrix holds its rows one after another."""
 
     def __init__(self, dtype: types.Type, shape: tuple[int, ...]) -> None:
@@ -70,6 +70,10 @@ class Small(Bundle):
     def item(self) -> types.Type:
         """What indexing gives."""
         return Small(self.dtype, self.shape[1:]) if self.shape[1:] else self.dtype
+
+    @property
+    def iterator_type(self) -> types.UniTupleIter:
+        return types.UniTupleIter(types.UniTuple(self.item, self.shape[0]))
 
 
 register_default(Tile)(register_default(Small)(models.UniTupleModel))

@@ -1,0 +1,85 @@
+"""float16 against NumPy, and bfloat16 against ml_dtypes, bit for bit."""
+
+import math
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import numba_vulkan as nv
+from kernel_checks import assert_same, run
+
+BFLOAT16 = ml_dtypes.bfloat16
+RANDOM = np.random.default_rng(0)
+
+
+def steps(x, y, single, out, wide):
+    """Runs on one element of each in a kernel, and on whole arrays on the host."""
+    out[0], out[1], out[2], out[3], out[4] = x + y, x - y, x * y, x / y, np.sqrt(x)
+    # A driver that fused these, or skipped a rounding, would give other bits.
+    out[5], out[6], out[7] = x * y + x, (x + y) - y, single
+    wide[0], wide[1], wide[2], wide[3] = out[7], x * single, x < y, -abs(x)
+
+
+callee = nv.jit(steps)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, BFLOAT16])
+def test_every_number_computes_as_on_the_host(dtype):
+    def kernel(x, y, single, out, wide):
+        i = nv.global_id(0)
+        callee(x[i], y[i], single[i], out[:, i], wide[:, i])
+
+    x = np.arange(2**16, dtype=np.uint16).view(dtype)
+    y = RANDOM.permutation(x)
+    # Each lies halfway between two neighbours, or next to that.
+    with np.errstate(all="ignore"):
+        halfway = x.astype(np.float32) / 2 + np.roll(x, 1).astype(np.float32) / 2
+    single = (halfway.view(np.int32) + RANDOM.integers(-1, 2, len(x), np.int32)).view(np.float32)
+    if 32 not in nv.get_device().features.preserve_subnormals and dtype is BFLOAT16:
+        # Its subnormals are float32's, which this device may flush.
+        for array in (x, y, single):
+            sizes = abs(array.astype(np.float32))
+            array[(sizes < 2.0**-60) | (sizes > 2.0**60)] = 1
+    found, expected = (
+        [np.zeros((8, len(x)), dtype), np.zeros((4, len(x)), np.float32)] for _ in range(2)
+    )
+    nv.jit(kernel).forall(len(x))(x, y, single, *found)
+    with np.errstate(all="ignore"):
+        steps(x, y, single, *expected)
+    for ours, theirs in zip(found, expected, strict=True):
+        assert_same(ours.astype(np.float32), theirs.astype(np.float32))
+
+
+TABLE, THIRD = np.array([1.5, -2.25], BFLOAT16), BFLOAT16(1 / 3)
+
+
+def test_bfloat16_is_a_number_like_any():
+    def uses(a, scalar, out):
+        kept = nv.shared.array(2, BFLOAT16)
+        kept[0], kept[1] = 257, 0.1
+        total = 0.0
+        for x in a:
+            total += x
+        out[0], out[1], out[2] = kept[0] + kept[1], BFLOAT16(total) * THIRD, a[0] * np.float16(0.1)
+        out[3], out[4], out[5] = scalar * TABLE[1], max(a[0], a[1]), int(a[2]) + (1 if a[1] else 0)
+        out[6], out[7], out[8] = math.exp(a[0]), np.float32(a[1]) / 3, a[0] * np.int8(101)
+        out[9] = math.isnan(a[0]) + float(a[2])
+
+    a, scalar, out = np.array([1.1, -7, 300.5], BFLOAT16), BFLOAT16(0.7), np.zeros(10)
+    run(uses, a, scalar, out)
+    expected = [
+        *(BFLOAT16(257) + BFLOAT16(0.1), BFLOAT16(a.astype(float).sum()) * THIRD),
+        *(np.float32(a[0]) * np.float16(0.1), scalar * TABLE[1], a[0], 301, np.exp(a[0])),
+        *(-7 / 3, a[0] * BFLOAT16(101), 300),
+    ]
+    np.testing.assert_array_equal(out, [float(x) for x in expected])
+
+
+def test_bfloat16_arrays_travel():
+    host = np.arange(24).astype(BFLOAT16).reshape(4, 6)
+    array = nv.to_device(host)
+    assert array.dtype == host.dtype
+    array[0, 0] = host[0, 0] = 0.3
+    np.testing.assert_array_equal(array[::2, 1:].copy_to_host(), host[::2, 1:])
+    np.testing.assert_array_equal(array.T.copy_to_host(), host.T)

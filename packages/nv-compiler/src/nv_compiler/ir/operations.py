@@ -206,7 +206,7 @@ _ROWS = {
     # No access to the memory that the operand points into is as aligned as it claims.
     "unaligned": Operation("ptr -> void", effects=_WRITES),
     # A subgroup loads a matrix together. The second operand is its stride in bytes.
-    "load": Operation("place -> T | place i32 -> M", Access, _READS, _by_memory),
+    "load": Operation("place -> S | place i32 -> M", Access, _READS, _by_memory),
     "store": Operation("place T -> void", Access, _WRITES),
     # Both give the old value. The operands of cmpxchg are what is expected, then what is stored.
     "atomic": Operation("place T -> T", Access, _UPDATES, _always),

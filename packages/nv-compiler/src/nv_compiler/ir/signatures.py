@@ -16,6 +16,7 @@ _KINDS: dict[str, Callable[[Type], bool]] = {
     **dict.fromkeys("IJ", lambda type: type.is_int),
     **dict.fromkeys("FG", lambda type: type.is_float),
     **dict.fromkeys(("T", "U", "value"), lambda type: type is not VOID),
+    "S": lambda type: type.kind not in ("void", "matrix"),
     "M": lambda type: type.kind == "matrix",
     "V": lambda type: type.kind in ("matrix", "words"),
     "any": lambda type: True,

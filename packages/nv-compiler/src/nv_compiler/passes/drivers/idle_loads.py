@@ -33,6 +33,6 @@ def guard_idle_loads(kernel: Kernel) -> None:
         instrs, b.block.instrs = b.block.instrs, []
         for instr in instrs:
             if instr.op == "load" and instr.attr.object is None:
-                instr.args = [b.or_(instr.args[0], zero)]
+                instr.args = [b.or_(instr.args[0], zero), *instr.args[1:]]
             b.block.instrs.append(instr)
     function.blocks[0].instrs[:0] = prologue.block.instrs

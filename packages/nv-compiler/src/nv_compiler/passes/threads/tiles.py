@@ -173,11 +173,9 @@ class _Tiles:
         if layout.summed is None:
             return [self.origin(layout, axis)]
         numbers = [(row, column)[axis] for row in range(rows) for column in range(columns)]
-        constants = self.kernel.constants
-        constants += bytes(-len(constants) % 16)
-        base = self.kernel.hidden("nv.constants", PTR)
-        table = b.emit("ptradd", PTR, base, Const(I64, len(constants)))
-        constants += struct.pack(f"<{len(numbers)}{repr(layout.summed)[0]}", *numbers)
+        content = struct.pack(f"<{len(numbers)}{'f' if layout.summed is F32 else 'i'}", *numbers)
+        start = Const(I64, self.kernel.add_constant(content))
+        table = b.emit("ptradd", PTR, self.kernel.hidden("nv.constants", PTR), start)
         fragment = b.emit("load", layout.type, table, Const(I32, 4 * columns), attr=Access(16))
         found = [b.unpack(fragment, layout.summed, index) for index in range(layout.share)]
         found = [b.emit("fptoui", I32, x) if x.type is F32 else x for x in found]

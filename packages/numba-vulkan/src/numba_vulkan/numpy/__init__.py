@@ -11,12 +11,14 @@ from numba_vulkan.numpy import lib
 from numba_vulkan.numpy.array import asarray, asnumpy, evaluate, ndarray
 from numba_vulkan.numpy.bits import *
 from numba_vulkan.numpy.creation import *
+from numba_vulkan.numpy.cumulative import *
 from numba_vulkan.numpy.data_types import *
 from numba_vulkan.numpy.differences import *
-from numba_vulkan.numpy.elementwise import where
 from numba_vulkan.numpy.files import *
 from numba_vulkan.numpy.functional import *
+from numba_vulkan.numpy.histograms import *
 from numba_vulkan.numpy.index_tricks import *
+from numba_vulkan.numpy.indexing import *
 from numba_vulkan.numpy.inspection import *
 from numba_vulkan.numpy.joining import *
 from numba_vulkan.numpy.logic import *
@@ -26,7 +28,10 @@ from numba_vulkan.numpy.memory import *
 from numba_vulkan.numpy.ranges import *
 from numba_vulkan.numpy.rearranging import *
 from numba_vulkan.numpy.reductions import *
+from numba_vulkan.numpy.searching import *
+from numba_vulkan.numpy.sets import *
 from numba_vulkan.numpy.shapes import *
+from numba_vulkan.numpy.sorting import *
 from numba_vulkan.numpy.statistics import *
 from numba_vulkan.numpy.ufuncs import *
 from numba_vulkan.numpy.ufuncs import ufunc

@@ -1,0 +1,154 @@
+"""A ufunc's `accumulate`, `reduceat` and `at`. Each takes NumPy's own ufunc first."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from numba_vulkan.algorithms.indexing import updating
+from numba_vulkan.algorithms.indexing.moving import offsets
+from numba_vulkan.algorithms.indexing.visiting import Selection
+from numba_vulkan.algorithms.ranges import reduce_ranges
+from numba_vulkan.algorithms.scan import REGROUPABLE, scan
+from numba_vulkan.algorithms.sorting import argsort
+from numba_vulkan.numpy.arguments import delivered, one_axis
+from numba_vulkan.numpy.array import asarray, ndarray, stream_of, unwrap, wrap
+from numba_vulkan.numpy.elementwise import where
+from numba_vulkan.numpy.indexing import fitted, written
+from numba_vulkan.numpy.searching import flatnonzero, run_starts, run_stops
+from numba_vulkan.numpy.selections import as_indices, key_item, select
+
+
+@functools.cache
+def _running_dtype(ufunc: np.ufunc, given: np.dtype, asked: np.dtype | None) -> np.dtype:
+    """NumPy knows, and raises for a ufunc that cannot feed on its own results."""
+    return ufunc.accumulate(np.empty(0, given), dtype=asked).dtype
+
+
+def _operand(
+    ufunc: np.ufunc, a: Any, axis: int, dtype: DTypeLike | None, out: ndarray | None
+) -> tuple[ndarray, int, np.dtype]:
+    """The array in the dtype that is computed in, its axis, and the result's dtype."""
+    a = asarray(a)
+    if not a.ndim:
+        raise TypeError(f"cannot run {ufunc.__name__} along a scalar")
+    if axis is None and a.ndim > 1:
+        raise ValueError("this method of a ufunc does not allow multiple axes")
+    a, axis = one_axis(a, axis)
+    asked = np.dtype(dtype) if dtype is not None else None if out is None else out.dtype
+    result = _running_dtype(ufunc, a.dtype, asked)
+    a = a.astype(result, copy=False)
+    # A float16 total would stop growing at 2048, or wherever its parts happen to be cut.
+    widen = result == np.float16 and ufunc in REGROUPABLE
+    return a.astype(np.float32) if widen else a, axis, result
+
+
+def accumulate(
+    ufunc: np.ufunc,
+    a: Any,
+    axis: int = 0,
+    dtype: DTypeLike | None = None,
+    out: ndarray | None = None,
+) -> ndarray:
+    a, axis, result = _operand(ufunc, a, axis, dtype, out)
+    totals = wrap(scan(ufunc, unwrap(a), axis, stream_of(a)))
+    return delivered(totals.astype(result, copy=False), out, "unsafe")
+
+
+def reduceat(
+    ufunc: np.ufunc,
+    a: Any,
+    indices: Any,
+    axis: int = 0,
+    dtype: DTypeLike | None = None,
+    out: ndarray | None = None,
+) -> ndarray:
+    a, axis, result = _operand(ufunc, a, axis, dtype, out)
+    given, extent = as_indices(indices), a.shape[axis]
+    if given.dtype.kind not in "biu":
+        raise TypeError(f"indices must be integers, not {given.dtype}")
+    if given.ndim != 1:
+        raise ValueError(f"indices must have one axis, not {given.ndim}")
+    given = given.astype(np.int64, copy=False)
+    if (outside := (given < 0) | (given >= extent)).any():
+        raise IndexError(
+            f"index {int(given[outside][0])} out-of-bounds in {ufunc.__name__}.reduceat "
+            f"[0, {extent})"
+        )
+    starts = asarray(given, device=a.device)
+    stops = run_stops(starts, extent)
+    stops = where(stops > starts, stops, starts + 1)
+    totals = reduce_ranges(ufunc, unwrap(a), axis, unwrap(starts), unwrap(stops), stream_of(a))
+    return delivered(wrap(totals).astype(result, copy=False), out, "unsafe")
+
+
+def at(ufunc: np.ufunc, a: ndarray, indices: Any, b: Any = None) -> None:
+    a = written(a)
+    if ufunc.nin > 2 or ufunc.nout > 1 or ufunc.signature:
+        raise ValueError("`at` needs an elementwise ufunc with one or two inputs and one output")
+    if (b is None) != (ufunc.nin == 1):
+        raise ValueError(f"{ufunc.__name__} takes {'a' if b is None else 'no'} second operand")
+    key = tuple(map(key_item, indices if isinstance(indices, tuple) else (indices,)))
+    operands = [] if b is None else [asarray(b, device=a.device)]
+    if not any(isinstance(item, ndarray | np.ndarray) for item in key):
+        a[key] = _applied(ufunc, a[key], *operands)
+        return
+
+    selection, _ = select(unwrap(a, write=True), key)
+    values = None
+    if operands:
+        (values,) = operands
+        fitted(values, selection)
+        if _combines_in(ufunc, a.dtype, values.dtype):
+            if ufunc is np.subtract and a.dtype.kind in "fc":
+                ufunc, values = np.add, -values.astype(a.dtype)
+            values = values.astype(a.dtype, copy=False)
+            if updating.can_update(ufunc, selection):
+                updating.update(ufunc, selection, unwrap(values), stream_of(a))
+                return
+    if any(step % a.itemsize for step in a.strides):
+        at(ufunc, packed := a.copy(), key, values)
+        a[...] = packed
+    elif 0 not in selection.shape:
+        _at_sorted(ufunc, selection, values)
+
+
+def _combines_in(ufunc: np.ufunc, target: np.dtype, given: np.dtype) -> bool:
+    """Whether the values may be cast to the target's dtype first, rounding aside."""
+    loop = ufunc.resolve_dtypes((target, given, None))
+    if loop == (target,) * 3:
+        return True
+    if target.kind in "iu":
+        return ufunc in (np.add, np.subtract, np.multiply) and loop[-1].kind in "iu"
+    return target.kind == loop[-1].kind != "b" and ufunc in (np.add, np.subtract)
+
+
+def _applied(ufunc: np.ufunc, current: ndarray, *others: ndarray) -> ndarray:
+    return ufunc(current, *others).astype(current.dtype, copy=False)
+
+
+def _at_sorted(ufunc: np.ufunc, selection: Selection, values: ndarray | None) -> None:
+    """Sort the updates by element, which brings each element's together in their order."""
+    array, stream = selection.array, stream_of(selection.array)
+    cells = wrap(offsets(selection, stream)).reshape(-1)
+    span = wrap(updating.whole_span(array))
+    order = wrap(argsort(unwrap(cells), stream, bits=span.size.bit_length())).astype(np.int64)
+    cells = cells[order]
+    starts = flatnonzero(run_starts(cells))
+    cells, stops, operands = cells[starts], run_stops(starts, order.size), []
+    if values is not None:
+        spread = values.reshape(values.shape[max(values.ndim - len(selection.shape), 0) :])
+        operands = [spread._broadcast(selection.shape).reshape(-1)[order]]
+        alike = ufunc.resolve_dtypes((array.dtype, values.dtype, None)) == (array.dtype,) * 3
+        if ufunc in REGROUPABLE and alike:
+            totals = reduceat(ufunc, operands[0], starts, dtype=array.dtype)
+            span[cells] = _applied(ufunc, span[cells], totals)
+            return
+    # Otherwise the order matters, so each round gives every element its next update.
+    while starts.size:
+        span[cells] = _applied(ufunc, span[cells], *(operand[starts] for operand in operands))
+        left = starts + 1 < stops
+        cells, starts, stops = cells[left], starts[left] + 1, stops[left]

@@ -92,7 +92,9 @@ CUDA = """
     runtime select_device selp set_memory_manager shared shfl_down_sync shfl_sync
     shfl_up_sync shfl_xor_sync stream synchronize syncthreads syncthreads_and
     syncthreads_count syncthreads_or syncwarp threadIdx threadfence threadfence_block
-    threadfence_system to_device vectorize warpsize"""
+    threadfence_system to_device vectorize warpsize
+    HAS_NUMBA KernelRuntimeError MemoryInfo compile_all is_bfloat16_supported is_fp8_supported
+    ldca ldcg ldcs ldcv ldlu literal_unroll stcg stcs stwb stwt"""
 CUDA_VECTORS = [
     f"{element}{length}"
     for length in (1, 2, 3, 4)

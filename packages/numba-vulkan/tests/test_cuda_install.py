@@ -162,3 +162,43 @@ def test_the_warning_of_low_occupancy_stays_off_until_it_is_asked_for():
         os.environ["NUMBA_CUDA_LOW_OCCUPANCY_WARNINGS"] = "1"
         assert warns()
     """)
+
+
+LIBRARY = """
+import numpy as np, pytest
+from numba_cuda_mlir import cuda as successor
+import numba, numba_cuda_mlir.cuda.random
+from numba import cuda
+assert cuda is successor and cuda.implementation == "Vulkan"
+assert numba_cuda_mlir.cuda.random is cuda.random
+assert "?" not in str(cuda.gpus[0]._device.name) and cuda.HAS_NUMBA
+
+# What numba-cuda copies from Numba is Numba's own here.
+from numba.cuda import cgutils, datamodel, literal, models, testing
+from numba.cuda.core.imputils import Registry
+from numba.cuda.errors import KernelRuntimeError
+from numba.cuda.np.numpy_support import from_dtype
+from numba.cuda.simulator.cudadrv.devicearray import FakeCUDAArray
+from numba.cuda.typing.templates import AbstractTemplate
+assert cgutils is numba.core.cgutils and from_dtype is numba.from_dtype
+assert KernelRuntimeError is cuda.KernelRuntimeError and testing.cc_X_or_above(7, 0)
+
+# NVIDIA's tool chain can be imported, and says so when it is used.
+from numba.cuda import nvvmutils
+from numba.cuda.cudadrv import nvvm
+from numba.cuda.cudadrv.driver import Linker
+from numba.cuda.cudadrv.error import NvvmSupportError
+assert not nvvm.is_available() and issubclass(NvvmSupportError, Exception)
+class Pool(cuda.BaseCUDAMemoryManager): ...
+for absent in nvvm.NVVM, Linker, Pool, nvvmutils.call_sreg:
+    with pytest.raises(NotImplementedError, match="NVIDIA's alone"):
+        absent()
+with pytest.raises(ImportError):
+    from numba.cuda.cudadrv.nvvm import no_such_name
+"""
+
+
+def test_what_imports_without_us_imports_under_run(tmp_path):
+    (tmp_path / "library.py").write_text(LIBRARY)
+    result = python("-m", "numba_vulkan", "run", tmp_path / "library.py")
+    assert result.returncode == 0, result.stderr

@@ -15,6 +15,10 @@ class Setting:
         """The value, or None if the variable is unset or empty."""
         return os.environ.get(self.name) or None
 
+    def is_set(self) -> bool:
+        """Whether it is set, even to nothing."""
+        return self.name in os.environ
+
     def is_on(self) -> bool:
         """Whether it is set, to anything but a spelling of "no"."""
         if self.text() is None:
@@ -26,6 +30,8 @@ class Setting:
 
 
 CACHE_SIZE = Setting("NUMBA_VULKAN_CACHE_SIZE")
+#: CUDA's own, which only the drop-in heeds.
+CUDA_VISIBLE_DEVICES = Setting("CUDA_VISIBLE_DEVICES")
 DEVICE = Setting("NUMBA_VULKAN_DEVICE")
 INT64 = Setting("NUMBA_VULKAN_INT64")
 NARROW_FLOATS = Setting("NUMBA_VULKAN_NARROW_FLOATS")

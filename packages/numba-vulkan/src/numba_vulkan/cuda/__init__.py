@@ -9,22 +9,27 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
+from numba import literal_unroll
 from numba.core import config
 from numba.core import types as _types
 
 from numba_vulkan.cuda import cg, const, host, redefinitions, settings, vector_types  # noqa: F401
 from numba_vulkan.cuda.arithmetic import brev, cbrt, clz, ffs, fma, popc, selp
+from numba_vulkan.cuda.cache_hints import ldca, ldcg, ldcs, ldcv, ldlu, stcg, stcs, stwb, stwt
 from numba_vulkan.cuda.dispatcher import jit
+from numba_vulkan.cuda.errors import KernelRuntimeError
 from numba_vulkan.cuda.host import *  # noqa: F403
 from numba_vulkan.cuda.kernels.reduction import Reduce
 from numba_vulkan.cuda.nvidia_only import (
     compile,
+    compile_all,
     compile_for_current_device,
     compile_ptx,
     compile_ptx_for_current_device,
     declare_device,
 )
-from numba_vulkan.cuda.redirect import install
+from numba_vulkan.cuda.placeholders import lookup_in
+from numba_vulkan.cuda.redirect import FLATTENED, VENDORED, install
 from numba_vulkan.cuda.threads import (
     blockDim,
     blockIdx,
@@ -64,10 +69,21 @@ from numba_vulkan.frontend.intrinsics.sync import group_fence as threadfence_blo
 threadfence_system = threadfence
 reduce = Reduce
 implementation = "Vulkan"
+HAS_NUMBA = True
+#: Numba's simulator, which libraries import to tell its arrays by, makes its vector types of these.
+_vector_type_stubs = ()
 globals().update(vector_types.constructors)
 
-#: Imported on first use, since each declares dozens of functions to Numba.
-_DEFERRED = ("extending", "fp16", "libdevice", "random", "types")
+#: Modules that are imported on first use. Most declare dozens of functions to Numba.
+_DEFERRED = {
+    **{
+        name: f"{__name__}.{name}"
+        for name in ("extending", "fp16", "libdevice", "models", "random", "testing", "types")
+    },
+    "literal": "numba.misc.literal",
+    **VENDORED,
+}
+_placeholder = lookup_in("", *FLATTENED, ".cudadrv.driver", ".cudadrv.linkable_code")
 
 __all__ = [
     "Reduce", "activemask", "all_sync", "any_sync", "atomic", "ballot_sync", "blockDim", "blockIdx",
@@ -79,12 +95,12 @@ __all__ = [
     "syncthreads_and", "syncthreads_count", "syncthreads_or", "syncwarp", "threadIdx",
     "threadfence", "threadfence_block", "threadfence_system", "warpsize",
 ]  # fmt: skip
+__all__ += ["ldca", "ldcg", "ldcs", "ldcv", "ldlu", "stcg", "stcs", "stwb", "stwt"]
+__all__ += ["HAS_NUMBA", "KernelRuntimeError", "compile_all", "literal_unroll"]
 __all__ += ["guvectorize", "vectorize", *host.__all__, *vector_types.constructors]
 
 
 def __getattr__(name: str) -> Any:
     if name in _types.__all__:  # The numba-cuda package offers float32 and its kin here.
         return getattr(_types, name)
-    if name not in _DEFERRED:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return importlib.import_module(f"{__name__}.{name}")
+    return importlib.import_module(_DEFERRED[name]) if name in _DEFERRED else _placeholder(name)

@@ -9,12 +9,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from numba.core import config, errors, sigutils, types
+from numba.core.typing import Signature
 
 from numba_vulkan.base.modes import Mode
 from numba_vulkan.cuda import cg
+from numba_vulkan.cuda.cudadrv.visibility import visible_device
 from numba_vulkan.cuda.dialect import CUDA, mode_of_process
 from numba_vulkan.cuda.nvidia_only import REWRITE, SPIRV, refusal, refused
-from numba_vulkan.device.devices import get_device
 from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.kernels.specialization import Specialization
 from numba_vulkan.launch import launcher
@@ -26,6 +27,13 @@ if TYPE_CHECKING:
 
 
 FORALL_THREADS = 256
+
+
+def _with_integers_of(declared: types.Type, given: types.Type) -> types.Type:
+    both = declared, given
+    if all(isinstance(t, types.Array) and isinstance(t.dtype, types.Integer) for t in both):
+        return declared.copy(dtype=given.dtype)
+    return declared
 
 
 class CUDADispatcher(VulkanDispatcher):
@@ -60,7 +68,7 @@ class CUDADispatcher(VulkanDispatcher):
         """Bind a grid of at least `ntasks` threads, in blocks of `tpb` if that is given."""
         if ntasks < 0:
             raise ValueError(f"Can't create ForAll with negative task count: {ntasks}")
-        tpb = tpb or min(FORALL_THREADS, get_device().features.max_invocations)
+        tpb = tpb or min(FORALL_THREADS, visible_device().features.max_invocations)
         return launcher.forall(self, ntasks, None, tpb, stream, shared=sharedmem)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -74,7 +82,28 @@ class CUDADispatcher(VulkanDispatcher):
             raise RuntimeError(
                 f"Cannot compile a device function as a kernel: call '{self.__name__}' from one."
             )
+        if self.specialized and (fitted := self.declared_for(argtypes)) != self._declared:
+            pairs = zip(self._pysig.parameters, self._declared[0].args, fitted[0].args, strict=True)
+            for name, declared, given in pairs:
+                if declared != given:
+                    message = (
+                        f"argument '{name}' of kernel '{self.__name__}' is declared as an array of "
+                        f"{declared.dtype}, and is one of {given.dtype}. It is read as what it is, "
+                        "where CUDA would take its bytes for the other. Make the two agree."
+                    )
+                    self._launches.advice.once(message, message, RuntimeWarning)
         return super().launch_types(argtypes)
+
+    def declared_for(self, args: Sequence[types.Type]) -> list[Signature]:
+        """numba.cuda does not check arguments against a single signature, and programs slip."""
+        if not self.specialized or len(args) != len((only := self._declared[0]).args):
+            return self._declared
+        return [only.replace(args=tuple(map(_with_integers_of, only.args, args)))]
+
+    @functools.cached_property
+    def _launches(self) -> launcher.LaunchCache:
+        visible_device()
+        return launcher.LaunchCache()
 
     @property
     def specialized(self) -> bool:
@@ -116,7 +145,7 @@ class CUDADispatcher(VulkanDispatcher):
 
     def get_max_threads_per_block(self, signature: Any = None) -> Any:
         """The largest block, by signature unless there is only one."""
-        return self._by_signature(signature, lambda _: get_device().features.max_invocations)
+        return self._by_signature(signature, lambda _: visible_device().features.max_invocations)
 
     def get_shared_mem_per_block(self, signature: Any = None) -> Any:
         """The bytes of shared arrays with a fixed shape, by signature unless there is only one."""

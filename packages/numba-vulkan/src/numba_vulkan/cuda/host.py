@@ -3,23 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 import nv_runtime
-from numba_vulkan.arrays import (
-    DeviceArray,
-    MappedArray,
-    device_array,
-    device_array_like,
-    layout,
-    mapped_array,
-    pinned_array,
-    to_device,
-)
+from numba_vulkan import arrays
+from numba_vulkan.arrays import DeviceArray, MappedArray, layout
 from numba_vulkan.arrays.interop.views import foreign_array
 from numba_vulkan.arrays.pinned import mapping
 from numba_vulkan.cuda import args, cudadrv
@@ -28,12 +21,12 @@ from numba_vulkan.cuda.cudadrv import devicearray, devices, driver
 from numba_vulkan.cuda.cudadrv.devices import get_context as current_context
 from numba_vulkan.cuda.cudadrv.devices import gpus, require_context
 from numba_vulkan.cuda.cudadrv.devices import reset as close
-from numba_vulkan.cuda.cudadrv.driver import event_elapsed_time
+from numba_vulkan.cuda.cudadrv.driver import MemoryInfo, event_elapsed_time
 from numba_vulkan.cuda.cudadrv.error import CudaSupportError
 from numba_vulkan.cuda.cudadrv.runtime import runtime
+from numba_vulkan.cuda.cudadrv.visibility import visible_device, visible_devices
 from numba_vulkan.cuda.nvidia_only import refused
 from numba_vulkan.device import devices as _runtime
-from numba_vulkan.device.devices import event, stream, synchronize
 from numba_vulkan.device.streams import Stream
 
 if TYPE_CHECKING:
@@ -41,16 +34,26 @@ if TYPE_CHECKING:
 
 
 __all__ = [
-    "CudaSupportError", "In", "InOut", "Out", "args", "as_cuda_array", "close", "cuda_error",
-    "cudadrv", "current_context", "default_stream", "defer_cleanup", "detect", "device_array",
-    "device_array_like", "devicearray", "devices", "driver", "event", "event_elapsed_time",
-    "external_stream", "from_cuda_array_interface", "get_current_device", "gpus", "is_available",
-    "is_cuda_array", "is_float16_supported", "is_supported_version", "legacy_default_stream",
-    "list_devices", "managed_array", "mapped", "mapped_array", "mapped_array_like",
-    "open_ipc_array", "per_thread_default_stream", "pinned", "pinned_array", "pinned_array_like",
-    "profile_start", "profile_stop", "profiling", "require_context", "runtime", "select_device",
+    "CudaSupportError", "In", "InOut", "MemoryInfo", "Out", "args", "as_cuda_array", "close",
+    "cuda_error", "cudadrv", "current_context", "default_stream", "defer_cleanup", "detect",
+    "device_array", "device_array_like", "devicearray", "devices", "driver", "event",
+    "event_elapsed_time", "external_stream", "from_cuda_array_interface", "get_current_device",
+    "gpus", "is_available", "is_bfloat16_supported", "is_cuda_array", "is_float16_supported",
+    "is_fp8_supported", "is_supported_version", "legacy_default_stream", "list_devices",
+    "managed_array", "mapped", "mapped_array", "mapped_array_like", "open_ipc_array",
+    "per_thread_default_stream", "pinned", "pinned_array", "pinned_array_like", "profile_start",
+    "profile_stop", "profiling", "require_context", "runtime", "select_device",
     "set_memory_manager", "stream", "synchronize", "to_device",
 ]  # fmt: skip
+
+P = ParamSpec("P")
+
+to_device = require_context(arrays.to_device)
+pinned_array = require_context(arrays.pinned_array)
+mapped_array = require_context(arrays.mapped_array)
+stream = require_context(_runtime.stream)
+event = require_context(_runtime.event)
+synchronize = require_context(_runtime.synchronize)
 
 
 # Devices
@@ -73,6 +76,13 @@ def is_float16_supported() -> bool:
     return True
 
 
+is_bfloat16_supported = is_float16_supported
+
+
+def is_fp8_supported() -> bool:
+    return False
+
+
 def list_devices() -> devices.DeviceList:
     return gpus
 
@@ -88,7 +98,7 @@ def select_device(device_id: int) -> driver.Device:
 
 def detect() -> bool:
     """Print the devices, and tell whether there is any."""
-    found = driver.visible_devices() if is_available() else []
+    found = visible_devices() if is_available() else []
     print(f"Found {len(found)} Vulkan devices" if found else cuda_error())
     for number, info in enumerate(found):
         print(f"id {number}: {info.name} ({info.kind}; {info.driver}) [SUPPORTED]")
@@ -97,6 +107,29 @@ def detect() -> bool:
 
 def defer_cleanup() -> contextlib.AbstractContextManager[None]:
     return current_context().defer_cleanup()
+
+
+# Device memory
+
+
+def _zeroed(allocate: Callable[P, DeviceArray]) -> Callable[P, DeviceArray]:
+    """Memory fresh from CUDA's driver holds zeros. It is not promised, and programs rely on it."""
+
+    @require_context
+    @functools.wraps(allocate, assigned=("__name__", "__qualname__"))
+    def zeros(*args: P.args, **kwargs: P.kwargs) -> DeviceArray:
+        """A new array on the device, which holds zeros."""
+        array = allocate(*args, **kwargs)
+        # Any stream may be the first to use it, and all of them follow the default one. Going to
+        # that directly also keeps the clearing out of a recording.
+        array.device.default_stream.raw.fill(array._storage.buffer)
+        return array
+
+    return zeros
+
+
+device_array = _zeroed(arrays.device_array)
+device_array_like = _zeroed(arrays.device_array_like)
 
 
 # Host memory
@@ -152,7 +185,7 @@ def mapped(*arylist: np.ndarray, stream: StreamLike = 0) -> Iterator[Any]:
 
 
 def default_stream() -> Stream:
-    return _runtime.get_device().default_stream
+    return visible_device().default_stream
 
 
 legacy_default_stream = per_thread_default_stream = default_stream
@@ -199,7 +232,7 @@ set_memory_manager = refused("set_memory_manager", "CUDA's allocator")
 
 
 def profile_start() -> None:
-    _runtime.get_device()
+    visible_device()
 
 
 profile_stop = profile_start

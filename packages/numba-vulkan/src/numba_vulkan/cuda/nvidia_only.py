@@ -26,6 +26,7 @@ def refused(name: str, needs: str, remedy: str = "") -> Callable[..., NoReturn]:
 
 
 compile = refused("compile", "PTX", SPIRV)
+compile_all = refused("compile_all", "PTX", SPIRV)
 compile_for_current_device = refused("compile_for_current_device", "PTX", SPIRV)
 compile_ptx = refused("compile_ptx", "PTX", SPIRV)
 compile_ptx_for_current_device = refused("compile_ptx_for_current_device", "PTX", SPIRV)

@@ -140,7 +140,7 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
             return tuple(argtypes)
         typing = self.targetdescr.typing_context
         chosen = typing.resolve_overload(
-            self.py_func, self._declared, tuple(argtypes), {}, allow_ambiguous=False
+            self.py_func, self.declared_for(argtypes), tuple(argtypes), {}, allow_ambiguous=False
         )
         if chosen is None:
             offered = "; ".join(str(signature.args) for signature in self._declared)

@@ -24,6 +24,7 @@ from nv_compiler.ir.operations import COLLECTIVE, accessed_type, in_space, is_pu
 _MOST_PASSES = 12
 #: After so many instructions loops get two passes, and after twice as many, one.
 _EFFORT = 3000
+_SAMPLED_IDS = {"group_id": 0, "WorkgroupId": 0, "dynamic_shared_size": 1 << 20}
 
 
 class _Known(IntEnum):
@@ -183,7 +184,7 @@ class Rehearsal:
             return
         if instr.op in ("id", "builtin"):
             known = _Known.NOT if instr.attr[0] == "subgroup_lane" else _Known.BY_SAMPLE
-            results[()] = 0 if instr.attr[0] in ("group_id", "WorkgroupId") else self.sample
+            results[()] = _SAMPLED_IDS.get(instr.attr[0], self.sample)
         elif instr.op == "load" and len(results) == 1 and not in_space(instr, "local"):
             known, results = max(known, _Known.BY_SAMPLE), dict.fromkeys(results, self.sample)
         else:

@@ -18,11 +18,13 @@ class InstallOnImport:
     def find_spec(
         self, name: str, path: object = None, target: object = None
     ) -> importlib.machinery.ModuleSpec | None:
-        if name != "numba.cuda" or sys.modules["numba"].config.ENABLE_CUDASIM:
+        if name not in ("numba.cuda", "numba_cuda_mlir"):
             return None
         if importlib.util.find_spec("numba_vulkan") is None:
-            message = f"{sys.executable} has no numba-vulkan, so its numba.cuda is the usual one"
+            message = f"{sys.executable} has no numba-vulkan, so its {name} is the usual one"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
+            return None
+        if importlib.import_module("numba").config.ENABLE_CUDASIM:
             return None
         return importlib.machinery.ModuleSpec(name, self)  # type: ignore[arg-type]
 
@@ -30,7 +32,9 @@ class InstallOnImport:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        importlib.import_module("numba_vulkan.cuda").install()
+        importlib.import_module("numba_vulkan.cuda.redirect").install_for_program()
+        # The drop-in's finder now comes first, and an import returns what sys.modules holds.
+        importlib.import_module(module.__name__)
 
 
 def run_hidden_sitecustomize() -> None:

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
-from numba_vulkan.cuda.cudadrv.driver import Context, Device, driver, visible_devices
+from numba_vulkan.cuda.cudadrv.driver import Context, Device, driver
+from numba_vulkan.cuda.cudadrv.visibility import visible_device, visible_devices
 from numba_vulkan.device import devices
 from numba_vulkan.device.current import current
 from nv_runtime import DeviceLostError
 
 __all__ = ["get_context", "gpus", "require_context", "reset"]
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class DeviceList:
@@ -47,15 +51,15 @@ def get_context(devnum: int | None = None) -> Context:
     """The context of this thread's device. `devnum` selects another first."""
     if devnum is not None:
         devices.select_device(driver.get_device(devnum)._index)
-    return Context(devices.get_device())
+    return Context(visible_device())
 
 
-def require_context(fn: Callable[..., Any]) -> Callable[..., Any]:
+def require_context(fn: Callable[P, R]) -> Callable[P, R]:
     """Decorates a function, so that a device is open when it runs."""
 
     @functools.wraps(fn)
-    def with_context(*args: Any, **kwargs: Any) -> Any:
-        devices.get_device()
+    def with_context(*args: P.args, **kwargs: P.kwargs) -> R:
+        visible_device()
         return fn(*args, **kwargs)
 
     return with_context

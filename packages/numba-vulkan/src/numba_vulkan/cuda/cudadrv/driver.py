@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import uuid
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,6 +13,7 @@ import nv_runtime
 from numba_vulkan.arrays import DeviceArray, MappedArray, layout
 from numba_vulkan.cuda.cudadrv.error import CudaAPIError, CudaDriverError, CudaSupportError
 from numba_vulkan.cuda.cudadrv.runtime import get_version
+from numba_vulkan.cuda.cudadrv.visibility import uuid_of, visible_devices
 from numba_vulkan.device import devices
 from numba_vulkan.device.streams import Event, Stream
 
@@ -73,20 +73,6 @@ _ATTRIBUTES: dict[str, Callable[[nv_runtime.Features], Any]] = {
 }
 
 
-def _ranked() -> list[nv_runtime.DeviceInfo]:
-    first = devices.preferred_device()
-    return sorted(devices.list_devices(), key=lambda d: (d.index != first.index, d.kind == "cpu"))
-
-
-def visible_devices() -> list[nv_runtime.DeviceInfo]:
-    """Programs take device 0 for the best and spread work over all.
-
-    So the preferred device comes first, and no CPU driver follows it.
-    """
-    first, *others = _ranked()
-    return [first, *(info for info in others if info.kind != "cpu")]
-
-
 class MemoryInfo(NamedTuple):
     free: int
     total: int
@@ -96,12 +82,16 @@ class Device:
     """A device, whose limits are attributes with CUDA's names. ``with device:`` works on it."""
 
     compute_capability = COMPUTE_CAPABILITY
+    #: The compiler emulates these where the device lacks them.
+    supports_float16 = supports_bfloat16 = True
 
     def __init__(self, info: nv_runtime.DeviceInfo, opened: devices.Device | None = None) -> None:
-        self.id = [known.index for known in _ranked()].index(info.index)
+        # A device that the native API has selected may be none of the visible ones.
+        ranked = dict.fromkeys(d.index for d in (*visible_devices(), *devices.list_devices()))
+        self.id = list(ranked).index(info.index)
         self._index = info.index
         self.name = info.name.encode()
-        self.uuid = f"GPU-{uuid.UUID(bytes=info.uuid)}"
+        self.uuid = uuid_of(info)
         self._features = opened.raw.features if opened else info.features
         self._opened = opened
 
@@ -117,8 +107,9 @@ class Device:
         return [*super().__dir__(), *_ATTRIBUTES]
 
     @property
-    def supports_float16(self) -> bool:
-        return True
+    def _device(self) -> Device:
+        """numba.cuda's ``gpus`` holds wrappers, which libraries look behind."""
+        return self
 
     def get_primary_context(self) -> Context:
         return Context(self._open())
@@ -207,7 +198,7 @@ class Driver:
     @property
     def initialization_error(self) -> str | None:
         try:
-            devices.preferred_device()
+            visible_devices()
         except nv_runtime.NoDeviceError as error:
             return str(error)
         return None

@@ -129,6 +129,10 @@ class DeviceFunction:
         self._declared.extend(sig for sig in self.nopython_signatures if sig.args not in known)
         self._can_compile = not val
 
+    def declared_for(self, args: Sequence[types.Type]) -> list[typing.Signature]:
+        """The signatures among which arguments of these types choose, once no others compile."""
+        return self._declared
+
     def fold_argument_types(
         self, args: Sequence[Any], kws: Mapping[str, Any]
     ) -> tuple[inspect.Signature, tuple[Any, ...]]:
@@ -156,7 +160,8 @@ class DeviceFunction:
         if self._can_compile:
             cases = [self.compile_device(args).signature]
         else:
-            cases = [self.compile_device(s.args, s.return_type).signature for s in self._declared]
+            declared = self.declared_for(args)
+            cases = [self.compile_device(s.args, s.return_type).signature for s in declared]
         name = self.__name__
         return typing.make_concrete_template(f"CallTemplate({name})", name, cases), pysig, args, {}
 

@@ -221,3 +221,142 @@ def test_a_second_process_does_not_compile(tmp_path, folder):
     shown = "saw 1.0\nsaw 2.0\n('at', 2.0) program.py:13: raise Late(\"at\", x[0])\n"
     assert outputs == [shown + "compiled\n", shown + "loaded\n"]
     assert len(list(folder.rglob("kernels/*/*"))) == 2  # The kernel, and the driver's pipeline.
+
+
+HEAD = """
+import collections, dataclasses, enum, functools, operator, sys, types as builtin
+import numba, numpy as np, numba_vulkan as nv
+from numba import extending, types
+K = {}
+holder = builtin.ModuleType("holder")
+holder.K = K
+"""
+#: Each defines `f`, which gives K. The file stays the same, so only the value tells them apart.
+CALLEES = {
+    "ufunc": "f = nv.vectorize(['f8(f8)'])(lambda x: K)",
+    "lazy ufunc": "f = nv.vectorize(lambda x: K)",
+    "Numba's ufunc": "f = numba.vectorize(lambda x: K)",
+    "njit default": "f = numba.njit(lambda x, k=K: k)",
+    "jitable": "f = extending.register_jitable(lambda x: K)",
+    "tuple": "fs = (nv.jit(lambda x: K),); f = nv.jit(lambda x: fs[0](x))",
+    "module handed on": "g = nv.jit(lambda m: m.K); f = nv.jit(lambda x: g(holder))",
+    "enum": "E = enum.Enum('E', {'A': K}); f = nv.jit(lambda x: E.A.value)",
+    "named tuple": """
+        P = collections.namedtuple("P", "a b", defaults=[K])
+        t = P(0)
+        f = nv.jit(lambda x: t.b)""",
+    "overload on a class attribute": """
+        class Settings:
+            value = K
+        def f(x): pass
+        @extending.overload(f)
+        def _(x):
+            k = Settings.value
+            return lambda x: k""",
+    "overload on an object": """
+        @dataclasses.dataclass(slots=True)
+        class Settings:
+            table: dict
+        get = functools.partial(lambda s: s.table[types.float64], Settings({types.float64: K}))
+        def f(x): pass
+        @extending.overload(f)
+        def _(x):
+            k = get()
+            return lambda x: k""",
+    "overload that imports": """
+        sys.modules["cached_settings"] = holder
+        def f(x): pass
+        @extending.overload(f)
+        def _(x):
+            from cached_settings import K as k
+            return lambda x: k""",
+    "intrinsic": """
+        @extending.intrinsic
+        def f(context, x):
+            return types.int64(x), lambda c, *rest: c.get_constant(types.int64, K)""",
+    "lowering": """
+        def f(x): pass
+        extending.type_callable(f)(lambda context: lambda x: types.int64)
+        extending.lower_builtin(f, types.Any)(lambda c, *rest: c.get_constant(types.int64, K))""",
+}
+
+
+@pytest.mark.filterwarnings("ignore:First-class function")
+@pytest.mark.parametrize("kind", CALLEES)
+def test_the_key_covers_what_any_kind_of_callee_captures(tmp_path, monkeypatch, kind):
+    source = HEAD.format("int(__import__('os').environ['K'])") + textwrap.dedent(CALLEES[kind])
+    source += "\ndef kernel(out): out[0] = f(out[0])"
+    monkeypatch.setitem(sys.modules, "cached_settings", None)
+    found = []
+    for k in "232":
+        monkeypatch.setenv("K", k)
+        module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec("callees", None))
+        monkeypatch.setitem(sys.modules, "callees", module)
+        (path := tmp_path / "callees.py").write_text(source)
+        exec(compile(source, str(path), "exec"), vars(module))
+        found.append(launch(module.kernel))
+    assert found == [(2, False), (3, False), (2, True)]
+
+
+def test_the_overload_of_an_operator(tmp_path):
+    source = """
+        import operator
+        from numba import extending, types
+        ANSWER = 1
+        @extending.overload(operator.matmul, target="vulkan")
+        def product(a, b):
+            if (a, b) == (types.float64, types.boolean):
+                return lambda a, b: ANSWER
+    """
+    module = load(tmp_path / "operators.py", source)
+
+    def kernel(out):
+        out[0] = out[0] @ (out[0] > 1)
+
+    assert [launch(kernel) for _ in range(2)] == [(1, False), (1, True)]
+    module.ANSWER = 2
+    assert launch(kernel) == (2, False)
+
+
+@pytest.mark.parametrize("warm", [False, True])
+def test_captured_values_do_not_depend_on_the_launch(warm):
+    k, table, array = 2, np.array([10.0]), nv.to_device([100.0])
+    callee = nv.jit(lambda: k)
+
+    def function(out):
+        if out[0]:
+            raise ValueError("used")
+        if nv.local_id(0) == 0:
+            out[1] = callee() + table[0] + array[0]
+
+    if warm:
+        nv.jit(function, cache=True)[1, 1](np.zeros(2))
+    kernel, found = nv.jit(function, cache=True), []
+    for threads in (1, 2):
+        kernel[1, threads](out := np.zeros(2))
+        k, table[0], array = 3, 20, nv.to_device([200.0])
+        found.append(out[1])
+    with pytest.raises(ValueError, match="used"):
+        kernel[1, 2](np.ones(2))
+    nv.jit(function, cache=True)[1, 2](out)
+    assert [*found, out[1]] == [112, 112, 223]
+
+
+def test_a_moved_project_is_not_compiled_again_and_its_errors_name_the_new_place(tmp_path):
+    def modules(folder):
+        (tmp_path / folder).mkdir()
+        callee = "import numba\n@numba.njit\ndef f(x):\n    raise ValueError(K)\nK = 1"
+        helpers = load(tmp_path / folder / "helpers.py", callee)
+        program = load(tmp_path / folder / "program.py", "def kernel(out): f(out[0])")
+        program.f = helpers.f
+        kernel = nv.jit(program.kernel, cache=True)
+        for threads in (1, 2) if folder == "new" else (1,):
+            with pytest.raises(ValueError, match="1"):
+                kernel[1, threads](np.zeros(1))
+            helpers.K = 2
+        stacks = [fault.stack for k in kernel.kernels.values() for fault in k.shader.faults]
+        return [[at.file for at in stack] for stack in stacks], not kernel.overloads
+
+    for folder, kernels in (("old", 1), ("new", 2)):
+        files = [str(tmp_path / folder / name) for name in ("helpers.py", "program.py")]
+        assert modules(folder) == ([files] * kernels, folder == "new")

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
-import site
 import sys
-import sysconfig
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -23,6 +21,7 @@ from nv_autotune.reading.references import (
     assigned_by,
     attributes_read,
     captured_by,
+    is_installed,
     operands,
 )
 from nv_autotune.reading.source import bytecode_text, code_text
@@ -122,7 +121,7 @@ class Fingerprint:
         elif is_internal(package):
             users = isinstance(thing, FunctionType) and module == self._home
         else:
-            users = package in self._packages or not _is_installed(package)
+            users = package in self._packages or not is_installed(package)
         if not users:
             self.modules.add(module or "")
         return users
@@ -164,15 +163,3 @@ def _own_function(value: Any) -> Any:
 
 def _package(module: str | None) -> str:
     return str(module or "").partition(".")[0]
-
-
-def _is_installed(package: str) -> bool:
-    if package in sys.stdlib_module_names:
-        return True
-    file = getattr(sys.modules.get(package), "__file__", None) or ""
-    return package != "__main__" and file.startswith(_site_folders())
-
-
-@functools.cache
-def _site_folders() -> tuple[str, ...]:
-    return sysconfig.get_path("purelib"), site.getusersitepackages(), *site.getsitepackages()

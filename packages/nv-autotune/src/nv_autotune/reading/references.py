@@ -8,6 +8,9 @@ from __future__ import annotations
 import contextlib
 import dis
 import functools
+import site
+import sys
+import sysconfig
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from types import (
@@ -225,3 +228,16 @@ def captured_by(function: FunctionType) -> Iterator[tuple[str, Any, Any]]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # The cell is still empty.
             yield name, cell, cell.cell_contents
+
+
+def is_installed(module: str) -> bool:
+    package = module.partition(".")[0]
+    if package in sys.stdlib_module_names:
+        return True
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    return package != "__main__" and file.startswith(_site_folders())
+
+
+@functools.cache
+def _site_folders() -> tuple[str, ...]:
+    return sysconfig.get_path("purelib"), site.getusersitepackages(), *site.getsitepackages()

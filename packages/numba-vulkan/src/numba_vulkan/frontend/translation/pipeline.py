@@ -23,7 +23,7 @@ from numba_vulkan.frontend.target.convergence import JoinContinues
 from numba_vulkan.frontend.target.library import Library
 from numba_vulkan.frontend.target.lower import KernelLower
 from numba_vulkan.frontend.target.options import Flags, FunctionOptions
-from numba_vulkan.frontend.translation.context import shared_context
+from numba_vulkan.frontend.translation.context import TargetContext, shared_context
 
 _entry_points = itertools.count(1)
 
@@ -130,6 +130,12 @@ class Pipeline(compiler.CompilerBase):
         return [manager]
 
 
+def context_for(options: FunctionOptions) -> TargetContext:
+    return shared_context().subtarget(
+        options=options, target_name=options.target, target=target_registry[options.target]
+    )
+
+
 @global_compiler_lock
 def compile_function(
     function: Callable[..., Any],
@@ -140,9 +146,7 @@ def compile_function(
 ) -> VulkanCompileResult:
     """Type and lower `function`. With `return_type` None, it is inferred."""
     check_size(function, args)
-    context = shared_context().subtarget(
-        options=options, target_name=options.target, target=target_registry[options.target]
-    )
+    context = context_for(options)
     with target_override(options.target):
         pipeline = Pipeline(
             context.typing_context,

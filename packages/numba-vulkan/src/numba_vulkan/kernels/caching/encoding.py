@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import dataclasses
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from nv_compiler.shader import Note
 _RECORDS = {
     c.__name__: c for c in (Shader, Field, Fault, Location, Note, Raise, DeviceValue, LineFormat)
 }
-_SEQUENCES = {c.__name__: c for c in (tuple, list, frozenset)}
+_SEQUENCES = {c.__name__: c for c in (tuple, list, set, frozenset)}
 
 
 def encode(value: Any) -> Any:
@@ -33,7 +33,7 @@ def encode(value: Any) -> Any:
         fields = {f.name: encode(getattr(value, f.name)) for f in dataclasses.fields(value)}
         return [kind.__name__, fields]
     if kind is dict:
-        return ["dict", {key: encode(item) for key, item in value.items()}]
+        return ["dict", *map(encode, value.items())]
     if kind is bytes:
         return ["bytes", base64.b64encode(value).decode()]
     if isinstance(value, np.number | np.bool_):
@@ -43,14 +43,18 @@ def encode(value: Any) -> Any:
     raise Uncacheable(f"a {kind.__name__} cannot be stored")
 
 
-def decode(stored: Any, classes: Sequence[type]) -> Any:
-    """The inverse of `encode`. Exceptions are found in `classes`, or in modules already loaded."""
+def decode(stored: Any, classes: Sequence[type], moved: Mapping[str, str] = {}) -> Any:
+    """The inverse of `encode`. Exceptions are found in `classes`, or in modules already loaded.
+
+    `moved` has the present path of each source file, by the one that it had.
+    """
     match stored:
-        case [str(kind), *items] if kind in _SEQUENCES:
-            return _SEQUENCES[kind](decode(item, classes) for item in items)
+        case str():
+            return moved.get(stored, stored)
+        case [str(kind), *items] if kind in _SEQUENCES or kind == "dict":
+            return _SEQUENCES.get(kind, dict)(decode(item, classes, moved) for item in items)
         case [str(kind), dict(fields)]:
-            decoded = {name: decode(item, classes) for name, item in fields.items()}
-            return decoded if kind == "dict" else _RECORDS[kind](**decoded)
+            return _RECORDS[kind](**{k: decode(item, classes, moved) for k, item in fields.items()})
         case ["bytes", str(text)]:
             return base64.b64decode(text)
         case ["scalar", str(dtype), str(digits)]:

@@ -2,29 +2,41 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-import dis
 import enum
 import functools
 import hashlib
+import importlib.util
+import inspect
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numba.core import types
-from numba.core.typing.templates import builtin_registry
 
-from numba_vulkan.frontend.target.options import NUMBA_LIBRARY, is_user_source
+from numba_vulkan.base.spans import overlap
+from numba_vulkan.frontend.target.options import NUMBA_LIBRARY
+from numba_vulkan.kernels.caching.extensions import Extension, user_extensions
+from nv_autotune.reading.references import (
+    Reference,
+    Walk,
+    attributes_read,
+    captured_by,
+    instructions,
+    is_installed,
+    nested_code,
+)
 
-_VERSIONED = {"numba", "numpy", "llvmlite", "numba_vulkan", "nv_autotune"}
-#: Our kernels here are made by functions, and differ in whatever they close over.
-_FACTORIES = ("numba_vulkan.algorithms.", "numba_vulkan.numpy.")
+_VERSIONED = {"numba", "numpy", "llvmlite", "numba_vulkan", "nv_autotune", "nv_compiler"}
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
+#: The walk follows what these hold, so only their class is left to note.
+_FOLLOWED = (tuple, list, dict, set, frozenset, Mapping, MethodType, functools.partial)
 
 
 class Uncacheable(Exception):
@@ -32,14 +44,27 @@ class Uncacheable(Exception):
 
 
 class Fingerprint:
-    """Follows a value to the functions that it calls and the values that those capture."""
+    """Follows a value to the functions that it calls and the values that those capture.
+
+    It holds the contents of source files and not their paths, so a project may be moved.
+    """
 
     def __init__(self) -> None:
-        self._hash = hashlib.sha256()
-        self._seen: dict[int, tuple[int, Any]] = {}
         #: What was met on the way, in order. Cache entries refer to these by position.
         self.device_arrays: list[Any] = []
         self.classes: list[type] = []
+        self.files: list[str] = []
+        #: The files of extensions that could not be followed to the end. The code may not use them.
+        self.doubtful: set[str] = set()
+        self._hash = hashlib.sha256()
+        self._walk = Walk(_is_users, _parts_of, exhaustive=True)
+        self._met: dict[int, tuple[int, Any]] = {}
+        #: The user's modules and classes, and every name that the code might look up in them.
+        self._namespaces: list[Any] = []
+        self._names: set[str] = set()
+        self._extensions: set[Extension] = set()
+        #: The file of the extension that is being followed in case the code uses it.
+        self._on_a_guess: str | None = None
 
     def hexdigest(self) -> str:
         return self._hash.hexdigest()
@@ -48,133 +73,220 @@ class Fingerprint:
         self._hash.update(repr(facts).encode())
 
     def add(self, value: Any) -> None:
-        self.note(type(value).__module__, type(value).__qualname__)
-        if type(value) in _PLAIN:
-            self.note(value)
+        self._follow(value)
+        # A module or a class can be handed on, and be read by a function that does not name it.
+        state = None
+        while state != (state := (len(self._met), len(self._names))):
+            names = tuple(sorted(self._names))
+            for namespace in [*self._namespaces]:
+                self._follow(namespace, names)
+            for extension in user_extensions() if self._names or self.files else ():
+                if extension not in self._extensions:
+                    self._consider(extension)
+
+    def _consider(self, extension: Extension) -> None:
+        subject, function = extension.subject, extension.function
+        is_named = id(subject) in self._met and not isinstance(subject, str)
+        if not (is_named or _may_be_used(subject, self._names)):
+            return
+        self._extensions.add(extension)
+        self._on_a_guess = None if is_named else function.__code__.co_filename
+        if not is_named and is_installed(function.__module__ or ""):
+            self._add_file(function.__code__.co_filename)  # A library may register hundreds.
+        else:
+            self._follow(function)
+        self._on_a_guess = None
+
+    def _follow(self, value: Any, names: tuple[str, ...] = ()) -> None:
+        for at in self._walk.starting_at(Reference(value, names=names)):
+            value, kind = at.value, type(at.value)
+            self.note(at.depth, kind.__module__, kind.__qualname__)
+            if at.parent and at.holder and type(at.holder[1]) not in _PLAIN:
+                self._follow(at.holder[1])  # The key in a dict.
+            elif at.holder:
+                self.note(at.holder[1])
+            if kind in _PLAIN:
+                self.note(value)
+            elif id(value) in self._met and not at.entered:
+                self.note(self._met[id(value)][0])
+            else:
+                self._met[id(value)] = len(self._met), value
+                self._describe(at)
+
+    def _describe(self, at: Reference) -> None:
+        """Notes what the walk does not come to by itself."""
+        value = at.value
+        if isinstance(value, FunctionType):
+            self._describe_function(value, at.entered)
+        elif isinstance(value, ModuleType):
+            self._describe_module(value, at.names)
+        elif isinstance(value, type):
+            self.note(value.__module__, value.__qualname__, getattr(value, "_fields", None))
+            self.classes.append(value)
+            self._namespaces += [value] if _is_users(value) else []
         elif isinstance(value, np.ndarray | np.generic):
+            if value.dtype.hasobject:
+                self._give_up("an array of objects")
             self.note(value.dtype, value.shape, value.flags.f_contiguous, value.flags.c_contiguous)
             self._hash.update(value.tobytes())
-        elif isinstance(value, tuple):
-            self.note(getattr(value, "_fields", None))
-            self._add_all(value)
-        elif isinstance(value, set | frozenset):
-            self._add_all(sorted(value, key=repr))
-        elif isinstance(value, types.Type):
-            self._add_type(value)
-        elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-            self._add_all([getattr(value, field.name) for field in dataclasses.fields(value)])
-        elif id(value) in self._seen:
-            self.note("again", self._seen[id(value)][0])
-        else:
-            self._seen[id(value)] = len(self._seen), value
-            self._add_object(value)
-
-    def _add_all(self, values: Iterable[Any]) -> None:
-        for value in values:
-            self.add(value)
-        self.note("end")
-
-    def _add_type(self, ty: types.Type) -> None:
-        if isinstance(ty, types.Dispatcher):
-            self.add(ty.dispatcher)
-        elif isinstance(ty, types.Function):
-            self.add(ty.typing_key)
-        elif isinstance(ty, types.Omitted):
-            self.add(ty.value)
-        elif isinstance(ty, types.BaseTuple):
-            self._add_all([getattr(ty, "instance_class", None), *ty])
-        else:
-            self.note(str(ty))
-            self.add(getattr(ty, "instance_class", None))
-
-    def _add_object(self, value: Any) -> None:
-        if isinstance(value, FunctionType):
-            self._add_function(value)
-        elif isinstance(value, type):
-            self._add_class(value)
+        elif _is_device_array(value):
+            self._describe_device_array(value)
         elif isinstance(value, enum.Enum):
-            self._add_all([type(value), value.name])
-        elif isinstance(value, list | dict):
-            self._add_all(value.items() if isinstance(value, dict) else value)
-        elif isinstance(value, ModuleType):
-            self.note(value.__name__)
-        elif isinstance(getattr(value, "_numba_type_", None), types.Array):
-            self._add_device_array(value)
-        elif hasattr(function := getattr(value, "_dispatcher", value), "py_func"):
-            fixed = not getattr(function, "_can_compile", True)
-            declared = getattr(function, "_declared", None) or function.overloads
-            self.note([str(signature) for signature in declared] if fixed else None)
-            options = sorted(function.targetoptions.items())
-            self._add_all([*options, getattr(function, "locals", None), function.py_func])
-        elif hasattr(value, "_defn"):  # An intrinsic.
-            self.add(value._defn)
-        elif not _is_versioned(type(value).__module__) and hasattr(value, "__dict__"):
-            self._add_all([type(value), vars(value)])
-        elif " at 0x" not in (text := repr(value)):
+            self.note(value.name)
+            self._follow((type(value), value.value))
+        elif isinstance(value, _FOLLOWED):
+            if type(value) not in _FOLLOWED:
+                self._follow(type(value))
+        elif isinstance(value, types.Type):
+            if not isinstance(value, types.Dispatcher | types.Function | types.BaseTuple):
+                self.note(None if isinstance(value, types.Omitted) else str(value))
+        elif not _parts_of(value):
+            self._describe_by_name(value)
+
+    def _describe_by_name(self, value: Any) -> None:
+        module = getattr(value, "__module__", None)
+        if " at 0x" not in (text := repr(value)):
             self.note(text)
-        elif hasattr(value, "_numba_type_"):
-            self.add(value._numba_type_)
-        else:
-            raise Uncacheable(text)
+        elif isinstance(module, str) and _is_versioned(module) and hasattr(value, "__qualname__"):
+            self.note(module, value.__qualname__)
+        elif not (hasattr(value, "__wrapped__") or inspect.isdatadescriptor(value)):
+            self._give_up(text)
 
-    def _add_device_array(self, array: Any) -> None:
-        from numba_vulkan.base.spans import overlap
-
+    def _describe_device_array(self, array: Any) -> None:
         # Arrays that overlap are compiled as offsets from one another.
         offsets = [
             array.address - a.address if overlap(a, array) else None for a in self.device_arrays
         ]
-        self.note(str(array._numba_type_), array.shape, array.strides, offsets)
+        kind = str(array._numba_type_), array._kind.alignment
+        self.note(kind, array.shape, array.strides, offsets)
         self.device_arrays.append(array)
 
-    def _add_class(self, cls: type) -> None:
-        self.note(cls.__module__, cls.__qualname__, getattr(cls, "_fields", None))
-        self.classes.append(cls)
-        if issubclass(cls, enum.Enum):
-            self._add_all((name, member.value) for name, member in cls.__members__.items())
-        self.add(getattr(cls, "_field_defaults", None))
+    def _describe_module(self, module: ModuleType, names: tuple[str, ...]) -> None:
+        self.note(module.__name__)
+        members = vars(module)
+        if not _is_users(module):  # A setting, such as one of `numba.config`.
+            self.note([(n, members[n]) for n in names if type(members.get(n, names)) in _PLAIN])
+            return
+        self._namespaces.append(module)
+        for name in names if "__getattr__" in members else ():
+            with contextlib.suppress(AttributeError):
+                self._follow(getattr(module, name), names)
 
-    def _add_function(self, function: FunctionType) -> None:
+    def _describe_function(self, function: FunctionType, entered: bool) -> None:
         code = function.__code__
-        self.note(function.__module__, function.__qualname__)
-        cells = [cell.cell_contents for cell in function.__closure__ or () if _is_set(cell)]
-        home = function.__globals__.get("__name__", "")
-        if home.startswith(_FACTORIES):
-            self._add_all([*cells, function.__defaults__])
-        elif _is_versioned(home):
-            self._add_all(
-                cell for cell in cells if hasattr(cell, "py_func") or type(cell) in _PLAIN
-            )
-        else:
-            self.add_file(code.co_filename)
-            self._add_all([function.__defaults__, function.__kwdefaults__])
-            codes = list(_nested(code))
-            for each in codes:
-                self.note(each.co_code, each.co_names, each.co_firstlineno, each.co_linetable)
-                self._add_all(c for c in each.co_consts if not isinstance(c, CodeType))
-            names = list(dict.fromkeys(name for each in codes for name in each.co_names))
-            found = [function.__globals__.get(name) for each in codes for name in _globals(each)]
-            for value in (*cells, *found):
-                self._add_with_attributes(value, names, set())
-        self._add_all(overload for key, overload in _user_overloads() if key is function)
+        self.note(function.__module__, function.__qualname__, code.co_firstlineno)
+        if not entered:  # Its code goes by its package's version, but not what it closes over.
+            self._follow((function.__defaults__, *(value for _, _, value in captured_by(function))))
+            return
+        self._add_file(code.co_filename, by_version=not _is_users(function))
+        self._names.update(attributes_read(function))
+        for each in nested_code(code):
+            constants = [c for c in each.co_consts if not isinstance(c, CodeType)]
+            self.note(each.co_code, each.co_names, each.co_firstlineno, each.co_linetable)
+            self.note([sorted(map(repr, c)) if type(c) is frozenset else c for c in constants])
+            self._names.update(c for c in constants if isinstance(c, str) and c.isidentifier())
+        for name in _imported_by(function):
+            if name in sys.modules:
+                self._follow(sys.modules[name])
+            elif not _is_versioned(name):
+                self._give_up(f"{name} is not imported yet")
 
-    def _add_with_attributes(self, value: Any, names: list[str], parents: set[str]) -> None:
-        self.add(value)
-        own = isinstance(value, ModuleType) and not _is_versioned(value.__name__)
-        if own and value.__name__ not in parents:
-            for name in filter(vars(value).__contains__, names):
-                self._add_with_attributes(vars(value)[name], names, parents | {value.__name__})
+    def _add_file(self, filename: str, by_version: bool = False) -> None:
+        if filename not in self.files:
+            self.files.append(filename)
+            try:
+                self._hash.update(b"" if by_version else Path(filename).read_bytes())
+            except OSError:
+                self._give_up(f"{filename} is no source file")
+        self.note(self.files.index(filename))
 
-    def add_file(self, filename: str) -> None:
-        try:
-            self.note(filename, hashlib.sha256(Path(filename).read_bytes()).digest())
-        except OSError:
-            raise Uncacheable(f"{filename} is no source file") from None
+    def _give_up(self, cause: str) -> None:
+        if self._on_a_guess is None:
+            raise Uncacheable(cause)
+        self.doubtful.add(self._on_a_guess)
 
-    def add_overloads_in(self, filename: str) -> None:
-        """Overloads of methods and operators, to which no name in a kernel leads."""
-        overloads = (overload for _, overload in _user_overloads())
-        self._add_all(each for each in overloads if each.__code__.co_filename == filename)
+
+def _parts_of(value: Any) -> list[Any]:
+    if isinstance(value, type):
+        members = value.__members__.values() if issubclass(value, enum.Enum) else ()
+        return [*members, getattr(value, "_field_defaults", None)]
+    if isinstance(value, np.ndarray | np.generic | enum.Enum) or _is_device_array(value):
+        return []
+    if isinstance(value, types.Type):
+        return _parts_of_type(value)
+    if isinstance(value, set | frozenset):
+        return [tuple(sorted(value, key=repr))]
+    if isinstance(value, BuiltinMethodType):
+        return [value.__qualname__, value.__self__]
+    if isinstance(value, Mapping):
+        return [tuple(value.items())]
+    if hasattr(function := getattr(value, "_dispatcher", value), "py_func"):
+        declared = getattr(function, "_declared", None) or function.overloads
+        fixed = None if getattr(function, "_can_compile", True) else tuple(map(str, declared))
+        return [function.py_func, function.targetoptions, getattr(function, "locals", None), fixed]
+    if hasattr(value, "_defn"):  # An intrinsic.
+        return [(value._name, value._defn)]
+    if _is_users(type(value)) or isinstance(value, SimpleNamespace):
+        return [type(value), _state(value)]
+    if dataclasses.is_dataclass(value):
+        return [_state(value)]
+    stands_for = getattr(value, "_numba_type_", None)  # Such as a ufunc for its function.
+    return [stands_for] if isinstance(stands_for, types.Type) else []
+
+
+def _parts_of_type(ty: types.Type) -> list[Any]:
+    if isinstance(ty, types.Dispatcher):
+        return [ty.dispatcher]
+    if isinstance(ty, types.Function):
+        return [(ty.typing_key,)]
+    if isinstance(ty, types.Omitted):
+        return [(ty.value,)]
+    items = tuple(ty) if isinstance(ty, types.BaseTuple) else ()
+    own = (type(ty), ty.key) if _is_users(type(ty)) else ()
+    return [getattr(ty, "instance_class", None), items, own]
+
+
+def _state(value: Any) -> tuple[Any, ...]:
+    if dataclasses.is_dataclass(value):
+        return tuple(getattr(value, field.name, None) for field in dataclasses.fields(value))
+    state = object.__getstate__(value)  # Its attributes, and those in slots.
+    if state is None and " at 0x" not in repr(value):
+        return (repr(value),)
+    return (state,)
+
+
+def _may_be_used(subject: object, names: set[str]) -> bool:
+    """Whether code that has these names may come to an extension without naming its subject."""
+    if isinstance(subject, str):
+        return subject in names or subject.startswith(("static_", "get", "iter", "pair_"))
+    if subject is None:
+        return True
+    module = getattr(subject, "__module__", None) or type(subject).__module__
+    is_operator = module in ("_operator", "operator", "builtins")
+    return is_operator or (_is_versioned(module) and getattr(subject, "__name__", None) in names)
+
+
+def _imported_by(function: FunctionType) -> Iterator[str]:
+    """The modules that an overload or an intrinsic imports when it runs."""
+    steps = instructions(function.__code__)
+    for (_, level), _, (operation, name) in zip(steps, steps[1:], steps[2:], strict=False):
+        if operation == "IMPORT_NAME":
+            with contextlib.suppress(ImportError):
+                package = function.__globals__.get("__package__")
+                yield importlib.util.resolve_name("." * level + name, package)
+
+
+def _is_device_array(value: Any) -> bool:
+    return isinstance(getattr(value, "_numba_type_", None), types.Array) and hasattr(value, "_kind")
+
+
+def _is_users(thing: Any) -> bool:
+    if isinstance(thing, FunctionType):
+        home = thing.__globals__.get("__name__", "")
+        # What `dataclass` and `namedtuple` generate follows from the class.
+        is_generated = thing.__code__.co_filename == "<string>" and thing.__name__.startswith("__")
+        return not (_is_versioned(home) or is_generated)
+    return not _is_versioned(thing.__name__ if isinstance(thing, ModuleType) else thing.__module__)
 
 
 def _is_versioned(name: str) -> bool:
@@ -185,38 +297,3 @@ def _is_versioned(name: str) -> bool:
     # A user's module can have the name of one in the standard library.
     file = getattr(sys.modules.get(package), "__file__", None) or _STANDARD_FOLDER
     return package in sys.stdlib_module_names and file.startswith(_STANDARD_FOLDER)
-
-
-def _is_set(cell: Any) -> bool:
-    try:
-        return cell.cell_contents is not cell
-    except ValueError:
-        return False
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
-
-
-@functools.lru_cache(maxsize=256)
-def _globals(code: CodeType) -> tuple[str, ...]:
-    loads = (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
-    return tuple(dict.fromkeys(loads))
-
-
-def _user_overloads() -> list[tuple[Any, FunctionType]]:
-    return _overloads_among(len(builtin_registry.functions))
-
-
-@functools.lru_cache(maxsize=1)
-def _overloads_among(count: int) -> list[tuple[Any, FunctionType]]:
-    templates = builtin_registry.functions[:count]
-    found = ((template.key, getattr(template, "_overload_func", None)) for template in templates)
-    return [
-        (key, overload)
-        for key, overload in found
-        if isinstance(overload, FunctionType) and is_user_source(overload.__code__.co_filename)
-    ]

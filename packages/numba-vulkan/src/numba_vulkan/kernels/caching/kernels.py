@@ -7,12 +7,12 @@ import dataclasses
 import functools
 import hashlib
 import json
+import operator
 import os
 import re
 import sys
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import llvmlite
 import numba
@@ -23,11 +23,13 @@ from numba_vulkan.base import settings
 from numba_vulkan.base.files import read_checked, write_checked
 from numba_vulkan.kernels.caching.encoding import decode, encode
 from numba_vulkan.kernels.caching.fingerprint import Fingerprint, Uncacheable
+from numba_vulkan.kernels.caching.lowered import packed, unpacked
 from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.kernels.compiling import compile_kernel
 from numba_vulkan.kernels.specialization import Specialization
 
 if TYPE_CHECKING:
+    from numba_vulkan.frontend.translation.pipeline import VulkanCompileResult
     from numba_vulkan.launch.dispatcher import VulkanDispatcher
 
 #: For each function. Every edit leaves entries behind, and the oldest make way.
@@ -35,30 +37,82 @@ _MAX_FILES = 256
 _STORED = ("shader", "symbols", "raises", "lines", "cautions")
 
 
+@dataclasses.dataclass
+class _Frozen:
+    """A kernel for one tuple of argument types, with the values that it captured at first use."""
+
+    digest: str
+    #: What entries refer to by position.
+    device_arrays: list[Any]
+    classes: list[type]
+    files: list[str]
+    doubtful: set[str]
+    result: VulkanCompileResult | None = None
+    #: Numba's output as `lowered` packs it, and `files` as the process that made it knew them.
+    lowered: tuple[str, list[str]] | None = None
+
+    @classmethod
+    def now(cls, dispatcher: VulkanDispatcher, spec: Specialization) -> _Frozen | None:
+        numba.config.reload_config()
+        key = Fingerprint()
+        key.note(_toolchain(), numba.config.BOUNDSCHECK, dispatcher.targetdescr.name)
+        try:
+            key.add((dispatcher, spec.argtypes))
+        except Uncacheable:
+            return None
+        return cls(key.hexdigest(), key.device_arrays, key.classes, key.files, key.doubtful)
+
+    def holds(self, now: _Frozen | None) -> bool:
+        if now is None or now.digest != self.digest:
+            return False
+        return all(map(operator.is_, now.device_arrays, self.device_arrays))
+
+
 def cached_kernel(dispatcher: VulkanDispatcher, spec: Specialization) -> CompiledKernel:
     """Like `compile_kernel`. What cannot be cached is compiled each time."""
-    if (cache := settings.cache_folder()) is None:
-        return compile_kernel(dispatcher, spec)
-    numba.config.reload_config()
-    key = Fingerprint()
-    key.note(_toolchain(), numba.config.BOUNDSCHECK)
-    try:
-        key.add((dispatcher, spec))
-    except Uncacheable:
+    known = vars(dispatcher).setdefault("_frozen", {})
+    cache, which = settings.cache_folder(), (spec.mode, spec.argtypes)
+    if which not in known:
+        known[which] = cache and _Frozen.now(dispatcher, spec)
+    if (frozen := known[which]) is None:
         return compile_kernel(dispatcher, spec)
 
-    path = cache / "kernels" / _folder(dispatcher) / f"{key.hexdigest()[:32]}.kernel"
-    kernel = _load(path, key, dispatcher, spec)
-    if kernel is None:
-        # The key holds the present values of globals, so the code must too.
-        result = dispatcher.compile_from_scratch(spec.mode, spec.argtypes)
-        kernel = compile_kernel(dispatcher, spec, result)
-        files = {file for library in result.library.closure() for file in library.user_files}
-        try:
-            _store(path, key, kernel, sorted(files))
-        except Uncacheable:
-            return kernel
-    return dataclasses.replace(kernel, pipeline_cache=path.with_suffix(".pipeline"))
+    key = Fingerprint()
+    key.add((frozen.digest, dataclasses.replace(spec, argtypes=())))
+    path = cache and cache / "kernels" / _folder(dispatcher) / f"{key.hexdigest()[:32]}.kernel"
+    if path and (kernel := _load(read_checked(path), key, frozen, dispatcher, spec)):
+        return dataclasses.replace(kernel, pipeline_cache=path.with_suffix(".pipeline"))
+
+    try:
+        result = _result(frozen, dispatcher, spec)
+    except BaseException:
+        del known[which]  # The user may now mend a global, and try again.
+        raise
+    kernel = compile_kernel(dispatcher, spec, result)
+    try:
+        data = _entry(key, frozen, result, kernel)
+    except Uncacheable:
+        return kernel
+    if frozen.lowered and frozen.lowered[1] != frozen.files:  # Its lines are of another folder.
+        kernel = _load(data, key, frozen, dispatcher, spec) or kernel
+    if path:
+        write_checked(path, data)
+        _evict(path.parent)
+    return dataclasses.replace(kernel, pipeline_cache=path and path.with_suffix(".pipeline"))
+
+
+def _result(
+    frozen: _Frozen, dispatcher: VulkanDispatcher, spec: Specialization
+) -> VulkanCompileResult:
+    """Numba's output, with the values that the key stands for."""
+    if frozen.result is None:
+        if frozen.lowered is None or frozen.holds(_Frozen.now(dispatcher, spec)):
+            frozen.result = dispatcher.compile_from_scratch(spec.mode, spec.argtypes)
+            frozen.lowered = None
+        else:
+            found = frozen.device_arrays, frozen.classes
+            frozen.result = unpacked(frozen.lowered[0], dispatcher, spec, *found)
+    return frozen.result
 
 
 @functools.cache
@@ -76,51 +130,53 @@ def _toolchain() -> tuple[object, ...]:
 
 def _folder(dispatcher: VulkanDispatcher) -> str:
     code = dispatcher.py_func.__code__
-    home = hashlib.sha256(os.fsencode(f"{code.co_filename}:{code.co_qualname}")).hexdigest()
+    home = os.fsencode(f"{Path(code.co_filename).name}:{code.co_qualname}")
     name = re.sub(r"\W", "", code.co_name, flags=re.ASCII)[:64]
-    return f"{name}-{home[:12]}"
-
-
-def _digest_of_files(files: Iterable[str]) -> str:
-    """Covers what only compiling reveals, such as the overload that an operator resolved to."""
-    fingerprint = Fingerprint()
-    for file in files:
-        fingerprint.add_file(file)
-        fingerprint.add_overloads_in(file)
-    return fingerprint.hexdigest()
+    return f"{name}-{hashlib.sha256(home).hexdigest()[:12]}"
 
 
 def _load(
-    path: Path, key: Fingerprint, dispatcher: VulkanDispatcher, spec: Specialization
+    data: bytes | None,
+    key: Fingerprint,
+    frozen: _Frozen,
+    dispatcher: VulkanDispatcher,
+    spec: Specialization,
 ) -> CompiledKernel | None:
-    if (data := read_checked(path)) is None:
-        return None
     try:
-        entry = json.loads(data)
-        if entry["key"] != key.hexdigest() or entry["digest"] != _digest_of_files(entry["files"]):
+        if data is None or (entry := json.loads(data))["key"] != key.hexdigest():
             return None
-        parts = {name: decode(entry[name], key.classes) for name in _STORED}
-        captured = {name: key.device_arrays[at] for name, at in entry["captured"].items()}
-        return CompiledKernel.registered(
-            dispatcher, specialization=spec, captured=captured, **parts
-        )
-    except (Uncacheable, ValueError, TypeError, LookupError, AttributeError):
+        moved = dict(zip(entry["files"], frozen.files, strict=True))
+        parts = {name: decode(entry[name], frozen.classes, moved) for name in _STORED}
+        parts["captured"] = {k: frozen.device_arrays[at] for k, at in entry["captured"].items()}
+        if frozen.result is None:
+            frozen.lowered = entry["lowered"], entry["files"]
+    except (ValueError, TypeError, LookupError, AttributeError):
         return None
+    return CompiledKernel.registered(dispatcher, specialization=spec, **parts)
 
 
-def _store(path: Path, key: Fingerprint, kernel: CompiledKernel, files: list[str]) -> None:
-    positions = {id(array): at for at, array in enumerate(key.device_arrays)}
-    if any(id(array) not in positions for array in kernel.captured.values()):
+def _entry(
+    key: Fingerprint, frozen: _Frozen, result: VulkanCompileResult, kernel: CompiledKernel
+) -> bytes:
+    libraries = result.library.closure()
+    positions = {id(array): at for at, array in enumerate(frozen.device_arrays)}
+    if any(id(a) not in positions for library in libraries for a in library.captured.values()):
         raise Uncacheable("no name in the kernel leads to one of its device arrays")
+    if any(library.user_files - (set(frozen.files) - frozen.doubtful) for library in libraries):
+        raise Uncacheable("the kernel uses code that the key does not cover")
+    frozen.lowered = frozen.lowered or (packed(result, positions), frozen.files)
     entry = {
         "key": key.hexdigest(),
-        "files": files,
-        "digest": _digest_of_files(files),
+        "lowered": frozen.lowered[0],
+        "files": frozen.lowered[1],
         "captured": {name: positions[id(array)] for name, array in kernel.captured.items()},
         **{name: encode(getattr(kernel, name)) for name in _STORED},
     }
-    write_checked(path, json.dumps(entry).encode())
+    return json.dumps(entry).encode()
+
+
+def _evict(folder: Path) -> None:
     with contextlib.suppress(OSError):
-        oldest_first = sorted(path.parent.iterdir(), key=lambda file: file.stat().st_mtime_ns)
+        oldest_first = sorted(folder.iterdir(), key=lambda file: file.stat().st_mtime_ns)
         for stale in oldest_first[:-_MAX_FILES]:
             stale.unlink()

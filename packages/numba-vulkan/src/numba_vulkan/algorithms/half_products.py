@@ -7,14 +7,21 @@ each operand into registers, 16 bytes at a time, while its warps multiply the on
 from __future__ import annotations
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from numba_vulkan.algorithms.elementwise import assign
+from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.stacks import Stack, as_array, narrowing
+from numba_vulkan.arrays.array import DeviceArray, empty
+from numba_vulkan.device.streams import Stream
 from numba_vulkan.frontend.intrinsics import local, matrix, shared
 from numba_vulkan.frontend.intrinsics.grid import group_id, local_id
 from numba_vulkan.frontend.intrinsics.sync import barrier
 from numba_vulkan.launch.dispatcher import VulkanDispatcher, jit
+from nv_compiler import Features
 
 #: The elements and the words in a run of 16 bytes.
 _RUN, _WORDS = 8, 4
@@ -35,13 +42,102 @@ class Tiling(NamedTuple):
     def threads(self) -> int:
         return 32 * self.down * self.across
 
+    def grid(self, count: int, rows: int, columns: int) -> tuple[int, int, int]:
+        across = -(-columns // (self.columns * self.across))
+        return across, -(-rows // (self.rows * self.down)), count
+
+    def fits(self, features: Features) -> bool:
+        sides = self.rows * self.down + self.columns * self.across
+        nbytes = 2 * self.slabs * (sides + 2 * _RUN) * (self.depth + _RUN)
+        return nbytes <= features.max_shared_bytes and self.threads <= features.max_invocations
+
+
+#: From the fastest on large matrices to one that fits every device.
+_TILINGS = (Tiling(64, 64, 2, 4, 32, 1), Tiling(64, 32, 2, 4, 32, 2), Tiling(32, 32, 2, 2, 32, 1))
+#: A processor's driver compiles slowly, and gains nothing from large tiles.
+_ON_CPU = Tiling(16, 16, 2, 2, 32, 1)
+#: About this many workgroups keep a large GPU busy.
+_ENOUGH_GROUPS = 128
+
 
 class Operand(NamedTuple):
     """Matrices whose lines start at multiples of 16 bytes. Steps count such runs."""
 
-    words: np.ndarray
+    words: DeviceArray
     to_matrix: int
     to_line: int
+
+
+def suits_cores(a: DeviceArray, b: DeviceArray) -> bool:
+    """Whether `multiply_halves` can multiply these, and is the faster way."""
+    offered = {name for name, *_ in a.device.features.matrix_shapes} - {"int8"}
+    if not offered or a.dtype.type.__name__ not in offered:
+        return False
+    (rows, terms), columns = a.shape[-2:], b.shape[-1]
+    count = math.prod(np.broadcast_shapes(a.shape[:-2], b.shape[:-2])) if a.ndim + b.ndim > 4 else 1
+    # Each workgroup sums all the terms, so a small result with many would leave the device idle.
+    is_deep = terms > 2048 and count * rows * columns < 64 * terms
+    return min(rows, columns, terms) >= 16 and not is_deep
+
+
+def multiply_halves(c: DeviceArray, a: Stack, b: Stack, terms: int, stream: Stream) -> bool:
+    """Put ``a @ b`` into `c`, which is in C order and has three axes, unless they are too large."""
+    count, rows, columns = c.shape
+    if not narrowing(a, b) or count * (rows + columns + 2 * _RUN) * (terms + 64) + c.size >= 2**30:
+        return False
+    tiling = _tiling(stream.device.features, count, rows, columns)
+    steps = -(-terms // tiling.depth)
+    (first, a_along), (second, b_along) = (
+        _operand(stack, (count, extent, terms), steps * tiling.depth, stream)
+        for stack, extent in ((a, rows), (b.transposed(), columns))
+    )
+    product = _product(tiling, c.dtype.type, a_along, b_along)
+    launch = product[tiling.grid(count, rows, columns), tiling.threads, stream]
+    launch.with_options(merge=1)(c, first, second, steps)
+    return True
+
+
+def _tiling(features: Features, count: int, rows: int, columns: int) -> Tiling:
+    """The largest that fills the device, and lies mostly within the result."""
+    if features.is_cpu:
+        return _ON_CPU
+    for tiling in _TILINGS[:-1]:
+        groups = math.prod(tiling.grid(count, rows, columns))
+        covered = groups * tiling.rows * tiling.columns * tiling.down * tiling.across
+        full = covered <= 1.3 * count * rows * columns
+        if groups >= _ENOUGH_GROUPS and full and tiling.fits(features):
+            return tiling
+    return _TILINGS[-1]
+
+
+def _operand(
+    stack: Stack, shape: tuple[int, int, int], padded: int, stream: Stream
+) -> tuple[Operand, bool]:
+    """The matrices, whose columns are the terms, and whether their lines lie along those.
+
+    They are copied unless their lines are whole aligned runs, and the terms fill the slabs.
+    """
+    (count, extent, terms), bits = shape, stack.data.view(np.uint16)
+    along = stack.column == 1
+    to_line, length = (stack.row, terms) if along else (stack.column, extent)
+    start = bits.address + 2 * stack.start
+    aligned = start % 16 == 0 and math.gcd(_RUN, stack.matrix, to_line, length) == _RUN
+    forwards = min(stack.matrix, to_line) >= 0 and (along or stack.row == 1)
+    if not (aligned and forwards and terms == padded):
+        count = count if stack.matrix else 1
+        given = as_array(stack._replace(data=bits), (count, extent, terms))
+        along = abs(stack.column) <= abs(stack.row)
+        whole = (count, extent, padded) if along else (count, padded, -(-extent // _RUN) * _RUN)
+        copy = empty(whole, bits.dtype, bits.device)
+        target = copy if along else copy._permuted((0, 2, 1))[:, :extent]
+        assign(target[:, :, :terms], given, stream)
+        if padded > terms:
+            assign(target[:, :, terms:], 0, stream)
+        bits, to_line = copy.reshape(-1), whole[2]
+        stack = Stack(bits, 0, whole[1] * whole[2] if stack.matrix else 0, 0, 0)
+    size = (len(bits) - stack.start) // 2
+    words = bits._view((size,), (4,), np.dtype(np.uint32), offset=2 * stack.start)
+    return Operand(words, stack.matrix // _RUN, to_line // _RUN), along
 
 
 def _mover(side: int, depth: int, threads: int, along: bool) -> tuple:
@@ -89,7 +185,7 @@ def _product(tiling: Tiling, element: type, a_along: bool, b_along: bool) -> Vul
     aim_b, fetch_b, lay_b, b_count, b_lines, b_pitch = _mover(width, depth, tiling.threads, b_along)
     a_shape, b_shape = (slabs * a_lines, a_pitch), (slabs * b_lines, b_pitch)
 
-    @jit(narrow="ints")
+    @kernel
     def product(c: np.ndarray, a: Operand, b: Operand, steps: int) -> None:
         which, top, left = group_id(2), group_id(1) * height, group_id(0) * width
         a_slabs, b_slabs = shared.array(a_shape, np.uint32), shared.array(b_shape, np.uint32)

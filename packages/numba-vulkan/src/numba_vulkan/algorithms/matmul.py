@@ -17,6 +17,7 @@ from numba.core import types
 from numba.extending import overload
 
 from numba_vulkan.algorithms.elementwise import assign
+from numba_vulkan.algorithms.half_products import multiply_halves, suits_cores
 from numba_vulkan.algorithms.library import kernel
 from numba_vulkan.algorithms.stacks import Stack, bind, narrowing, new_stack, place, stack_of
 from numba_vulkan.arrays import layout
@@ -91,6 +92,12 @@ def matmul(a: DeviceArray, b: DeviceArray, stream: Stream) -> DeviceArray:
     if not (terms and result.size):
         assign(result, False, stream)
         return result
+    if suits_cores(a, b):
+        count = math.prod(batch)
+        left = stack_of(_spread(a, batch), (count, rows, terms), stream)
+        right = stack_of(_spread(b, batch), (count, terms, columns), stream)
+        if multiply_halves(result.reshape(count, rows, columns), left, right, terms, stream):
+            return result
     working = _working_type(a.dtype)
     a, b = _converted(a, working, stream), _converted(b, working, stream)
     summed = _converted(result, working, None)

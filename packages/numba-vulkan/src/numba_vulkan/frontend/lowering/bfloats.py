@@ -12,9 +12,10 @@ import numpy as np
 from llvmlite import ir
 from numba.core import types
 from numba.core.datamodel import models, register_default
+from numba.extending import overload
 
 from numba_vulkan.base.bfloat import BFloat16
-from numba_vulkan.frontend.target.descriptor import lowering_registry
+from numba_vulkan.frontend.target.descriptor import lowering_registry, vulkan_target
 
 if TYPE_CHECKING:
     from numba_vulkan.frontend.target.builder import KernelBuilder
@@ -73,3 +74,13 @@ def _declare_comparison(function: Any) -> None:
 
 _declare_comparison(operator.lt)
 _declare_comparison(operator.gt)
+
+
+def _declare_conversion(function: Any) -> None:
+    @overload(function, target=vulkan_target.name, strict=False)
+    def by_way_of_float32(x: Any) -> Any:
+        return (lambda x: function(np.float32(x))) if isinstance(x, BFloat16) else None
+
+
+for _function in (bool, int, float, round, operator.truth, operator.not_):
+    _declare_conversion(_function)

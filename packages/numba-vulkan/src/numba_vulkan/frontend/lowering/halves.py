@@ -39,9 +39,7 @@ _FUNCTIONS: dict[Any, int] = {
     **dict.fromkeys((math.atan2, math.hypot, math.copysign, math.pow, math.fmod), 2),
     **{f: f.nin for f in ufunc_db.get_ufuncs() if "e" * f.nin + "->e" in f.types},
 }
-#: These give another type.
-_OTHERS = {f: f.nin for f in ufunc_db.get_ufuncs() if "e" * f.nin + "->?" in f.types}
-_OTHERS |= dict.fromkeys((bool, int, float, operator.truth, operator.not_), 1)
+_PREDICATES = {f: f.nin for f in ufunc_db.get_ufuncs() if "e" * f.nin + "->?" in f.types}
 
 
 def _declare(function: Any, arity: int) -> None:
@@ -56,8 +54,8 @@ def _declare(function: Any, arity: int) -> None:
             if function in _FUNCTIONS and {short, *ABSORBED}.issuperset(args):
                 return short(*[short] * arity)
             # Numba would type a ufunc for float16, and then not lower it.
-            widens = short is bfloat16 or isinstance(function, np.ufunc)
-            if not widens or not all(isinstance(a, types.Number | types.Boolean) for a in args):
+            numbers = all(isinstance(arg, types.Number | types.Boolean) for arg in args)
+            if not (numbers and isinstance(function, np.ufunc)):
                 return None
             widened = tuple(_SINGLE if arg in (bfloat16, _HALF) else arg for arg in args)
             return self.context.resolve_function_type(function, widened, {})
@@ -79,7 +77,7 @@ def _declare(function: Any, arity: int) -> None:
         lowering_registry.lower(function, *[short] * arity)(lower)
 
 
-for _function, _arity in (_FUNCTIONS | _OTHERS).items():
+for _function, _arity in (_FUNCTIONS | _PREDICATES).items():
     _declare(_function, _arity)
 
 

@@ -7,13 +7,15 @@ import numpy as _numpy
 
 from numba_vulkan.numpy import absent as _absent
 from numba_vulkan.numpy import dask_support as _dask_support
-from numba_vulkan.numpy import lib
+from numba_vulkan.numpy import fft, lib, linalg
 from numba_vulkan.numpy.array import asarray, asnumpy, evaluate, ndarray
 from numba_vulkan.numpy.bits import *
+from numba_vulkan.numpy.borrowing import HostWarning
 from numba_vulkan.numpy.creation import *
 from numba_vulkan.numpy.cumulative import *
 from numba_vulkan.numpy.data_types import *
 from numba_vulkan.numpy.differences import *
+from numba_vulkan.numpy.einstein import *
 from numba_vulkan.numpy.files import *
 from numba_vulkan.numpy.functional import *
 from numba_vulkan.numpy.histograms import *
@@ -25,6 +27,7 @@ from numba_vulkan.numpy.logic import *
 from numba_vulkan.numpy.mathematics import *
 from numba_vulkan.numpy.matrices import *
 from numba_vulkan.numpy.memory import *
+from numba_vulkan.numpy.products import *
 from numba_vulkan.numpy.ranges import *
 from numba_vulkan.numpy.rearranging import *
 from numba_vulkan.numpy.reductions import *

@@ -128,6 +128,12 @@ def _chirp(length: int, dtype: np.dtype, device: Device) -> tuple[DeviceArray, D
     )
 
 
+def forget_tables() -> None:
+    """Let go of the constants that are kept for the lengths last used."""
+    roots.table.cache_clear()
+    _chirp.cache_clear()
+
+
 def _weigh(
     source: Source, target: Target, weights: DeviceArray, shape: tuple[int, int, int], on: Stream
 ) -> None:

@@ -171,10 +171,10 @@ def test_an_entry_cannot_name_code_to_run(folder):
 
 
 def test_another_version_is_a_miss(monkeypatch):
-    from numba_vulkan.kernels.caching import kernels
+    from numba_vulkan.base import cache
 
     launch(uses_globals)
-    monkeypatch.setattr(kernels, "_toolchain", lambda: ("another",))
+    monkeypatch.setattr(cache, "toolchain", lambda: ("another",))
     assert launch(uses_globals) == (4, False)
 
 

@@ -97,6 +97,8 @@ class Shader:
     merged: int = 1
     #: Positions of the pointer parameters through which the kernel may write.
     written: frozenset[int] = frozenset()
+    #: And those through which it may read.
+    read: frozenset[int] = frozenset()
     #: Positions of the parameters whose entry in `Options.multiples`, or lack of one, counts. The
     #: module serves launches whatever the others are multiples of.
     alignment_matters: frozenset[int] = frozenset()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +16,23 @@ from numba_vulkan.device import backlog
 if TYPE_CHECKING:
     from numba_vulkan.device.devices import Device
     from numba_vulkan.device.streams import Stream
+
+
+class Observer:
+    """While it is among `observers`, it is told what happens to device memory."""
+
+    def allocated(self, storage: Storage) -> None:
+        pass
+
+    def writing(self, storage: Storage) -> None:
+        """A write to `storage`, which was `watched`, is about to be queued."""
+
+    def overwriting(self, storages: Collection[Storage]) -> contextlib.AbstractContextManager[None]:
+        """Goes around a launch that writes to `storages` and reads none of them."""
+        return contextlib.nullcontext()
+
+
+observers: list[Observer] = []
 
 
 class Storage:
@@ -33,17 +50,20 @@ class Storage:
         self.nbytes = buffer.nbytes
         #: Who else uses the memory. Work on it takes the slow way, through `Sharing`.
         self.shared: Sharing | None = None
-        #: Deferred work may have yet to read it.
+        #: Deferred work may have yet to read it, or an `Observer` waits for a write to it.
         self.watched = False
 
     @staticmethod
     def allocate(device: Device, nbytes: int) -> Storage:
         try:
-            return _Borrowed(device, device.raw.borrow(nbytes))
+            storage = _Borrowed(device, device.raw.borrow(nbytes))
         except MemoryError:
             if not device._backlog.relieve():
                 raise
-        return _Borrowed(device, device.raw.borrow(nbytes))
+            storage = _Borrowed(device, device.raw.borrow(nbytes))
+        for observer in observers:
+            observer.allocated(storage)
+        return storage
 
     def before_write(self) -> bool:
         """Start the deferred work that must see the present contents. Returns True."""
@@ -51,6 +71,8 @@ class Storage:
             with backlog.lock:
                 self.device._backlog.start_readers(self)
                 self.watched = False
+            for observer in [*observers]:
+                observer.writing(self)
         return True
 
 

@@ -6,10 +6,12 @@ import contextlib
 import inspect
 import operator
 import threading
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from numba_vulkan.arrays import transfers
+from numba_vulkan.arrays import DeviceArray, transfers
 from numba_vulkan.arrays.kinds import kind_of
+from numba_vulkan.arrays.storage import Storage, observers
 from numba_vulkan.device.current import commands_of, current
 from numba_vulkan.device.devices import Device, get_device
 from numba_vulkan.device.mailboxes import Mailbox
@@ -21,7 +23,7 @@ from numba_vulkan.launch.advice import Advice
 from numba_vulkan.launch.grid import Triple
 from numba_vulkan.launch.multiples import row_alignment
 from numba_vulkan.launch.staging import Staging
-from numba_vulkan.launch.variants import ORIGIN, Site, Variant, limit_error
+from numba_vulkan.launch.variants import ORIGIN, Program, Site, Variant, limit_error
 
 if TYPE_CHECKING:
     from numba_vulkan.device.devices import Which
@@ -255,9 +257,11 @@ class Launcher:
         commands = commands_of(stream, program, args)
         arrays = arguments.device_arrays(args)
         written = [array for path, array in arrays.items() if path in variant.written]
-        for array in (*written, *program.arrays.values()):
-            array._storage.before_write()
         with contextlib.ExitStack() as held:
+            for observer in [*observers] if commands is stream.raw else ():
+                held.enter_context(observer.overwriting(_unread(written, arrays, program)))
+            for array in (*written, *program.arrays.values()):
+                array._storage.before_write()
             for array in (*arrays.values(), *program.arrays.values()):
                 if array._storage.shared:
                     held.enter_context(transfers.turn(array, stream))
@@ -278,6 +282,15 @@ class Launcher:
 
     def __repr__(self) -> str:
         return f"<{self.dispatcher.__name__}[{self.groups}, {self.local_size}]>"
+
+
+def _unread(
+    written: list[DeviceArray], arrays: Mapping[arguments.Path, DeviceArray], program: Program
+) -> set[Storage]:
+    """The memory of `written` that the kernel reads neither through an argument nor by name."""
+    paths = {program.kernel.parameters[i].path for i in program.kernel.shader.read}
+    read = [*(array for path, array in arrays.items() if path in paths), *program.arrays.values()]
+    return {array._storage for array in written} - {array._storage for array in read}
 
 
 def _match_declared(dispatcher: VulkanDispatcher, staging: Staging) -> None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -13,10 +14,12 @@ import numpy as np
 from numba_vulkan.arrays import DeviceArray, device_array, transfers
 from numba_vulkan.device import devices
 from numba_vulkan.device.current import current
+from numba_vulkan.tuning import marking
 from nv_autotune.backends import FLUSH_BYTES, Backend, Identity, register_backend
 
 if TYPE_CHECKING:
     from numba_vulkan.device.devices import Which
+    from nv_autotune.backends.markers import Mask
 
 
 @register_backend
@@ -94,3 +97,11 @@ class VulkanBackend(Backend):
 
     def restore(self, array: Any, saved: Any) -> None:
         array[...] = saved
+
+    def marking_new_memory(self) -> contextlib.AbstractContextManager[None]:
+        return marking.marking_new_memory()
+
+    def following(
+        self, arrays: Sequence[Any]
+    ) -> contextlib.AbstractContextManager[dict[int, Mask]]:
+        return marking.following([array for array in arrays if self.handles(type(array))])

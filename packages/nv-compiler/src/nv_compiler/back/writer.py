@@ -45,6 +45,7 @@ def write(kernel: Kernel, declared: list[Type], features: Features, llvm_ir: str
         groups_per_workgroup=kernel.groups_per_workgroup,
         merged=kernel.merged,
         written=kernel.written,
+        read=kernel.read,
         alignment_matters=kernel.alignment_matters,
         faults=tuple(kernel.faults),
         constants=bytes(kernel.constants) + bytes(-len(kernel.constants) % 4),

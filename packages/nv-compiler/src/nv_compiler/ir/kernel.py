@@ -15,6 +15,7 @@ class Kernel:
     constants: bytearray = field(default_factory=bytearray)
     operations: int = 0
     written: frozenset[int] = frozenset()
+    read: frozenset[int] = frozenset()
     alignment_matters: frozenset[int] = frozenset()
     faults: list[Fault] = field(default_factory=list)
     #: The workgroup as it is dispatched, and how many of the kernel's groups it runs.

@@ -2,25 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import functools
-import hashlib
 import json
 import operator
-import os
-import re
-import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import llvmlite
 import numba
-import numpy as np
 
-import nv_compiler
-from numba_vulkan.base import settings
-from numba_vulkan.base.files import read_checked, write_checked
+from numba_vulkan.base import cache, settings
 from numba_vulkan.kernels.caching.encoding import decode, encode
 from numba_vulkan.kernels.caching.fingerprint import Fingerprint, Uncacheable
 from numba_vulkan.kernels.caching.lowered import packed, unpacked
@@ -32,8 +21,6 @@ if TYPE_CHECKING:
     from numba_vulkan.frontend.translation.pipeline import VulkanCompileResult
     from numba_vulkan.launch.dispatcher import VulkanDispatcher
 
-#: For each function. Every edit leaves entries behind, and the oldest make way.
-_MAX_FILES = 256
 _STORED = ("shader", "symbols", "raises", "lines", "cautions")
 
 
@@ -55,7 +42,7 @@ class _Frozen:
     def now(cls, dispatcher: VulkanDispatcher, spec: Specialization) -> _Frozen | None:
         numba.config.reload_config()
         key = Fingerprint()
-        key.note(_toolchain(), numba.config.BOUNDSCHECK, dispatcher.targetdescr.name)
+        key.note(cache.toolchain(), numba.config.BOUNDSCHECK, dispatcher.targetdescr.name)
         try:
             key.add((dispatcher, spec.argtypes))
         except Uncacheable:
@@ -71,16 +58,15 @@ class _Frozen:
 def cached_kernel(dispatcher: VulkanDispatcher, spec: Specialization) -> CompiledKernel:
     """Like `compile_kernel`. What cannot be cached is compiled each time."""
     known = vars(dispatcher).setdefault("_frozen", {})
-    cache, which = settings.cache_folder(), (spec.mode, spec.argtypes)
-    if which not in known:
-        known[which] = cache and _Frozen.now(dispatcher, spec)
+    if (which := (spec.mode, spec.argtypes)) not in known:
+        known[which] = _Frozen.now(dispatcher, spec) if settings.cache_folder() else None
     if (frozen := known[which]) is None:
         return compile_kernel(dispatcher, spec)
 
     key = Fingerprint()
     key.add((frozen.digest, dataclasses.replace(spec, argtypes=())))
-    path = cache and cache / "kernels" / _folder(dispatcher) / f"{key.hexdigest()[:32]}.kernel"
-    if path and (kernel := _load(read_checked(path), key, frozen, dispatcher, spec)):
+    path = cache.entry(key.hexdigest(), "kernel")
+    if path and (kernel := _load(cache.load(path), key, frozen, dispatcher, spec)):
         return dataclasses.replace(kernel, pipeline_cache=path.with_suffix(".pipeline"))
 
     try:
@@ -96,8 +82,7 @@ def cached_kernel(dispatcher: VulkanDispatcher, spec: Specialization) -> Compile
     if frozen.lowered and frozen.lowered[1] != frozen.files:  # Its lines are of another folder.
         kernel = _load(data, key, frozen, dispatcher, spec) or kernel
     if path:
-        write_checked(path, data)
-        _evict(path.parent)
+        cache.store(path, data)
     return dataclasses.replace(kernel, pipeline_cache=path and path.with_suffix(".pipeline"))
 
 
@@ -113,26 +98,6 @@ def _result(
             found = frozen.device_arrays, frozen.classes
             frozen.result = unpacked(frozen.lowered[0], dispatcher, spec, *found)
     return frozen.result
-
-
-@functools.cache
-def _toolchain() -> tuple[object, ...]:
-    """The versions of what compiles. Ours go by their files, so that a checkout's edits count."""
-    stamps = sorted(
-        (name, (status := os.stat(os.path.join(folder, name))).st_size, status.st_mtime_ns)
-        for package in (Path(__file__).parents[2], nv_compiler.__path__[0])
-        for folder, _, names in os.walk(package)
-        for name in names
-        if name.endswith(".py")
-    )
-    return sys.version_info[:2], numba.__version__, llvmlite.__version__, np.__version__, stamps
-
-
-def _folder(dispatcher: VulkanDispatcher) -> str:
-    code = dispatcher.py_func.__code__
-    home = os.fsencode(f"{Path(code.co_filename).name}:{code.co_qualname}")
-    name = re.sub(r"\W", "", code.co_name, flags=re.ASCII)[:64]
-    return f"{name}-{hashlib.sha256(home).hexdigest()[:12]}"
 
 
 def _load(
@@ -173,10 +138,3 @@ def _entry(
         **{name: encode(getattr(kernel, name)) for name in _STORED},
     }
     return json.dumps(entry).encode()
-
-
-def _evict(folder: Path) -> None:
-    with contextlib.suppress(OSError):
-        oldest_first = sorted(folder.iterdir(), key=lambda file: file.stat().st_mtime_ns)
-        for stale in oldest_first[:-_MAX_FILES]:
-            stale.unlink()

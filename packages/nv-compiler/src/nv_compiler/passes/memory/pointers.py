@@ -34,6 +34,7 @@ def lower_pointers(kernel: Kernel) -> None:
     tags = {array: _FIRST_TAG + _TAG_STEP * n for n, array in enumerate(dict.fromkeys(used))}
     pointers = frozenset(p.source for p in function.params if p.type is PTR)
     written: set[int | str] = set()
+    read: set[int | str] = set()
     unaligned = {root for i in function if i.op == "unaligned" for root in provenance[i.args[0]]}
 
     def leaf(b: Builder, value: Value) -> Value:
@@ -58,6 +59,8 @@ def lower_pointers(kernel: Kernel) -> None:
             places.append(replace(access, roots=None if None in roots else sources))
             if instr.op != "load":
                 written.update(pointers if None in roots else sources)
+            if instr.op != "store":
+                read.update(pointers if None in roots else sources)
         return access_one_of(b, instr, args, places)
 
     def access_one_of(b: Builder, instr: Instr, args: list[Value], places: list[Access]) -> Value:
@@ -72,3 +75,4 @@ def lower_pointers(kernel: Kernel) -> None:
 
     rewrite(function, rule, _retype, leaf)
     kernel.written = frozenset(source for source in written if isinstance(source, int))
+    kernel.read = frozenset(source for source in read if isinstance(source, int))

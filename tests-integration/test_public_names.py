@@ -93,8 +93,8 @@ CUDA = """
     shfl_up_sync shfl_xor_sync stream synchronize syncthreads syncthreads_and
     syncthreads_count syncthreads_or syncwarp threadIdx threadfence threadfence_block
     threadfence_system to_device vectorize warpsize
-    HAS_NUMBA KernelRuntimeError MemoryInfo compile_all is_bfloat16_supported is_fp8_supported
-    ldca ldcg ldcs ldcv ldlu literal_unroll stcg stcs stwb stwt"""
+    HAS_NUMBA KernelRuntimeError MemoryInfo bfloat16 compile_all is_bfloat16_supported
+    is_fp8_supported ldca ldcg ldcs ldcv ldlu literal_unroll stcg stcs stwb stwt"""
 CUDA_VECTORS = [
     f"{element}{length}"
     for length in (1, 2, 3, 4)

@@ -13,6 +13,7 @@ from numba import literal_unroll
 from numba.core import config
 from numba.core import types as _types
 
+from numba_vulkan.base.bfloat import bfloat16
 from numba_vulkan.cuda import cg, const, host, redefinitions, settings, vector_types  # noqa: F401
 from numba_vulkan.cuda.arithmetic import brev, cbrt, clz, ffs, fma, popc, selp
 from numba_vulkan.cuda.cache_hints import ldca, ldcg, ldcs, ldcv, ldlu, stcg, stcs, stwb, stwt
@@ -71,14 +72,23 @@ reduce = Reduce
 implementation = "Vulkan"
 HAS_NUMBA = True
 #: Numba's simulator, which libraries import to tell its arrays by, makes its vector types of these.
-_vector_type_stubs = ()
+_vector_type_stubs = tuple(vector_types.constructors[name] for name in vector_types.vector_types)
 globals().update(vector_types.constructors)
 
 #: Modules that are imported on first use. Most declare dozens of functions to Numba.
 _DEFERRED = {
     **{
         name: f"{__name__}.{name}"
-        for name in ("extending", "fp16", "libdevice", "models", "random", "testing", "types")
+        for name in (
+            "bf16",
+            "extending",
+            "fp16",
+            "libdevice",
+            "models",
+            "random",
+            "testing",
+            "types",
+        )
     },
     "literal": "numba.misc.literal",
     **VENDORED,
@@ -96,7 +106,7 @@ __all__ = [
     "threadfence", "threadfence_block", "threadfence_system", "warpsize",
 ]  # fmt: skip
 __all__ += ["ldca", "ldcg", "ldcs", "ldcv", "ldlu", "stcg", "stcs", "stwb", "stwt"]
-__all__ += ["HAS_NUMBA", "KernelRuntimeError", "compile_all", "literal_unroll"]
+__all__ += ["HAS_NUMBA", "KernelRuntimeError", "bfloat16", "compile_all", "literal_unroll"]
 __all__ += ["guvectorize", "vectorize", *host.__all__, *vector_types.constructors]
 
 

@@ -7,7 +7,7 @@ import numpy as _numpy
 
 from numba_vulkan.numpy import absent as _absent
 from numba_vulkan.numpy import dask_support as _dask_support
-from numba_vulkan.numpy import fft, lib, linalg
+from numba_vulkan.numpy import fft, lib, linalg, random
 from numba_vulkan.numpy.array import asarray, asnumpy, evaluate, ndarray
 from numba_vulkan.numpy.bits import *
 from numba_vulkan.numpy.borrowing import HostWarning
@@ -27,7 +27,10 @@ from numba_vulkan.numpy.logic import *
 from numba_vulkan.numpy.mathematics import *
 from numba_vulkan.numpy.matrices import *
 from numba_vulkan.numpy.memory import *
+from numba_vulkan.numpy.padding import *
+from numba_vulkan.numpy.polynomials import *
 from numba_vulkan.numpy.products import *
+from numba_vulkan.numpy.quantiles import *
 from numba_vulkan.numpy.ranges import *
 from numba_vulkan.numpy.rearranging import *
 from numba_vulkan.numpy.reductions import *

@@ -1,0 +1,56 @@
+"""The namespace as a whole: the array API's inspection, methods, and names that are absent."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import numba_vulkan as nv
+import numba_vulkan.numpy as xp
+from numpy_oracle import agree, table
+
+
+def test_inspection():
+    info, a = xp.__array_namespace_info__(), xp.zeros(1)
+    assert a.__array_namespace__(api_version="2025.12") is xp
+    assert info.default_device() is a.device is nv.get_device() and a.device in info.devices()
+    assert info.default_dtypes()["real floating"] == a.dtype
+    assert set(info.dtypes(kind="real floating")) == {"float32", "float64"}
+    assert xp.finfo(a).eps == 2**-52 and type(xp.finfo(xp.float32).max) is float
+    with pytest.raises(ValueError, match=r"2031\.12"):
+        a.__array_namespace__(api_version="2031.12")
+
+
+def test_an_absent_function_says_so():
+    with pytest.raises(AttributeError, match=r"call numpy\.busday_count on arrays from asnumpy"):
+        _ = xp.busday_count
+    with pytest.raises(TypeError, match=r"numba_vulkan\.numpy\.busday_count does not exist"):
+        np.busday_count(xp.zeros(1), xp.zeros(1))
+    with pytest.raises(AttributeError, match=r"numpy\.random\.MT19937"):
+        _ = xp.random.MT19937
+    with pytest.raises(AttributeError, match="has no attribute 'zeroes'"):
+        _ = xp.zeroes
+
+
+def test_numpy_leaves_other_libraries_arrays_their_turn():
+    class Other:
+        def __array_function__(self, func, types, args, kwargs):
+            return "theirs"
+
+    assert np.concatenate([xp.zeros(1), Other()]) == "theirs"
+
+
+def test_functions_pickle_for_other_processes():
+    for function in xp.std, xp.nanquantile, xp.atleast_2d, xp.load, xp.concatenate:
+        assert pickle.loads(pickle.dumps(function)).__name__ == function.__name__
+
+
+@table("""
+    m.sort(0); v.partition(3); m, v[3], t.argsort(), m.take(k, 1)
+    m.sort(0); v.partition(3); m.compress([True, False, True], 0)
+    m.cumsum(1), k.cumprod(), m.dot(m.T), b.nonzero(), k.choose(m.T[:, :1]), m.swapaxes(0, 1)
+    m.mean(0)
+    m.put(k, 0); m, m.T.tobytes(), m.tobytes("F"), xp.sort(v).searchsorted(s)
+""")
+def test_methods(body):
+    agree(body)

@@ -1,5 +1,6 @@
 """Runs a program in a process of its own, as its user would."""
 
+import importlib.util
 import os
 import re
 import subprocess
@@ -24,3 +25,11 @@ def python(*arguments, folder, **variables):
 
 def python_blocks(page):
     return re.findall(r"^```python\n(.*?)^```$", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def example(name):
+    """One of examples/, as a module of this process."""
+    spec = importlib.util.spec_from_file_location(name, ROOT / "examples" / f"{name}.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,22 +1,14 @@
 """The programs in examples/ and benchmarks/."""
 
-import importlib.util
 import json
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from programs import ROOT, python
+from programs import ROOT, example, python
 
 EXAMPLES, BENCHMARKS = ROOT / "examples", ROOT / "benchmarks"
-
-
-def example(name):
-    spec = importlib.util.spec_from_file_location(name, EXAMPLES / f"{name}.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 def test_the_demo_times_both_kernels_once_and_then_nothing(tmp_path):

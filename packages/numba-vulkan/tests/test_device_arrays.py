@@ -203,7 +203,7 @@ def test_an_array_keeps_its_description_and_acts_as_a_number_only_if_it_is_one()
     device = nv.device_array((2, 3), numba.float32)
     device[...] = 2.5
     assert (float(device[:1, :1]), int(device[0, :1]), bool(device[1, 2:])) == (2.5, 2, True)
-    assert operator.ne(device, None) is True
+    assert operator.ne(device, None) and not operator.eq(device, None)
     with pytest.raises(ValueError, match="ambiguous"):
         bool(device)
     with pytest.raises(AttributeError, match="reshape"):

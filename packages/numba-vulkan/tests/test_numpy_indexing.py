@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from numpy_oracle import agree
 
 import numba_vulkan as nv
 import numba_vulkan.numpy as xp
+from numpy_oracle import agree
 
 SHAPE = (4, 3, 5)
 CUBE = np.arange(60, dtype=np.int32).reshape(SHAPE)

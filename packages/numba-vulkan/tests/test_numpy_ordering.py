@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from numpy_oracle import agree
 
 import numba_vulkan.numpy as xp
+from numpy_oracle import agree
 
 _rng = np.random.default_rng(0)
 INTS = _rng.integers(-3, 9, (4, 5, 6))

@@ -182,8 +182,8 @@ def test_what_does_not_run_on_the_device_says_so():
     x = nv.to_device(np.arange(3))
     with pytest.raises(TypeError, match=r"add\.at does not run on the device"):
         np.add.at(x, [0], 1)
-    with pytest.raises(TypeError, match="add with where= does not run on the device"):
-        x.sum(where=True)
+    with pytest.raises(TypeError, match="add with order= does not run on the device"):
+        np.add(x, x, order="F")
     with pytest.raises(TypeError, match="Cannot cast ufunc 'add' output"):
         x += 0.5
 

@@ -61,6 +61,13 @@ def _strided_copy() -> object:
     return copy_strided
 
 
+@hand("conversion")
+def _conversion() -> object:
+    from numba_vulkan.algorithms.elementwise import assign
+
+    return assign
+
+
 @hand("ufuncs")
 def _ufuncs() -> object:
     from numba_vulkan.ufuncs import array_ufunc

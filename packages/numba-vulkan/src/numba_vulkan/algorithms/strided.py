@@ -1,4 +1,4 @@
-"""The kernel that copies between device arrays whose strides differ."""
+"""Copies between device arrays whose strides differ."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from numba_vulkan.algorithms.elementwise import assign
+from numba_vulkan.algorithms.library import kernel
 from numba_vulkan.arrays import layout
 from numba_vulkan.arrays.array import DeviceArray
 from numba_vulkan.arrays.kinds import INDEX_LIMIT
 from numba_vulkan.device.streams import Stream
 from numba_vulkan.frontend.intrinsics.grid import global_id, global_size
-from numba_vulkan.launch.dispatcher import jit
 
 _MOST_THREADS = 2**22
 _GROUP = 128
@@ -23,8 +24,8 @@ def strided_copy(target: Any, source: Any) -> None:
         target.flat[i] = source.flat[i]
 
 
-_narrow = jit(strided_copy, narrow="ints")
-_wide = jit(strided_copy, narrow=False)
+_narrow = kernel(strided_copy)
+_wide = kernel(strided_copy, narrow=False)
 
 
 def copy_strided(target: DeviceArray, source: DeviceArray, stream: Stream) -> None:
@@ -40,6 +41,10 @@ def copy_strided(target: DeviceArray, source: DeviceArray, stream: Stream) -> No
     )
     shape, written, read = zip(*walk or [(1, word, word)], strict=True)
     dtype, size = np.dtype(f"u{word}"), math.prod(shape)
-    kernel = _narrow if size < INDEX_LIMIT else _wide
-    launch = kernel.forall(min(size, _MOST_THREADS), local_size=_GROUP, stream=stream)
-    launch(target._view(shape, written, dtype), source._view(shape, read, dtype))
+    target, source = target._view(shape, written, dtype), source._view(shape, read, dtype)
+    if target._storage.foreign or source._storage.foreign:
+        # Only an ordinary launch brings a CUDA library's memory to the device and back.
+        copy = _narrow if size < INDEX_LIMIT else _wide
+        copy.forall(min(size, _MOST_THREADS), local_size=_GROUP, stream=stream)(target, source)
+    else:
+        assign(target, source, stream)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
-from numba_vulkan.arrays import layout, services, transfers
+from numba_vulkan.arrays import downloads, layout, services, transfers
 from numba_vulkan.arrays.kinds import ArrayKind, kind_of
 from numba_vulkan.arrays.layout import Shape
 from numba_vulkan.arrays.storage import Pointer, Storage, plain_dtype
@@ -141,6 +141,11 @@ class DeviceArray(NDArrayOperatorsMixin):
     def flags(self) -> dict[str, bool]:
         return {"C_CONTIGUOUS": self.is_c_contiguous(), "F_CONTIGUOUS": self.is_f_contiguous()}
 
+    def _is_writable(self) -> bool:
+        # Only a kind that has been set from outside says read-only.
+        kind = vars(self).get("_kind")
+        return not self._storage.readonly and (kind is None or getattr(kind.type, "mutable", True))
+
     def is_c_contiguous(self) -> bool:
         return layout.is_packed(self.shape, self.strides, self.itemsize)
 
@@ -185,6 +190,21 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError("only an integer array without axes can serve as an index")
+        return self.item()
+
+    def __format__(self, spec: str) -> str:
+        return (
+            format(self.__array__()[()], spec)
+            if spec and not self.shape
+            else super().__format__(spec)
+        )
 
     def __repr__(self) -> str:
         name = type(self).__name__
@@ -300,7 +320,7 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     def item(self) -> Any:
         """The only element, as a Python object."""
-        return self.reshape(()).__array__().item()
+        return self.reshape(()).copy_to_host().item()
 
     # Copying
 
@@ -349,6 +369,7 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("a device array reaches NumPy only as a copy")
+        downloads.note(self.nbytes)
         host = self.copy_to_host()
         return host if dtype is None else host.astype(dtype, copy=False)
 
@@ -364,9 +385,9 @@ class DeviceArray(NDArrayOperatorsMixin):
     # Arithmetic, and other libraries
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if ufunc in (np.equal, np.not_equal) and any(value is None for value in inputs):
-            return ufunc is np.not_equal
         return services.array_ufunc.value(ufunc, method, *inputs, **kwargs)
+
+    __array_function__ = downloads.Watcher()
 
     def sum(self, axis: Any = None, **options: Any) -> Any:
         return np.add.reduce(self, axis, **options)

@@ -7,8 +7,6 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
-import numpy as np
-
 Shape = tuple[int, ...]
 
 
@@ -227,7 +225,9 @@ def indexed(array: Strided, key: tuple[Any, ...]) -> tuple[Shape, Shape, int]:
 
 
 def _position(item: Any, axis: int, extent: int) -> int:
-    if isinstance(item, bool) or not isinstance(item, int | np.integer):
+    if getattr(item, "shape", None) == () and item.dtype.kind in "iu":
+        item = operator.index(item)
+    if isinstance(item, bool) or not isinstance(item, int):
         raise IndexError(
             f"a device array takes integers, slices, None and ... as indices, not "
             f"{type(item).__name__}. Gather in a kernel, or index the result of copy_to_host()."

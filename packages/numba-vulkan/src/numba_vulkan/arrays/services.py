@@ -30,6 +30,8 @@ exporter: Handed[Exporter] = Handed("exporter")
 view_of: Handed[Callable[[object], np.ndarray | DeviceArray | None]] = Handed("importer")
 #: Copies to a target from a source whose strides differ, by a kernel.
 copy_strided: Handed[Callable[[DeviceArray, DeviceArray, Stream], None]] = Handed("strided copy")
+#: The same, from a source of another dtype.
+convert: Handed[Callable[[DeviceArray, DeviceArray, Stream], None]] = Handed("conversion")
 #: NumPy's ``__array_ufunc__``, without the array.
 array_ufunc: Handed[Callable[..., Any]] = Handed("ufuncs")
 #: What a pickle calls to put an array's elements back on a device.

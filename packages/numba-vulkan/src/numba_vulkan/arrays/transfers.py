@@ -84,10 +84,7 @@ def assign(target: DeviceArray, value: Any, stream: Stream, borrow: bool = False
             copy(target, spread, stream)
             return
         if source.dtype.kind in _NUMBERS and target.dtype.kind in _NUMBERS:
-            out: Any = target.bind(stream)
-            # This ufunc is the identity, and has no loop for booleans.
-            numbers = spread.view(np.uint8) if source.dtype.kind == "b" else spread
-            np.positive(numbers.bind(stream), out=out, casting="unsafe")
+            services.convert.value(target, spread, stream)
             return
         source = source.bind(stream)
     host = np.asarray(source)

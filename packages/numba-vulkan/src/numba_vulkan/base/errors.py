@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import linecache
 import os
+import sys
+import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from numba.core import errors
 
 __all__ = ["UnsupportedError"]
+
+_NOT_THE_USERS = ("numba_vulkan", "numpy")
 
 #: The text of a warning about the user's source, with its file and line.
 Caution = tuple[str, str, int]
@@ -50,3 +54,12 @@ class UnsupportedError(errors.UnsupportedError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.cause, self.remedy, self.stack)
+
+
+def warn(message: str, category: type[Warning] = errors.NumbaPerformanceWarning) -> None:
+    """Warn at the line of the user's that led here."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_USERS:
+        frame, level = frame.f_back, level + 1
+    plain = {"highlighting": False} if category is errors.NumbaPerformanceWarning else {}
+    warnings.warn(category(message, **plain), stacklevel=level)

@@ -76,9 +76,11 @@ class CompiledKernel:
         return self.shader.operations
 
     @classmethod
-    def registered(cls, dispatcher: VulkanDispatcher, **parts: Any) -> CompiledKernel:
+    def registered(
+        cls, dispatcher: VulkanDispatcher, name: str = "", **parts: Any
+    ) -> CompiledKernel:
         """A kernel whose exceptions and printed lines this process can decode."""
-        name, spec = dispatcher.__name__, parts["specialization"]
+        name, spec = name or dispatcher.__name__, parts["specialization"]
         for text, file, number in parts["cautions"]:
             warnings.warn_explicit(text, RuntimeWarning, file, number, registry=_warned)
         for line in parts["lines"]:

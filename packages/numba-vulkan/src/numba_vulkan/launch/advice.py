@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import math
-import os
 import re
-import sys
-import warnings
 import weakref
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +11,7 @@ from numba.core import config
 from numba.core.errors import NumbaPerformanceWarning
 
 from numba_vulkan.base import settings
-from numba_vulkan.base.errors import describe, places
+from numba_vulkan.base.errors import describe, places, warn
 from numba_vulkan.device.devices import Device
 from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.launch import arguments
@@ -38,20 +35,8 @@ FAST_AT_FLOAT64 = (
     "GH200", "GB200", "INSTINCT",
 )  # fmt: skip
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-
-
 #: The devices that have been said to lack float64.
 _without_float64: weakref.WeakSet[Device] = weakref.WeakSet()
-
-
-def warn(message: str, category: type[Warning] = NumbaPerformanceWarning) -> None:
-    """Warn at the line of the user's that launches."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    plain = {"highlighting": False} if category is NumbaPerformanceWarning else {}
-    warnings.warn(category(message, **plain), stacklevel=level)
 
 
 class Advice:

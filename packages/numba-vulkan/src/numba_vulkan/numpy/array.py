@@ -17,6 +17,7 @@ from numba_vulkan.arrays import layout, transfers
 from numba_vulkan.arrays.array import DeviceArray
 from numba_vulkan.arrays.layout import Shape
 from numba_vulkan.arrays.storage import Storage, plain_dtype
+from numba_vulkan.base.errors import warn
 from numba_vulkan.device.backlog import lock
 from numba_vulkan.device.devices import Device, Which, get_device
 from numba_vulkan.device.streams import Stream, current_stream
@@ -399,7 +400,7 @@ def _check_fits(shape: Shape, target: Shape) -> None:
 def _warn_of_lost_parts(given: np.dtype, wanted: np.dtype) -> None:
     if given.kind == "c" and wanted.kind not in "cb":
         message = "Casting complex values to real discards the imaginary part"
-        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
+        warn(message, np.exceptions.ComplexWarning)
 
 
 def _allocated(form: Form, device: Device) -> ndarray:
@@ -483,9 +484,7 @@ def evaluate(*arrays: object) -> None:
 def wrap(array: DeviceArray) -> ndarray:
     """The array that shares a `DeviceArray`'s memory."""
     result = ndarray._over(array)
-    if array._storage.readonly or (
-        "_kind" in vars(array) and not getattr(array._kind.type, "mutable", True)
-    ):
+    if not array._is_writable():
         result._writeable = False
     return result
 

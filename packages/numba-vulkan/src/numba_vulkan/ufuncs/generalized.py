@@ -10,20 +10,23 @@ import numpy as np
 from numba.core import types
 from numba.np.ufunc.sigparse import parse_signature
 
+from numba_vulkan.algorithms.elementwise import assign, forms
 from numba_vulkan.arrays import DeviceArray
+from numba_vulkan.arrays.layout import Shape
 from numba_vulkan.base.records import element_type
-from numba_vulkan.ufuncs.elementwise import apply, as_dtype
-from numba_vulkan.ufuncs.loops import Loop, apart_from, broadcast
+from numba_vulkan.launch.dispatcher import VulkanDispatcher
+from numba_vulkan.ufuncs.elementwise import as_dtype
+from numba_vulkan.ufuncs.loops import Loop
 from numba_vulkan.ufuncs.operands import (
+    Array,
     Call,
     Operand,
     choose,
     dtype_of,
     given_outputs,
-    operand,
+    is_writable,
     shape_of,
 )
-from numba_vulkan.ufuncs.protocol import numpy_loop
 
 if TYPE_CHECKING:
     from numba_vulkan.device.streams import StreamLike
@@ -37,7 +40,7 @@ class GUFunc:
 
     __name__: str
 
-    def __init__(self, core: Any, signatures: Sequence[Any], layout: str) -> None:
+    def __init__(self, core: VulkanDispatcher, signatures: Sequence[Any], layout: str) -> None:
         functools.update_wrapper(self, core.py_func, updated=())
         self.signature = layout
         inputs, outputs = parse_signature(layout)
@@ -46,7 +49,7 @@ class GUFunc:
         for argtypes in signatures:
             self._check(argtypes)
         self._dtypes = [tuple(map(as_dtype, argtypes)) for argtypes in signatures]
-        self._loop = Loop(core, (), returns=0)
+        self._loop = Loop(core)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._core, self._signatures, self.signature)
@@ -61,31 +64,24 @@ class GUFunc:
                 f"{_positional(self.nin + self.nout)} with its outputs. "
                 f"Got {_positional(len(args))}."
             )
-        outs = given_outputs(args[self.nin :], out, self.nout)
-        inputs = [operand(arg) for arg in args[: self.nin]]
-        given = [None if out is None else operand(out) for out in outs]
-        argtypes = self._select(inputs, given)
-        shape, cores = self._shapes([*inputs, *given])
-        call = Call(inputs, given, stream)
+        call = Call(args[: self.nin], given_outputs(args[self.nin :], out, self.nout), stream)
+        argtypes = self._select(call.inputs, call.outs)
+        shape, cores = self._shapes([*call.inputs, *call.outs])
+        dtypes = list(map(as_dtype, argtypes))
         outputs = [
-            call.output(out, shape + core, as_dtype(argtype))
-            for out, core, argtype in zip(outs, cores[self.nin :], argtypes[self.nin :])  # noqa: B905
+            call.output(i, shape + cores[self.nin + i], dtypes[self.nin + i])
+            for i in range(self.nout)
         ]
-        values = [
-            apart_from(outputs, _converted(call, value, as_dtype(argtype)), in_place=False)
-            for value, argtype in zip(inputs, argtypes, strict=False)
-        ]
+        values = [call.converted(*pair) for pair in zip(call.inputs, dtypes, strict=False)]
+        apart = [x.copy(stream=call.stream) if any(map(x.overlaps, outputs)) else x for x in values]
         # The function writes a lone number, and may read one, as an array of one element.
         views = [
-            _with_axis(array) if isinstance(argtype, types.Array) and not core else array
-            for array, core, argtype in zip(
-                (broadcast(a, shape + c) for a, c in zip(values + outputs, cores, strict=True)),
-                cores,
-                argtypes,
-                strict=True,
-            )
+            _spread(array, shape + core, isinstance(argtype, types.Array) and not core)
+            for array, core, argtype in zip(apart + outputs, cores, argtypes, strict=True)
         ]
-        self._loop.run(shape, views[: self.nin], views[self.nin :], call.stream)
+        for i in sorted(self._loop.run(shape, views, call.stream)):
+            if i < self.nin and apart[i] is values[i] is not call.inputs[i]:
+                _write_back(call, i, values[i])
         return call.results()
 
     def _check(self, argtypes: Sequence[Any]) -> None:
@@ -97,7 +93,7 @@ class GUFunc:
         if not fits:
             raise TypeError(f"the types {tuple(argtypes)} do not fit the layout {self.signature}")
 
-    def _select(self, inputs: Sequence[Operand], outs: Sequence[Operand]) -> Sequence[Any]:
+    def _select(self, inputs: Sequence[Operand], outs: Sequence[Array | None]) -> Sequence[Any]:
         """The types in which the function takes its arguments."""
         if not self._signatures:
             if any(out is None for out in outs):
@@ -119,7 +115,9 @@ class GUFunc:
         candidates = [self._dtypes[i] for i in usable]
         return self._signatures[usable[choose(self.__name__, candidates, inputs, lossy=True)]]
 
-    def _shapes(self, values: Sequence[Operand]) -> tuple[tuple[int, ...], list[tuple[int, ...]]]:
+    def _shapes(
+        self, values: Sequence[Operand | None]
+    ) -> tuple[tuple[int, ...], list[tuple[int, ...]]]:
         """The shape that is looped over, and the shape in which the function sees each value."""
         sizes: dict[str, int] = {}
         leading = []
@@ -147,12 +145,34 @@ def _positional(count: int) -> str:
     return f"{count} positional argument{'' if count == 1 else 's'}"
 
 
-def _with_axis(array: DeviceArray) -> DeviceArray:
-    return array._view((*array.shape, 1), (*array.strides, array.dtype.itemsize))
+def _spread(array: DeviceArray, shape: Shape, with_axis: bool) -> DeviceArray:
+    strides = forms.spread_over(shape, array.shape, array.strides)
+    strides = array.strides if array.shape == shape else strides
+    return (
+        array._view((*shape, 1), (*strides, array.itemsize))
+        if with_axis
+        else array._view(shape, strides)
+    )
 
 
-def _converted(call: Call, value: Operand, dtype: np.dtype) -> DeviceArray:
-    array = call.upload(value, dtype)
-    if array.dtype == dtype:
-        return array
-    return apply(numpy_loop(np.positive, (dtype,)), [array], [None], (dtype, dtype), call.stream)
+def _write_back(call: Call, index: int, copy: DeviceArray) -> None:
+    """The function has written to the copy that stood in for an input."""
+    given = call.inputs[index]
+    if not isinstance(given, DeviceArray | np.ndarray):
+        return
+    if not is_writable(given):
+        raise ValueError(
+            f"argument {index} is read-only, and the function writes to it. Pass a copy."
+        )
+    # What the conversion rounded must not come back as a change.
+    if not np.can_cast(given.dtype, copy.dtype):
+        if not given.shape:
+            return
+        raise TypeError(
+            f"the function writes to argument {index}, which it takes as {copy.dtype}. Pass it in "
+            f"that dtype, not as {given.dtype}."
+        )
+    if isinstance(given, DeviceArray):
+        assign(given, copy, call.stream)
+    else:
+        given[...] = call.download(copy)

@@ -2,26 +2,41 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from numba_vulkan.arrays import DeviceArray, device_array, to_device
+from numba_vulkan.algorithms.elementwise import assign
+from numba_vulkan.algorithms.elementwise.expressions import Number
+from numba_vulkan.arrays import DeviceArray, layout, to_device
+from numba_vulkan.arrays.array import unchecked
 from numba_vulkan.arrays.interop.views import foreign_array, is_masked
+from numba_vulkan.arrays.layout import Shape
+from numba_vulkan.arrays.storage import Storage
+from numba_vulkan.device.streams import Stream, StreamLike, current_stream, stream_on
 
-if TYPE_CHECKING:
-    from numba_vulkan.device.streams import StreamLike
-
-
-#: A device array, a host array or a number. Python's numbers stay as they are until a signature
-#: is chosen, since they take the type of the arrays beside them.
-Operand = Any
+Array = DeviceArray | np.ndarray
+#: Python's numbers stay as they are until a signature is chosen, since they take the type of the
+#: arrays beside them.
+Operand = Array | bool | int | float | complex
+#: An array of the kind that the caller passed, or a NumPy scalar.
+Result = object
 PYTHON_NUMBERS = (bool, int, float, complex)
 
 
+def is_modern(value: object) -> bool:
+    """Whether it is an array of `numba_vulkan.numpy`, which lies above this layer."""
+    return hasattr(type(value), "_as_argument")
+
+
 def operand(value: Any) -> Operand:
-    if isinstance(value, DeviceArray) or type(value) in PYTHON_NUMBERS:
+    return value if type(value) in PYTHON_NUMBERS else _array(value)
+
+
+def _array(value: Any) -> Array:
+    if isinstance(value, DeviceArray):
         return value
     if is_masked(value):
         raise TypeError("a masked array cannot go to the device: pass its filled() values")
@@ -29,13 +44,13 @@ def operand(value: Any) -> Operand:
     return np.asarray(value) if foreign is None else foreign
 
 
-def shape_of(value: Operand) -> tuple[int, ...]:
+def shape_of(value: Operand) -> Shape:
     return getattr(value, "shape", ())
 
 
 def dtype_of(value: Operand) -> np.dtype:
     dtype = value.dtype if hasattr(value, "dtype") else np.asarray(value).dtype
-    return dtype.newbyteorder("=")
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 def is_number(value: Operand) -> bool:
@@ -68,10 +83,15 @@ def _rank(value: Operand, wanted: np.dtype, lossy: bool) -> int:
     given = dtype_of(value)
     if given == wanted:
         return _EXACT
-    if is_number(value) and given.kind in "iu" and wanted.kind in "iu":
-        return _NUMBER if np.iinfo(wanted).min <= int(value) <= np.iinfo(wanted).max else _REFUSED
-    if is_number(value) and given.kind in "biufc":
-        return _NUMBER if np.can_cast(given, wanted, "same_kind") else _REFUSED
+    whole = given.kind in "iu" or type(value) is int
+    if whole and wanted.kind in "iu":
+        if is_number(value):
+            fits = np.iinfo(wanted).min <= int(value) <= np.iinfo(wanted).max  # type: ignore[arg-type]
+            return _NUMBER if fits else _REFUSED
+    elif not shape_of(value) and (whole or given.kind in "bfc"):
+        return (
+            _NUMBER if np.can_cast(np.int64 if whole else given, wanted, "same_kind") else _REFUSED
+        )
     if np.can_cast(given, wanted):
         return _SAFE
     on_host = not isinstance(value, DeviceArray)
@@ -84,64 +104,119 @@ class Call:
     New results are device arrays if any input is one, and otherwise NumPy's.
     """
 
-    def __init__(self, inputs: Sequence[Operand], outs: Sequence[Any], stream: StreamLike) -> None:
-        resident = [v for v in (*inputs, *outs) if isinstance(v, DeviceArray)]
-        self.on_device = any(isinstance(value, DeviceArray) for value in inputs)
-        self.device = resident[0].device if resident else getattr(stream, "device", None)
-        self.stream: Any = stream or (resident[0].stream if resident else None) or None
-        self._results: list[tuple[DeviceArray, Any]] = []
+    def __init__(
+        self, inputs: Sequence[Any], outs: Sequence[Any], stream: StreamLike, where: Any = True
+    ) -> None:
+        for out in outs:
+            shared = out is None or isinstance(out, np.ndarray) or foreign_array(out) is not None
+            if not shared:
+                raise TypeError(f"an output must be an array, not {type(out).__name__}")
+        self.inputs = [operand(value) for value in inputs]
+        self.outs = [None if out is None else _array(out) for out in outs]
+        self.where = None if where is True else operand(where)
+        self._given = outs
+        self._modern = next(filter(is_modern, inputs), None)
+        self._on_device = any(isinstance(value, DeviceArray) for value in self.inputs)
+        values = (*self.inputs, self.where, *self.outs)
+        resident = [value for value in values if isinstance(value, DeviceArray)]
+        #: What new arrays take as their own stream.
+        self._bound = stream or (resident[0].stream if resident else 0)
+        self.stream: Stream = stream_on(resident[0].device if resident else None, self._bound)
+        if not self._bound and any(map(is_modern, (*inputs, *outs))):
+            self.stream = current_stream(self.stream.device)
+        for array in resident:
+            if array.device is not self.stream.device:
+                raise ValueError(
+                    f"an operand is on {array.device}, and the call runs on another device, "
+                    f"{self.stream.device}. Copy it there with to_device."
+                )
+        self._results: list[DeviceArray] = []
 
     def upload(self, value: Operand, dtype: np.dtype | None = None) -> DeviceArray:
         """`value` on the device. It takes `dtype` only if it comes from the host."""
         if isinstance(value, DeviceArray):
             return value
         host = np.asarray(value, dtype_of(value) if dtype is None else dtype)
-        return to_device(host, stream=self.stream, device=self.device)
+        default = self.stream is self.stream.device.default_stream and not self._bound
+        return to_device(host, 0 if default else self.stream, device=self.stream.device)
 
-    def input(self, value: Operand, dtype: np.dtype) -> Any:
-        """`value` as a kernel takes it: a number of `dtype`, or an array on the device."""
-        if is_number(value) and dtype.names is None:
+    def converted(self, value: Operand, dtype: np.dtype) -> DeviceArray:
+        """`value` on the device, in `dtype`."""
+        array = self.upload(value, dtype)
+        if array.dtype == dtype:
+            return array
+        assign(copy := self.allocate(array.shape, dtype), array, self.stream)
+        return copy
+
+    def input(self, value: Operand, dtype: np.dtype | None) -> DeviceArray | Number:
+        """`value` as an expression takes it: a number, or an array on the device."""
+        if not isinstance(value, Array):
+            return value if dtype is None or dtype.kind not in "SUV" else self.upload(value, dtype)
+        if isinstance(value, np.ndarray) and not value.ndim and value.dtype.kind not in "SUV":
             return np.asarray(value, dtype)[()]
-        return self.upload(value, dtype)
+        array = self.upload(value, dtype)
+        if array.dtype.kind == "V" and not getattr(array._kind.type, "aligned", True):
+            return array.copy(stream=self.stream)
+        return array
 
-    def allocate(self, shape: tuple[int, ...], dtype: np.dtype, order: str = "C") -> DeviceArray:
-        return device_array(shape, dtype, order=order, stream=self.stream, device=self.device)
+    def allocate(self, shape: Shape, dtype: np.dtype, order: str = "C") -> DeviceArray:
+        storage = Storage.allocate(self.stream.device, math.prod(shape) * dtype.itemsize)
+        strides = layout.packed_strides(shape, dtype.itemsize, order)
+        return unchecked(storage, storage.address, shape, strides, dtype, self._bound)
 
-    def output(
-        self, given: Any, shape: tuple[int, ...], dtype: np.dtype, order: str = "C"
-    ) -> DeviceArray:
-        """The device array to write for the output `given`, which may be None."""
-        if given is None:
-            array = self.allocate(shape, dtype, order)
-        else:
-            out = operand(given)
-            if not isinstance(out, DeviceArray) and not isinstance(given, np.ndarray):
-                raise TypeError(f"an output must be an array, not {type(given).__name__}")
-            if out.shape != shape:
-                raise ValueError(f"the output has shape {out.shape}, but the result has {shape}")
-            if isinstance(given, np.ndarray) and not given.flags.writeable:
-                raise ValueError("the output array is read-only")
-            array = self.upload(out)
-        self._results.append((array, given))
+    def output(self, index: int, shape: Shape, dtype: np.dtype, order: str = "C") -> DeviceArray:
+        """The device array to write for an output. They must be asked for in order."""
+        if (out := self.outs[index]) is None:
+            return self.adopt(self.allocate(shape, dtype, order))
+        if out.shape != shape:
+            raise ValueError(f"the output has shape {out.shape}, but the result has {shape}")
+        if not is_writable(out):
+            raise ValueError("the output array is read-only")
+        if isinstance(out, DeviceArray) and out.size and layout.may_overlap_itself(out):
+            raise ValueError(
+                "the output array is broadcast, so several of its elements are one. Use its copy()."
+            )
+        self._results.append(self.upload(out))
+        return self._results[-1]
+
+    def adopt(self, array: DeviceArray) -> DeviceArray:
+        """Take a new array as the next result."""
+        array.stream = self._bound
+        self._results.append(array)
         return array
 
     def download(self, array: DeviceArray) -> np.ndarray:
         host = array.copy_to_host(stream=self.stream)
-        if self.stream:
+        if self._bound:
             self.stream.synchronize()
         return host
 
-    def results(self) -> Any:
-        """One result, or a tuple of several."""
-        results = tuple(self._deliver(*result) for result in self._results)
-        return results[0] if len(results) == 1 else results
+    def delivered(self, lone_on_host: bool = False) -> list[Result]:
+        """The results. With `lone_on_host`, a `DeviceArray` without axes becomes a NumPy scalar."""
+        found: list[Result] = []
+        for array, given in zip(self._results, self._given, strict=True):
+            if isinstance(given, np.ndarray):
+                given[...] = self.download(array)
+            if given is not None:
+                found.append(given)
+            elif self._modern is not None:
+                found.append(self._modern._over(array))
+            elif self._on_device and (array.shape or not lone_on_host):
+                found.append(array)
+            else:
+                found.append(self.download(array)[()])
+        return found
 
-    def _deliver(self, array: DeviceArray, given: Any) -> Any:
-        if given is None:
-            return array if self.on_device else self.download(array)[()]
-        if isinstance(given, np.ndarray):
-            given[...] = self.download(array)
-        return given
+    def results(self) -> Result | tuple[Result, ...]:
+        """One result, or a tuple of several."""
+        found = self.delivered()
+        return found[0] if len(found) == 1 else tuple(found)
+
+
+def is_writable(array: Array) -> bool:
+    if isinstance(array, np.ndarray):
+        return array.flags.writeable
+    return array._is_writable()
 
 
 def given_outputs(positional: Sequence[Any], out: Any, count: int) -> tuple[Any, ...]:

@@ -4,146 +4,119 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from numba_vulkan.arrays import DeviceArray
-from numba_vulkan.ufuncs.elementwise import apply
-from numba_vulkan.ufuncs.loops import Loop, LoopDispatcher, apart_from, broadcast, converter
-from numba_vulkan.ufuncs.operands import Call, Operand, dtype_of, operand, shape_of
-from numba_vulkan.ufuncs.reduction import Reducer
-from numba_vulkan.ufuncs.scalars import absent, scalar_function
+from numba_vulkan.algorithms.elementwise import assign, promotion
+from numba_vulkan.algorithms.elementwise.expressions import Number
+from numba_vulkan.algorithms.elementwise.promotion import absent
+from numba_vulkan.algorithms.matmul import matmul
+from numba_vulkan.algorithms.reduce.requests import Axes
+from numba_vulkan.arrays import DeviceArray, layout
+from numba_vulkan.ufuncs import applying
+from numba_vulkan.ufuncs.operands import Call, Operand, dtype_of, is_modern, operand, shape_of
 
-#: Ufuncs without an identity whose reductions may still take any order.
-EXTREMA = (np.minimum, np.maximum, np.fmin, np.fmax)
-COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+Outs = Sequence[object]
 
 
 def array_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     """Run ``ufunc.method(*inputs, **kwargs)`` on the device, by NumPy's rules."""
-    values = [operand(value) for value in inputs]
-    if any(dtype_of(value).kind in "OSU" for value in values):
+    if any(map(is_modern, (*inputs, *kwargs.get("out", ())))):
         return NotImplemented
-    run = _matmul if (ufunc, method) == (np.matmul, "__call__") else METHODS.get(method)
-    if run is None:
-        raise absent(f"{ufunc.__name__}.{method}")
-    if unknown := kwargs.keys() - _keywords(run):
+    if ufunc in (np.equal, np.not_equal) and any(value is None for value in inputs):
+        return _never_equal(ufunc, *(value for value in inputs if value is not None), **kwargs)
+    values = [operand(value) for value in inputs]
+    if any(not isinstance(value, int) and dtype_of(value).kind in "OSU" for value in values):
+        return NotImplemented
+    run = _matmul if ufunc is np.matmul and method == "__call__" else METHODS.get(method)
+    if run is None or (ufunc.signature and run is not _matmul):
+        raise absent(f"{ufunc.__name__}.{method}".removesuffix(".__call__"))
+    if kwargs and (unknown := kwargs.keys() - _keywords(run)):
         raise absent(f"{ufunc.__name__} with {', '.join(f'{name}=' for name in sorted(unknown))}")
     return run(ufunc, *values, **kwargs)
 
 
 @functools.cache
-def _keywords(method: Any) -> set[str]:
+def _keywords(method: Callable[..., object]) -> set[str]:
     return set(inspect.signature(_call if method is _outer else method).parameters)
 
 
-def _computed_in(dtype: np.dtype) -> np.dtype:
-    # As in NumPy, sums of float16 are kept in float32.
-    return np.dtype(np.float32) if dtype == np.float16 else dtype
+class _Unanimous(DeviceArray):
+    """Its elements are all alike, so ``if array == None:`` is not ambiguous."""
+
+    verdict: bool
+
+    def __bool__(self) -> bool:
+        return self.verdict
 
 
-@functools.cache
-def numpy_loop(ufunc: np.ufunc, dtypes: tuple[np.dtype, ...]) -> Loop:
-    return Loop(scalar_function(ufunc, dtypes[0]), dtypes, ufunc.nout)
-
-
-def _resolve(
-    ufunc: np.ufunc, inputs: Sequence[Operand], outs: Sequence[Any], dtype: Any, casting: Any
-) -> tuple[np.dtype, ...]:
-    """The dtypes of the loop that NumPy would choose."""
-    weak = (int, float, complex)
-    given: list[Any] = [type(v) if type(v) in weak else dtype_of(v) for v in inputs]
-    given += [None if out is None else dtype_of(operand(out)) for out in outs]
-    wanted = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),) * ufunc.nout
-    options: dict[str, Any] = {} if dtype is None else {"signature": wanted}
-    return ufunc.resolve_dtypes(tuple(given), casting=casting, **options)
+def _never_equal(ufunc: np.ufunc, array: DeviceArray, **kwargs: Any) -> object:
+    """No element is None."""
+    result = _Unanimous(
+        array.shape, layout.packed_strides(array.shape, 1), bool, array.stream, device=array.device
+    )
+    result.verdict = ufunc is np.not_equal
+    result.fill(result.verdict)
+    return _call(np.logical_or, result, False, **kwargs) if kwargs else result
 
 
 def _call(
     ufunc: np.ufunc,
     *inputs: Operand,
-    out: tuple[Any, ...] = (),
-    where: Any = True,
-    dtype: Any = None,
+    out: Outs = (),
+    where: object = True,
+    dtype: DTypeLike | None = None,
     casting: str = "same_kind",
-) -> Any:
-    outs = out or (None,) * ufunc.nout
-    if ufunc in COMPARISONS and all(dtype_of(value).kind in "iu" for value in inputs):
-        # These take a Python integer that the other side's dtype cannot hold.
-        inputs = tuple(
-            np.asarray(v, np.min_scalar_type(v)) if type(v) is int else v for v in inputs
-        )
-    dtypes = _resolve(ufunc, inputs, outs, dtype, casting)
-    return apply(numpy_loop(ufunc, dtypes[: ufunc.nin]), inputs, outs, dtypes, where=where)
+) -> object:
+    call = Call(inputs, out or (None,) * ufunc.nout, None, where)
+    outs = tuple(None if each is None else dtype_of(each) for each in call.outs)
+    return applying.apply(ufunc, call, promotion.rules_for(ufunc, dtype, None, casting, outs))
 
 
-def _outer(ufunc: np.ufunc, a: Operand, b: Operand, **kwargs: Any) -> Any:
+def _outer(ufunc: np.ufunc, a: Operand, b: Operand, **kwargs: Any) -> object:
     a = a if isinstance(a, DeviceArray) else np.asarray(a)
     return _call(ufunc, a.reshape(a.shape + (1,) * len(shape_of(b))), b, **kwargs)
-
-
-@functools.cache
-def _reducer(ufunc: np.ufunc, dtype: np.dtype) -> Reducer:
-    in_order = ufunc.identity is None and ufunc not in EXTREMA
-    return Reducer(scalar_function(ufunc, dtype), in_order)
 
 
 def _reduce(
     ufunc: np.ufunc,
     array: Operand,
-    axis: Any = 0,
-    dtype: Any = None,
-    out: tuple[Any, ...] = (None,),
+    axis: Axes = 0,
+    dtype: DTypeLike | None = None,
+    out: Outs = (None,),
     keepdims: bool = False,
-    initial: Any = None,
-) -> Any:
-    if dtype is None and out[0] is not None:
-        dtype = dtype_of(operand(out[0]))
-    dtype = ufunc.reduce(np.ones(1, dtype_of(array)), dtype=dtype).dtype
-    reduce = functools.partial(
-        _reducer(ufunc, dtype).reduce, keepdims=keepdims, initial=initial, identity=ufunc.identity
-    )
-    if _computed_in(dtype) == dtype:
-        return reduce(array, axis, dtype, out[0])
-    wide = reduce(array, axis, _computed_in(dtype))
-    return _call(np.positive, operand(wide), out=out, dtype=dtype)
-
-
-@functools.cache
-def _dot_loop(dtype: np.dtype) -> Loop:
-    convert = converter(_computed_in(dtype))
-
-    def matmul(row: Any, column: Any) -> Any:
-        total = convert(0)
-        for k in range(len(row)):
-            total = convert(total + convert(row[k]) * convert(column[k]))
-        return total
-
-    return Loop(LoopDispatcher(matmul), (), returns=1)
+    initial: Number | None = None,
+    where: object = True,
+) -> object:
+    wanted = None if dtype is None else np.dtype(dtype)
+    return applying.reduce(ufunc, Call([array], out, None, where), axis, wanted, keepdims, initial)
 
 
 def _matmul(
-    ufunc: np.ufunc, a: Operand, b: Operand, out: tuple[Any, ...] = (None,), dtype: Any = None
-) -> Any:
-    """One thread for each element of the product."""
-    if not (shape_of(a) and shape_of(b)) or a.shape[-1] != b.shape[-min(2, b.ndim)]:
-        raise ValueError(f"matmul cannot multiply the shapes {shape_of(a)} and {shape_of(b)}")
-    dtype = _resolve(ufunc, (a, b), out, dtype, "same_kind")[-1]
-    call = Call([a, b], [operand(o) for o in out if o is not None], None)
-    rows, columns = call.upload(a), call.upload(b)
-    if b.ndim > 1:
-        columns = columns.swapaxes(-1, -2)
-    if a.ndim > 1 and b.ndim > 1:
-        rows, columns = rows[..., :, None, :], columns[..., None, :, :]
-    shape = np.broadcast_shapes(rows.shape[:-1], columns.shape[:-1])
-    result = call.output(out[0], shape, dtype)
-    vectors = [apart_from([result], array, in_place=False) for array in (rows, columns)]
-    vectors = [broadcast(array, (*shape, a.shape[-1])) for array in vectors]
-    _dot_loop(dtype).run(shape, vectors, [result], call.stream)
-    call.on_device = call.on_device and bool(shape)
-    return call.results()
+    ufunc: np.ufunc, a: Operand, b: Operand, out: Outs = (None,), dtype: DTypeLike | None = None
+) -> object:
+    left, right = shape_of(a), shape_of(b)
+    if not (left and right) or left[-1] != right[-min(2, len(right))]:
+        raise ValueError(f"matmul cannot multiply the shapes {left} and {right}")
+    call = Call([a, b], out, None)
+    kinds = dtype_of(a), dtype_of(b), None if call.outs[0] is None else dtype_of(call.outs[0])
+    signature = None, None, None if dtype is None else np.dtype(dtype)
+    common = promotion.check(ufunc.resolve_dtypes(kinds, signature=signature)[-1])
+    rows, columns = call.converted(a, common), call.converted(b, common)
+    product = matmul(
+        rows if len(left) > 1 else rows[None],
+        columns if len(right) > 1 else columns[:, None],
+        call.stream,
+    )
+    product = product.reshape(product.shape[:-2] + left[-2:-1] + right[1:][-1:])
+    if call.outs[0] is None:
+        call.adopt(product)
+    else:
+        assign(call.output(0, product.shape, common), product, call.stream)
+    return call.delivered(lone_on_host=True)[0]
 
 
-METHODS: dict[str, Any] = {"__call__": _call, "reduce": _reduce, "outer": _outer}
+METHODS: dict[str, Callable[..., object]] = {"__call__": _call, "reduce": _reduce, "outer": _outer}

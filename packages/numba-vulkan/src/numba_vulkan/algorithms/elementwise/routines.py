@@ -17,8 +17,9 @@ from numba_vulkan.algorithms.elementwise.forms import Operation, remember
 from numba_vulkan.algorithms.elementwise.frames import ENTRY
 from numba_vulkan.algorithms.elementwise.recipes import Recipe
 from numba_vulkan.algorithms.elementwise.rules.integers import RAISES
+from numba_vulkan.algorithms.library import LibraryDispatcher
 from numba_vulkan.arrays.storage import Storage, turns
-from numba_vulkan.base import cache, faults, printing
+from numba_vulkan.base import cache
 from numba_vulkan.base.modes import Mode
 from numba_vulkan.device.current import commands_of
 from numba_vulkan.device.devices import Device
@@ -32,6 +33,8 @@ from numba_vulkan.launch.variants import Program
 
 _MOST_THREADS = 256
 _MOST_NAMED = 4
+#: Gives its options and its dialect to the kernels that call no function of the user's.
+_LIBRARY = LibraryDispatcher(lambda: None)
 
 
 class Design(Protocol):
@@ -128,20 +131,12 @@ def _build(design: Design, device: Device) -> Program:
         if path:
             with contextlib.suppress(Uncacheable):
                 cache.store(path, json.dumps(encode(parts)).encode())
-    for line in parts["lines"]:
-        printing.register(line)
-    name, author = _name(design), callee.shim if callee else None
-    reword = author and author.fault_filter
-    kernel = CompiledKernel(
-        name=name,
-        specialization=spec,
-        parameters=(),
-        fault_base=faults.register(name, parts["shader"].faults, parts["raises"], reword),
-        pipeline_cache=path and path.with_suffix(".pipeline"),
-        **parts,
+    author = callee.shim if callee else _LIBRARY
+    stored = path and path.with_suffix(".pipeline")
+    kernel = CompiledKernel.registered(
+        author, _name(design), specialization=spec, pipeline_cache=stored, **parts
     )
-    if author:
-        author._warn_of_narrowed_floats(kernel)
+    author._warn_of_narrowed_floats(kernel)
     program = Program(author, kernel, device, 0)
     remember(device._routines, design, program)
     return program
@@ -166,7 +161,7 @@ def _compile(design: Design, spec: Specialization, callee: Callee | None) -> dic
     options = nv_compiler.Options(
         local_size=spec.local_size,
         narrow_floats=spec.mode.floats,
-        soft_floats=not spec.mode.floats,
+        soft_floats=callee.shim.soft_float64 if callee else True,
         # What is written is either apart from all that is read, or is read through one parameter.
         distinct=frozenset(() if captured else range(design.recipe.addresses)),
         merge=design.merge,
@@ -187,6 +182,7 @@ def _compile(design: Design, spec: Specialization, callee: Callee | None) -> dic
             fault.key: raises[fault.key] for fault in shader.faults if fault.kind == "raise"
         },
         "lines": tuple(line for library in libraries for line in library.lines),
+        "cautions": tuple(caution for library in libraries for caution in library.cautions),
     }
 
 

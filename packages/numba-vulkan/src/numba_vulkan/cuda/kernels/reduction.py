@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from numba_vulkan.algorithms.elementwise.callees import Callee
+from numba_vulkan.arrays import transfers
 from numba_vulkan.cuda.dispatcher import CUDADispatcher
-from numba_vulkan.ufuncs.operands import dtype_of, operand
-from numba_vulkan.ufuncs.reduction import Reducer
+from numba_vulkan.ufuncs import applying
+from numba_vulkan.ufuncs.operands import Call, dtype_of
 
 if TYPE_CHECKING:
     from numba_vulkan.device.streams import StreamLike
@@ -16,10 +20,11 @@ class Reduce:
     """Reduces arrays on the device by `functor`, which combines two elements in any order."""
 
     def __init__(self, functor: Any) -> None:
-        self._reducer = Reducer(CUDADispatcher(getattr(functor, "py_func", functor)))
+        self._function = CUDADispatcher(getattr(functor, "py_func", functor))
+        self._callees: dict[np.dtype, Callee] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._reducer.function,)
+        return type(self), (self._function,)
 
     def __call__(
         self,
@@ -34,11 +39,11 @@ class Reduce:
         Returns the result, unless `res` is given: the first element of that device array then
         takes it, and nothing waits for the device.
         """
-        array = operand(arr)
+        array = transfers.as_array(arr)
         if array.ndim != 1:
             raise TypeError(f"reduce takes an array with one axis, not of shape {array.shape}")
-        out = None if res is None else operand(res)[:1]
-        result = self._reducer.reduce(
-            array[:size], 0, dtype_of(array), out, out is not None, init, stream=stream
-        )
+        out, dtype = None if res is None else transfers.as_array(res)[:1], dtype_of(array)
+        callee = self._callees.setdefault(dtype, Callee(self._function, (dtype, dtype), dtype))
+        call = Call([array[:size]], [out], stream)
+        result = applying.reduce(callee, call, 0, keepdims=out is not None, initial=init)
         return result if res is None else None

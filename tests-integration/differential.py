@@ -1,6 +1,6 @@
-"""Compare random kernels on the default device with CPU Numba.
+"""Compare random kernels on a device with CPU Numba, or with plain Python.
 
-    python tests-integration/differential.py FIRST_SEED COUNT [--jobs N] [--all-settings]
+    python tests-integration/differential.py FIRST_SEED COUNT [--jobs N] [--cooperation]
 
 Each program that differs is printed, cut down to the statements that matter. The exit status is 1
 if there was one.
@@ -8,30 +8,45 @@ if there was one.
 
 import argparse
 import functools
+import itertools
 import multiprocessing
 import os
 import sys
 import time
 import traceback
+import warnings
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+import numba_vulkan as nv
+import random_cooperation
+import random_programs
+from cooperation_targets import device_names, in_python
 from differential_targets import SETTINGS, device_runner, on_cpu
-from random_programs import PARAMETERS, generate, without_one
+from random_programs import without_one
 
 
 @dataclass(frozen=True)
 class Difference:
+    device: int | None
     setting: str
     #: "result", or the name of the exception that the device's side raised.
     kind: str
     detail: str
 
 
-def _unlike(found, expected):
-    for name, ours, theirs in zip(PARAMETERS.split(", "), found, expected, strict=True):
+def _columns(parameters, arguments):
+    """Each argument by name, with each field of a record array by itself."""
+    for name, array in zip(parameters.split(", "), arguments, strict=True):
+        for field in array.dtype.names or [None]:
+            yield (f"{name}.{field}", array[field]) if field else (name, array)
+
+
+def _unlike(parameters, found, expected):
+    columns = (_columns(parameters, side) for side in (found, expected))
+    for (name, ours), (_, theirs) in zip(*columns, strict=True):
         same = (ours == theirs) & (np.signbit(ours) == np.signbit(theirs))
         wrong = np.argwhere(~(same | np.isnan(ours) & np.isnan(theirs)))
         if len(wrong):
@@ -42,16 +57,27 @@ def _unlike(found, expected):
     return None
 
 
-def compare(program, settings):
+def _sides(program):
+    """The names of its parameters, its results on the CPU, and what runs it on a device."""
+    if isinstance(program, random_cooperation.Program):
+        run = device_runner(program, device_names(program), program.for_cuda)
+        return random_cooperation.PARAMETERS, in_python(program), run
+    run = device_runner(program, narrow=None if program.narrowable else False)
+    return random_programs.PARAMETERS, on_cpu(program), run
+
+
+def compare(program, settings, devices=(None,)):
     """The first difference under any of the settings, or None."""
-    expected, run = on_cpu(program), device_runner(program)
-    for setting in settings:
+    parameters, expected, run = _sides(program)
+    for device, setting in itertools.product(devices, settings):
         try:
-            detail = _unlike(run(setting), expected)
+            with nv.get_device(device), warnings.catch_warnings(action="ignore"):
+                detail = _unlike(parameters, run(setting), expected)
         except Exception as error:
-            return Difference(setting, type(error).__name__, traceback.format_exc(-4)[-2500:])
+            detail = traceback.format_exc(-4)[-2500:]
+            return Difference(device, setting, type(error).__name__, detail)
         if detail:
-            return Difference(setting, "result", detail)
+            return Difference(device, setting, "result", detail)
     return None
 
 
@@ -63,7 +89,7 @@ def reduce(program, difference, seconds):
         if position >= len(candidates):
             break
         smaller = replace(program, functions=candidates[position])
-        found = compare(smaller, [difference.setting])
+        found = compare(smaller, [difference.setting], [difference.device])
         if found and found.kind == difference.kind:
             program, difference = smaller, found
         else:
@@ -71,23 +97,25 @@ def reduce(program, difference, seconds):
     return program, difference
 
 
-def settings_for(seed):
-    """The plain setting, and each of the others in turn."""
+def settings_for(seed, cooperation):
+    """Each setting in turn. The programs whose oracle is slow get the plain one as well."""
     plain, *others = SETTINGS
+    if cooperation:
+        return [[plain, *SETTINGS][seed % (1 + len(SETTINGS))]]
     return [plain, others[seed % len(others)]]
 
 
-def report(seed, all_settings=False, reduce_seconds=0):
+def report(seed, all_settings=False, reduce_seconds=0, cooperation=False, devices=(None,)):
     """What is wrong with one program, or None."""
-    program = generate(seed)
-    difference = compare(program, SETTINGS if all_settings else settings_for(seed))
+    program = (random_cooperation if cooperation else random_programs).generate(seed)
+    settings = SETTINGS if all_settings else settings_for(seed, cooperation)
+    difference = compare(program, settings, devices)
     if difference is None:
         return None
     program, difference = reduce(program, difference, reduce_seconds)
     facts = {name: value for name, value in vars(program).items() if name != "functions"}
-    return (
-        f"{difference.setting}, {difference.kind}: {difference.detail}\n{facts}\n{program.source}"
-    )
+    where = f"{nv.get_device(difference.device)}, {difference.setting}"
+    return f"{where}, {difference.kind}: {difference.detail}\n{facts}\n{program.source}"
 
 
 def main():
@@ -95,13 +123,19 @@ def main():
     parser.add_argument("first", type=int)
     parser.add_argument("count", type=int)
     parser.add_argument("--jobs", type=int)
-    parser.add_argument("--all-settings", action="store_true", help="not just two for each program")
+    parser.add_argument("--all-settings", action="store_true", help="for each program")
+    parser.add_argument("--cooperation", action="store_true", help="see random_cooperation.py")
+    parser.add_argument("--devices", type=int, nargs="+", default=[None], help="by their indices")
     parser.add_argument("--reduce", type=float, default=30, metavar="SECONDS", help="for each")
     options = parser.parse_args()
     # The oracle compiles faster without LLVM's optimiser, and shares no fault of it with us.
     os.environ["NUMBA_OPT"] = "0"
     check = functools.partial(
-        report, all_settings=options.all_settings, reduce_seconds=options.reduce
+        report,
+        all_settings=options.all_settings,
+        reduce_seconds=options.reduce,
+        cooperation=options.cooperation,
+        devices=options.devices,
     )
     seeds, differing = range(options.first, options.first + options.count), 0
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:

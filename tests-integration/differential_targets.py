@@ -10,6 +10,7 @@ import numba
 import numpy as np
 
 import numba_vulkan as nv
+from numba_vulkan.cuda.dispatcher import CUDADispatcher
 from numba_vulkan.launch.launcher import LaunchCache
 from random_expressions import FLOATS, LONG_INTEGERS, SHORT_INTEGERS
 from random_programs import PARAMETERS
@@ -74,7 +75,7 @@ _AS_THREAD = {
 }
 
 
-def _kernel(source, names):
+def defined_kernel(source, names):
     file = f"<program {hash(source):x}>"
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
     namespace = {"__name__": __name__, **_COMMON, **names}
@@ -87,7 +88,7 @@ def on_cpu(program):
     source = functools.reduce(
         lambda text, pair: text.replace(*pair), _AS_THREAD.items(), program.source
     )
-    thread, arguments = callee(_kernel(source, _ON_CPU)), program.arguments()
+    thread, arguments = callee(defined_kernel(source, _ON_CPU)), program.arguments()
     (width, height), extent = program.group_size, np.multiply(program.groups, program.group_size)
     for left, top in itertools.product(range(0, extent[0], width), range(0, extent[1], height)):
         memory = np.zeros(width * height, program.types[0])
@@ -120,7 +121,7 @@ SETTINGS = {
 }
 
 
-class _Dispatcher(nv.VulkanDispatcher):
+class _Adjustable:
     setting = "plain"
 
     def kernel_for(self, spec):
@@ -134,10 +135,18 @@ class _Dispatcher(nv.VulkanDispatcher):
         self.setting, self._launches = setting, LaunchCache()
 
 
-def device_runner(program):
+class _Dispatcher(_Adjustable, nv.VulkanDispatcher):
+    pass
+
+
+class _CUDADispatcher(_Adjustable, CUDADispatcher):
+    pass
+
+
+def device_runner(program, names=ON_DEVICE, for_cuda=False, narrow=None):
     """A function from a setting to the arguments after the program has run under it."""
-    narrow = None if program.narrowable else False
-    kernel = _Dispatcher(_kernel(program.source, ON_DEVICE), {"narrow": narrow})
+    function = defined_kernel(program.source, names)
+    kernel = _CUDADispatcher(function) if for_cuda else _Dispatcher(function, {"narrow": narrow})
 
     def run(setting):
         arguments = program.arguments()

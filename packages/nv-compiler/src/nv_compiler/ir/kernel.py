@@ -17,7 +17,7 @@ class Kernel:
     written: frozenset[int] = frozenset()
     read: frozenset[int] = frozenset()
     alignment_matters: frozenset[int] = frozenset()
-    faults: list[Fault] = field(default_factory=list)
+    faults: dict[Fault, int] = field(default_factory=dict)
     #: The workgroup as it is dispatched, and how many of the kernel's groups it runs.
     local_size: tuple[int, int, int] = (1, 1, 1)
     groups_per_workgroup: tuple[int, int, int] = (1, 1, 1)
@@ -36,6 +36,4 @@ class Kernel:
         return len(self.constants) - len(content)
 
     def fault_index(self, fault: Fault) -> int:
-        if fault not in self.faults:
-            self.faults.append(fault)
-        return self.faults.index(fault)
+        return self.faults.setdefault(fault, len(self.faults))

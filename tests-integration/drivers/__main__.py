@@ -13,7 +13,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from drivers import corpus
+from drivers import corpus, windows
 from drivers.unpacking import HOME, LIBRARIES, mesa, swiftshader, within
 
 HERE = Path(__file__).parent
@@ -32,6 +32,9 @@ COMPILERS = {
 def run(*command, **environment):
     """Whether the command succeeds."""
     variables = os.environ | {name: str(value) for name, value in environment.items() if name}
+    variables["PYTHONPATH"] = os.pathsep.join(
+        filter(None, [str(HERE.parent), os.getenv("PYTHONPATH")])
+    )
     return subprocess.run(command, env=variables, cwd=ROOT).returncode == 0
 
 
@@ -54,7 +57,7 @@ def intel_shim():
     return path
 
 
-def compile_only(route, first_only):
+def compile_only(route, quick):
     driver, shim, variable, gpus = COMPILERS[route]
     need_corpus()
     library = mesa() / LIBRARIES / f"lib{shim}_noop_drm_shim.so" if shim else intel_shim()
@@ -76,25 +79,39 @@ def compile_only(route, first_only):
             )
             return built and not log.read()
 
-    jobs = [(gpu, part) for gpu in gpus[: 1 if first_only else None] for part in range(parts)]
+    jobs = [(gpu, part) for gpu in gpus[: 1 if quick else None] for part in range(parts)]
     with ThreadPoolExecutor(parts) as pool:
         return all(list(pool.map(lambda job: build(*job), jobs)))
 
 
-def on_swiftshader(first_only):
-    return pytest(*[KERNEL_TESTS] * first_only, VK_DRIVER_FILES=swiftshader())
+def on_swiftshader(quick):
+    return pytest(*[KERNEL_TESTS] * quick, VK_DRIVER_FILES=swiftshader())
 
 
-def through_metal(first_only):
+def through_metal(quick):
     need_corpus()
     module = sys.executable, "-m", "drivers.metal"
-    return run(*module, "translate") & run(*module, "compare", "0", "20" if first_only else "200")
+    return run(*module, "translate") & run(*module, "compare", "0", "20" if quick else "200")
+
+
+def on_windows(quick):
+    windows.prepare()
+    if not windows.python("-m", "numba_vulkan", "doctor", *["--thorough"] * (not quick)):
+        return False
+    runtime, cache = "packages/nv-runtime", f"{KERNEL_TESTS}/tests/test_kernel_cache.py"
+    tests = "-m", "pytest", "-q", "-k", windows.BEYOND_WINE, runtime, "packages/nv-autotune", cache
+    return quick or (
+        windows.python("examples/demo.py")
+        and pytest(runtime, NV_TEST_MODULES=windows.MODULES)
+        and windows.python(*tests)
+    )
 
 
 ROUTES = {
     "swiftshader": on_swiftshader,
     **{route: functools.partial(compile_only, route) for route in COMPILERS},
     "metal": through_metal,
+    "windows": on_windows,
 }
 
 

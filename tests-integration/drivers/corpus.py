@@ -26,7 +26,7 @@ class Sample:
     options: nv_compiler.Options
 
     def compile(self, features, **changes):
-        options = dataclasses.replace(self.options, **changes)
+        options = dataclasses.replace(self.options, soft_floats=True, **changes)
         return pipeline.compile_optimised(self.text, self.entry, features, options)
 
 

@@ -91,11 +91,11 @@ def send_every_module_round():
     compile = pipeline.compile_optimised
 
     def compile_and_translate(text, entry, features, options):
-        # GLSL has no name for the modes that keep subnormals, so the compiler must do without.
+        # As on a Mac, float64 is computed in software, and subnormals are not kept.
         features = dataclasses.replace(
-            features, through_metal=True, preserve_subnormals=frozenset()
+            features, through_metal=True, float64=False, preserve_subnormals=frozenset()
         )
-        shader = compile(text, entry, features, options)
+        shader = compile(text, entry, features, dataclasses.replace(options, soft_floats=True))
         return dataclasses.replace(shader, spirv=round_trip(shader.spirv))
 
     pipeline.compile_optimised = compile_and_translate

@@ -1,12 +1,14 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 
 import numba_vulkan as nv
-from numba_vulkan.cli import doctor, main
+from numba_vulkan.cli import doctor, main, self_test
+from numba_vulkan.cli.self_test import checks, cooperation
 
 PROGRAM = """
 import subprocess, sys
@@ -159,3 +161,18 @@ def test_an_unfit_trace_is_refused_before_the_program_runs(name, tmp_path, capsy
     assert main(["run", "--trace", str(tmp_path / name), str(script)]) == 2
     assert "the trace" in capsys.readouterr().err
     assert script.read_text() == "raise SystemExit(5)"
+
+
+def test_a_thorough_doctor_finds_nothing_wrong(capsys):
+    assert main(["doctor", "--thorough"]) == 0, capsys.readouterr().out
+    report = capsys.readouterr().out
+    assert "driver_faults" in report and all(
+        f"ok      {name} (" in report for name in checks.CHECKS
+    )
+
+
+def test_a_thorough_doctor_names_the_wrong_value(capsys, monkeypatch):
+    monkeypatch.setattr(self_test, "CHECKS", {"barriers": cooperation.barriers})
+    monkeypatch.setattr(cooperation, "_running_sums", nv.jit(lambda values: None))
+    assert main(["doctor", "--thorough"]) == 1
+    assert re.search(r"FAILED  barriers .* sums\[1\] is \d+, not \d+", capsys.readouterr().out)

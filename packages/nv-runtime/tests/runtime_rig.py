@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import os
 import shutil
 import subprocess
@@ -58,6 +59,16 @@ void main() {
 
 
 def _run_tool(command, source):
+    """The tool's module. A run on a system with the tools can leave these for one without."""
+    if not (folder := os.environ.get("NV_TEST_MODULES")):
+        return _make_module(command, source)
+    path = Path(folder, hashlib.sha256(repr((command, source)).encode()).hexdigest())
+    if not path.exists():
+        path.write_bytes(_make_module(command, source))
+    return path.read_bytes()
+
+
+def _make_module(command, source):
     if not shutil.which(command[0]):
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         stop(f"{command[0]} is not installed")

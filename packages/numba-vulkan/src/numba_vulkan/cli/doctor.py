@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import numba_vulkan as nv
+from numba_vulkan.cli.info import as_facts, as_text
 
 if TYPE_CHECKING:
+    from numba_vulkan.runtime import Device
     from nv_runtime import DeviceInfo
 
 _PACKAGES = (
@@ -31,6 +33,11 @@ _GROUP = 64
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--thorough",
+        action="store_true",
+        help="also test the default device against the CPU, and print a report to paste into a bug",
+    )
     parser.epilog = "The exit status is 0 if kernels run on the default device."
 
 
@@ -54,7 +61,28 @@ def execute(options: argparse.Namespace) -> int:
     if all(device.kind == "cpu" for device in devices):
         _say("note", "no GPU with Vulkan 1.2 was found, so kernels run slowly, on the CPU.")
         _say("note", "if there is a GPU, install or update its driver.")
-    return 0 if default.index in working else 1
+    if default.index not in working:
+        return 1
+    return 0 if not options.thorough or _test_thoroughly(default) else 1
+
+
+def _test_thoroughly(device: Device) -> bool:
+    from numba_vulkan.cli.self_test import run_checks
+
+    facts = {"index": device.index, "name": device.name, **as_facts(device.features)}
+    print(f"\nAs kernels are compiled for it, after probing:\n{as_text(facts)}\n")
+    passed = True
+    for name, problem, seconds in run_checks():
+        _say(
+            "FAILED" if problem else "ok",
+            f"{name} ({seconds:.1f} s){f': {problem}' * bool(problem)}",
+        )
+        passed &= not problem
+    if not passed:
+        _say(
+            "note", "this device gives wrong results. Please paste all of the above into a report."
+        )
+    return passed
 
 
 def _examine(device: DeviceInfo) -> bool:

@@ -10,6 +10,8 @@ import textwrap
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    import nv_compiler
+    import nv_runtime
     from nv_runtime import DeviceInfo
 
 
@@ -28,30 +30,34 @@ def execute(options: argparse.Namespace) -> int:
         print(f"numba-vulkan info: {error}", file=sys.stderr)
         return 1
     facts = [_facts(device) for device in devices]
-    print(json.dumps(facts, indent=2) if options.json else "\n\n".join(map(_text, facts)))
+    print(json.dumps(facts, indent=2) if options.json else "\n\n".join(map(as_text, facts)))
     return 0
 
 
 def _facts(device: DeviceInfo) -> dict[str, Any]:
-    features = dataclasses.asdict(device.features)
     return {
         "index": device.index,
         "name": device.name,
         "kind": device.kind,
         "driver": device.driver,
         "vulkan": ".".join(map(str, device.api_version)),
-        **{name: sorted(x) if isinstance(x, frozenset) else x for name, x in features.items()},
+        **as_facts(device.features),
     }
 
 
-def _text(facts: dict[str, Any]) -> str:
+def as_facts(features: nv_runtime.Features | nv_compiler.Features) -> dict[str, Any]:
+    fields = dataclasses.asdict(features)
+    return {name: sorted(x) if isinstance(x, frozenset) else x for name, x in fields.items()}
+
+
+def as_text(facts: dict[str, Any]) -> str:
     from nv_runtime.features import FAULTS
 
     rows = {name: value for name, value in facts.items() if not isinstance(value, bool)}
     flags = [name for name in facts if name not in rows and name not in FAULTS]
     rows["has"] = [name for name in flags if facts[name]]
     rows["lacks"] = [name for name in flags if not facts[name]]
-    rows["driver_faults"] = [name for name in FAULTS if facts[name]]
+    rows["driver_faults"] = [name for name in FAULTS if facts.get(name)]
     lines = [f"Device {rows.pop('index')}: {rows.pop('name')}"]
     width = max(map(len, rows)) + 4
     for name, value in rows.items():

@@ -3,23 +3,40 @@
 from __future__ import annotations
 
 import importlib.util
+import math
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+import numpy as np
+
+from numba_vulkan.algorithms.random import philox
 from numba_vulkan.numpy.array import ndarray
+from numba_vulkan.numpy.elementwise import indices_along, scalar_function
 
 _DASK = "dask.array"
+_hashed = scalar_function(philox.bits)
+
+
+def _token(a: ndarray) -> tuple[object, ...]:
+    """Dask names an array by its contents. Left to itself, it would download them for that."""
+    words = a.ravel().view(f"u{math.gcd(a.itemsize, 8)}").astype(np.uint64, copy=False)
+    place = indices_along(words.shape, 0, device=a.device)
+    sums = [int(_hashed(np.uint64, words, np.uint64(half), place).sum()) for half in (0, 1)]
+    return __name__, a.dtype.str, a.shape, *sums
 
 
 def _register(dask_array: ModuleType) -> None:
     dask_array.register_chunk_type(ndarray)
+    sys.modules["dask.base"].normalize_token.register(ndarray, _token)
     # The scheduler keeps a task near its inputs by their sizes.
     sys.modules["dask.sizeof"].sizeof.register(ndarray, lambda a: a.nbytes)
 
 
 class _AfterImport:
     """A finder that leaves the finding to the others, and registers once the module has run."""
+
+    _finding = False
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
         if name != _DASK or self._finding:
@@ -39,8 +56,6 @@ class _AfterImport:
 
             spec.loader.exec_module = run_and_register  # type: ignore[method-assign]
         return spec
-
-    _finding = False
 
 
 def register() -> None:

@@ -86,6 +86,8 @@ class Generator:
         self.group_size = self.rng.choice([32, 64] if "warps" in self.features else [8, 24, 32, 64])
         #: Whether single threads may end early, after which a shuffle could ask for their values.
         self.returns = bool(self.exits) or self.rng.random() < 0.5
+        #: Whether threads may wait at different barriers, after which they are together no more.
+        self.parts = "warps" not in self.features and self.rng.random() < 0.6
         self.names = 0
 
     def fresh(self):
@@ -207,13 +209,15 @@ class Generator:
         return simple(self.rng.choice(forms))
 
     def barriers(self, place):
+        if not (place.together or self.parts):
+            return self.plain(place)
         other = f"{self.variable()} % {self.group_size}"
         reads = [f"tile[{other}, {self.index()}]", f"rows[i - t + {other}, {self.index()}]"]
         reads += [f"bins[{self.variable()} & 3]"] * 2 * ("atomics" in self.features)
         reads += [f"ours[{other}].key"] * 2 * ("records" in self.features)
         read, first = self.rng.choice(reads), "barrier()"
         # Each thread stops at two barriers, so those in different branches are in the same phase.
-        if place.together and self.rng.random() < 0.25:
+        if not self.parts and self.rng.random() < 0.4:
             first = f"{self.variable()} = number(count({self.condition()}))"
         write = f"{self.rng.choice(['tile[t, ', 'rows[i, '])}{self.index()}] = {self.small()}"
         return simple(write, first, f"{self.variable()} = number({read})", "barrier()")

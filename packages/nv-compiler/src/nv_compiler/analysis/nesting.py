@@ -10,8 +10,10 @@ from nv_compiler.analysis.flow import Flow
 from nv_compiler.ir.nodes import Block
 
 MAX_LOOP_DEPTH = 64
-#: The driver may add as many levels again, when it unrolls a loop that has two exits.
-_MOST_LEVELS = 32
+#: The driver may add 32 more, when it unrolls a loop that has two exits.
+_MOST_LEVELS = 24
+#: What lies deeper is cut into pieces of so many levels.
+PIECE_LEVELS = 8
 _MOST_RETURNS = 8
 
 
@@ -22,7 +24,7 @@ def only_returns(block: Block) -> bool:
 def _room(flow: Flow) -> int:
     """Each loop may have to stand behind a flag, however the rest is laid out."""
     deepest = max((loop.depth for loop in flow.loops), default=0)
-    return min(_MOST_LEVELS, MAX_LOOP_DEPTH - deepest)
+    return min(_MOST_LEVELS, (MAX_LOOP_DEPTH - deepest) // 2)
 
 
 def _ways_out(flow: Flow) -> int:
@@ -36,5 +38,5 @@ def returns_early(flow: Flow) -> bool:
 
 
 def free_levels(flow: Flow) -> int:
-    """How deep branches may nest. Those within are laid out one after another."""
+    """How deep branches may nest. Those within are cut into pieces."""
     return _room(flow) - (_ways_out(flow) if returns_early(flow) else 0)

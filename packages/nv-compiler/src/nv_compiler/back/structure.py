@@ -2,8 +2,8 @@
 
 Each block is placed once, so no barrier is cloned and loops stay loops. A block with one way in
 goes inside its branch. One where paths join follows its dominator, behind a flag only if a thread
-could be on its way to somewhere else at that point. Branches that would lie too deep are laid out
-one after another, each behind its flag.
+could be on its way to somewhere else at that point. What would lie too deep is cut into pieces,
+which are laid out one after another, each behind its flag.
 """
 
 from __future__ import annotations
@@ -12,7 +12,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from nv_compiler.analysis.flow import Flow, Loop
-from nv_compiler.analysis.nesting import MAX_LOOP_DEPTH, free_levels, only_returns, returns_early
+from nv_compiler.analysis.nesting import (
+    MAX_LOOP_DEPTH,
+    PIECE_LEVELS,
+    free_levels,
+    only_returns,
+    returns_early,
+)
 from nv_compiler.errors import CompileError
 from nv_compiler.ir.graph import reachable
 from nv_compiler.ir.nodes import FALSE, TRUE, Block, Const, Function, Instr, Value, Variable
@@ -71,6 +77,7 @@ class _Structurer:
         self.followers: dict[_Node, list[Block]] = defaultdict(list)
         self.children: dict[_Node, list[Block]] = defaultdict(list)
         self.levels, self.returns_early = free_levels(flow), returns_early(flow)
+        self.piece = min(PIECE_LEVELS, self.levels)
         self.weight = {block: len(block.instrs) for block in flow.order}
         for block in reversed(flow.order[1:]):
             self.weight[flow.dominator[block]] += self.weight[block]
@@ -140,15 +147,18 @@ class _Structurer:
         return pending
 
     def _flatten(self, root: _Node, level: Loop | None) -> None:
-        below, nodes = [], [root]
+        """Cut all that `root` dominates into shallow pieces, which follow it."""
+        cut: list[Block] = []
+        nodes = [(root, 0)]
         while nodes:
-            node = nodes.pop()
+            node, depth = nodes.pop()
             self.followers[node] = []
-            children = self.children.pop(node, [])
-            below += children
-            nodes += (self._node(child, level) for child in children)
-        self.inline.difference_update(below)
-        self.followers[root] = self.flow.sorted(below)
+            for child in self.children.pop(node, []):
+                stays = child in self.inline and child not in self.headed and depth < self.piece
+                cut += [child] * (not stays)
+                nodes.append((self._node(child, level), depth + 1 if stays else 0))
+        self.inline.difference_update(cut)
+        self.followers[root] = self.flow.sorted(cut)
 
     def _place(
         self, block: Block, level: Loop | None, out: list[Statement], work: list[Block], depth: int

@@ -15,10 +15,11 @@ from random_programs import Statement, required, simple, text_of
 
 PARAMETERS = "x, rows, records, totals, m"
 ELEMENTS = ["uint8", "int16", "int32", "int32", "int64", "float32", "float64"]
-FEATURES = ("references", "records", "barriers", "atomics", "warps")
+#: How often a program has each. Warps take lavapipe several times as long to compile as the rest.
+FEATURES = {"references": 0.3, "records": 0.25, "barriers": 0.25, "atomics": 0.2, "warps": 0.1}
 VARIABLES = ("u", "v", "w")
 
-#: Functions that a kernel may call. `{}` stands for a random number or condition of `u`, `v`, `w`.
+#: Functions that a kernel may call. Each field is filled with a random expression.
 CALLEES = {
     "pick": "def pick(a, b, u, v, w):\n if {condition}: return a\n b[{index}] = {small}\n return b",
     "part": "def part(a, b, u, v, w):\n for k in range(u & 3):\n"
@@ -77,12 +78,12 @@ class Place:
 class Generator:
     def __init__(self, seed):
         self.seed, self.rng = seed, random.Random(f"cooperation {seed}")
-        self.features = {name for name in FEATURES if self.rng.random() < 0.3}
+        self.features = {name for name, share in FEATURES.items() if self.rng.random() < share}
         form = self.rng.random()
         self.exits = self.rng.randint(100, 300) if form < 0.015 else self.rng.randint(9, 45)
-        if form > 0.12:
+        if form > 0.1:
             self.exits = 0
-            self.features.add(self.rng.choice(FEATURES))
+            self.features.update(self.rng.choices(list(FEATURES), list(FEATURES.values())))
         self.group_size = self.rng.choice([32, 64] if "warps" in self.features else [8, 24, 32, 64])
         #: Whether single threads may end early, after which a shuffle could ask for their values.
         self.returns = bool(self.exits) or self.rng.random() < 0.5

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.words import GROUP, WORDS, absent, coding_of, flat, groups_for, ordered
 from numba_vulkan.arrays.array import DeviceArray, empty
 from numba_vulkan.device.streams import Stream
@@ -24,6 +25,7 @@ _ENOUGH_GROUPS = 4096
 _MOST_EACH = 512
 
 
+@planned
 def search(table: DeviceArray, values: DeviceArray, right: bool, stream: Stream) -> DeviceArray:
     """``np.searchsorted`` for two arrays of one dtype: booleans, integers or floats."""
     out, coding = empty(values.shape, _COUNT, values.device), coding_of(values.dtype)
@@ -55,6 +57,7 @@ def _search_sorted(out: Any, table: Any, values: Any, right: Any, coding: Any) -
         out[i] = _count_before(table, table.size, key, right, coding)
 
 
+@planned
 def count_bins(
     values: DeviceArray, bins: int, stream: Stream, edges: DeviceArray | None = None
 ) -> DeviceArray:

@@ -93,6 +93,7 @@ class Choice(Generic[Variant]):
         with device:
             tuned(self, device, case, True)
         self._picked.pop((device, case), None)
+        device._plans.clear()
         return tuned.timings
 
     def _tuner(self, **options: Any) -> Tuned:

@@ -14,6 +14,7 @@ import numpy as np
 
 from numba_vulkan.algorithms.choices import Choice
 from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.scan import scan
 from numba_vulkan.algorithms.words import GROUP, WORDS, absent, bit_count, flat, groups_for, noise
 from numba_vulkan.arrays.array import DeviceArray, empty
@@ -45,8 +46,7 @@ def _compact(source: DeviceArray, mask: DeviceArray, stream: Stream) -> DeviceAr
     size, device = mask.size, mask.device
     if not size:
         return empty((0,), source.dtype, device)
-    bits, ends = _counted(mask, stream)
-    last = ends._view((1,), ends.strides, offset=ends.nbytes - ends.itemsize)
+    bits, ends, last = _counted(mask, stream)
     out = empty((int(last.copy_to_host(stream=stream)[0]),), source.dtype, device)
     if out.shape[0]:
         each = EACH.pick(device, source.itemsize)
@@ -54,8 +54,9 @@ def _compact(source: DeviceArray, mask: DeviceArray, stream: Stream) -> DeviceAr
     return out
 
 
-def _counted(mask: DeviceArray, stream: Stream) -> tuple[DeviceArray, DeviceArray]:
-    """The mask's bits, and for each word of them the count up to its end."""
+@planned
+def _counted(mask: DeviceArray, stream: Stream) -> tuple[DeviceArray, DeviceArray, DeviceArray]:
+    """The mask's bits, for each word of them the count up to its end, and the last count."""
     if mask.address % 4 or not mask.is_c_contiguous():
         mask = mask.copy("C", stream)
     size, device = mask.size, mask.device
@@ -65,7 +66,8 @@ def _counted(mask: DeviceArray, stream: Stream) -> tuple[DeviceArray, DeviceArra
     fours = mask._view((8 * whole,), (4,), WORDS[4])
     tail = mask._view((rest,), (1,), WORDS[1], 32 * whole)
     _pack_mask[groups_for(bits.shape[0]), GROUP, stream](bits, counts, fours, tail)
-    return bits, scan(np.add, counts, 0, stream)
+    ends = scan(np.add, counts, 0, stream)
+    return bits, ends, ends[-1:]
 
 
 @kernel(narrow=False)
@@ -121,7 +123,7 @@ def _shares(features: Features, itemsize: int) -> int:
 def _trial(stream: Stream, itemsize: int) -> Callable[[int], DeviceArray]:
     source = noise(_TIMED_SIZE, WORDS[itemsize], stream)
     mask = noise(_TIMED_SIZE, WORDS[1], stream, 0x01010101)
-    bits, ends = _counted(mask, stream)
+    bits, ends, _ = _counted(mask, stream)
     out = _compact(source, mask, stream)
 
     def run(each: int) -> DeviceArray:

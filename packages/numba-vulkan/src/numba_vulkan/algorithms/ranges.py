@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.scan import REGROUPABLE, part_totals
 from numba_vulkan.algorithms.words import GROUP, flat, groups_for
 from numba_vulkan.arrays.array import DeviceArray, empty
@@ -24,6 +25,7 @@ _BITS = 5
 _BLOCK = 1 << _BITS
 
 
+@planned
 def reduce_ranges(
     ufunc: np.ufunc,
     array: DeviceArray,

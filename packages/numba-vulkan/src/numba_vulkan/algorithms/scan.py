@@ -16,6 +16,7 @@ import numpy as np
 
 from numba_vulkan.algorithms.choices import Choice, size_group
 from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.words import GROUP, WORDS, absent, flat, groups_for, noise
 from numba_vulkan.arrays.array import DeviceArray, empty
 from numba_vulkan.device.streams import Stream
@@ -47,6 +48,7 @@ class Tile(NamedTuple):
     each: int
 
 
+@planned
 def scan(
     ufunc: np.ufunc, array: DeviceArray, axis: int, stream: Stream, tile: Tile | None = None
 ) -> DeviceArray:
@@ -166,7 +168,7 @@ def _tiles(features: Features, itemsize: int, size: int) -> Tile | None:
     if features.is_cpu:
         tile = Tile(32, 15)
     else:
-        tile = Tile(autotune(256, 128), autotune(15, 7, 5) if itemsize > 4 else autotune(15, 7, 23))
+        tile = Tile(autotune(128, 256), autotune(15, 7, 5) if itemsize > 4 else autotune(15, 7, 23))
     fits = tile.threads * (tile.each + 2) * max(itemsize, 4) <= features.max_shared_bytes
     return tile if fits and tile.threads <= features.max_invocations else None
 

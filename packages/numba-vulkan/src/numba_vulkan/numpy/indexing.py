@@ -14,11 +14,11 @@ from numba_vulkan.algorithms.words import WORDS
 from numba_vulkan.arrays.array import DeviceArray
 from numba_vulkan.numpy.arguments import delivered, one_axis, together
 from numba_vulkan.numpy.array import asarray, ndarray, stream_of, unwrap, wrap
-from numba_vulkan.numpy.elementwise import clip, indices_along, where
+from numba_vulkan.numpy.elementwise import clip, full, indices_along, where
 from numba_vulkan.numpy.selections import (
     Indices,
     Pick,
-    arranged,
+    along_axis,
     as_indices,
     placed,
     select,
@@ -47,7 +47,7 @@ def getitem(a: ndarray, key: tuple[Any, ...]) -> ndarray:
 
 
 def setitem(a: ndarray, key: tuple[Any, ...], value: Any) -> None:
-    array, values = unwrap(a, write=True), asarray(value, a.dtype, device=a.device)
+    values = operand(value, a, a.dtype)
     if (mask := _lone_mask(a, key)) is not None:
         inner = a.shape[mask.ndim :]
         if not inner and values.ndim > 1:
@@ -58,10 +58,20 @@ def setitem(a: ndarray, key: tuple[Any, ...], value: Any) -> None:
         if values.size == 1:
             # With one value, nothing depends on how many elements are chosen, so nothing waits.
             chosen = mask.reshape(mask.shape + (1,) * len(inner)) if inner else mask
-            a[...] = where(chosen, values.reshape(()), a)
+            a[...] = where(chosen, values.reshape(()) if values.ndim else values, a)
             return
-    selection, distinct = select(array, key)
+    selection, distinct = select(unwrap(a, write=True), key)
     scatter(selection, fitted(values, selection), stream_of(a), distinct)
+
+
+def operand(value: Any, beside: ndarray, dtype: np.dtype | None = None) -> ndarray:
+    """`value` on another array's device. A number gets there as an argument, with no upload."""
+    if isinstance(value, int | float | complex | np.number) and beside.dtype.kind in "biufc":
+        number = np.asarray(value, dtype)
+        return full((), number[()], number.dtype, device=beside.device)
+    if isinstance(value, ndarray) and value.device is beside.device:
+        return value if dtype is None or dtype == value.dtype else value.astype(dtype)
+    return asarray(value, dtype, device=beside.device)
 
 
 def _lone_mask(a: ndarray, key: tuple[Any, ...]) -> ndarray | None:
@@ -101,9 +111,7 @@ def take(
     """The elements at `indices` along an axis, or of the flattened array."""
     a = together(a, indices)[0] if isinstance(indices, ndarray) else asarray(a)
     a, axis = one_axis(a, axis)
-    array, extent = unwrap(a), a.shape[axis]
-    pick = Pick(_integers(indices, extent, mode), extent, array.strides[axis], axis)
-    selection = arranged(array, [pick], range(axis), range(axis + 1, a.ndim))
+    selection = along_axis(unwrap(a), _integers(indices, a.shape[axis], mode), axis)
     return delivered(wrap(gather(selection, stream_of(a))), out)
 
 

@@ -80,6 +80,8 @@ def check_mask(mask: Indices, shape: Shape, first_axis: int = 0) -> None:
 
 def select(array: DeviceArray, key: Sequence[Any]) -> tuple[Selection, bool]:
     """What ``array[key]`` selects, and whether it is sure to hold no element twice."""
+    if len(key) == 1 and array.shape and _is_ready(key[0], array):
+        return along_axis(array, key[0], 0), False
     items = [key_item(item) for item in key]
     widths = [i.ndim if is_mask(i) else int(i is not None and i is not ...) for i in items]
     if (spare := array.ndim - sum(widths)) < 0:
@@ -116,8 +118,31 @@ def select(array: DeviceArray, key: Sequence[Any]) -> tuple[Selection, bool]:
     # The arrays' axes take their place if they stand side by side, and else come first.
     adjacent = max(advanced) - min(advanced) + 1 == len(advanced)
     place = advanced[min(advanced)] if adjacent else 0
-    selection = arranged(view, picks, kept[:place], kept[place:])
+    selection = _arranged(view, picks, kept[:place], kept[place:])
     return selection, all(is_mask(items[n]) or type(items[n]) is int for n in advanced)
+
+
+def _is_ready(indices: Any, array: DeviceArray) -> bool:
+    """Whether a kernel can take the indices as they are."""
+    on_device = isinstance(indices, ndarray) and indices.device is array.device
+    return on_device and indices.dtype in (_INT64, _INT32)
+
+
+def along_axis(array: DeviceArray, indices: Indices, axis: int) -> Selection:
+    """The selection of one array of indices."""
+    shape, strides, after = array.shape, array.strides, axis + 1
+    if not _is_ready(indices, array):
+        pick = Pick(indices, shape[axis], strides[axis], axis)
+        return _arranged(array, [pick], range(axis), range(after, len(shape)))
+    # The usual case needs no broadcasting, and takes a fraction of the time this way.
+    values = unwrap(indices)
+    steps = (0,) * axis + values.strides + (0,) * (len(shape) - after)
+    return Selection(
+        array,
+        shape[:axis] + values.shape + shape[after:],
+        strides[:axis] + (0,) * len(values.shape) + strides[after:],
+        (Index(values, steps, shape[axis], strides[axis], axis),),
+    )
 
 
 def _picks(array: DeviceArray, item: Indices, axis: int) -> list[Pick]:
@@ -138,7 +163,7 @@ def _picks(array: DeviceArray, item: Indices, axis: int) -> list[Pick]:
     return [Pick(rest, extent, stride, axis), *picks]
 
 
-def arranged(
+def _arranged(
     array: DeviceArray, picks: Sequence[Pick], before: Sequence[int], after: Sequence[int]
 ) -> Selection:
     """The selection with the axes `before`, then the broadcast indices', then those `after`."""

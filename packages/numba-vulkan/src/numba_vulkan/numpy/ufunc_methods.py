@@ -17,7 +17,7 @@ from numba_vulkan.algorithms.sorting import argsort
 from numba_vulkan.numpy.arguments import delivered, one_axis
 from numba_vulkan.numpy.array import asarray, ndarray, stream_of, unwrap, wrap
 from numba_vulkan.numpy.elementwise import where
-from numba_vulkan.numpy.indexing import fitted, written
+from numba_vulkan.numpy.indexing import fitted, operand, written
 from numba_vulkan.numpy.searching import flatnonzero, run_starts, run_stops
 from numba_vulkan.numpy.selections import as_indices, key_item, select
 
@@ -28,7 +28,7 @@ def _running_dtype(ufunc: np.ufunc, given: np.dtype, asked: np.dtype | None) -> 
     return ufunc.accumulate(np.empty(0, given), dtype=asked).dtype
 
 
-def _operand(
+def _prepared(
     ufunc: np.ufunc, a: Any, axis: int, dtype: DTypeLike | None, out: ndarray | None
 ) -> tuple[ndarray, int, np.dtype]:
     """The array in the dtype that is computed in, its axis, and the result's dtype."""
@@ -53,7 +53,7 @@ def accumulate(
     dtype: DTypeLike | None = None,
     out: ndarray | None = None,
 ) -> ndarray:
-    a, axis, result = _operand(ufunc, a, axis, dtype, out)
+    a, axis, result = _prepared(ufunc, a, axis, dtype, out)
     totals = wrap(scan(ufunc, unwrap(a), axis, stream_of(a)))
     return delivered(totals.astype(result, copy=False), out, "unsafe")
 
@@ -66,7 +66,7 @@ def reduceat(
     dtype: DTypeLike | None = None,
     out: ndarray | None = None,
 ) -> ndarray:
-    a, axis, result = _operand(ufunc, a, axis, dtype, out)
+    a, axis, result = _prepared(ufunc, a, axis, dtype, out)
     given, extent = as_indices(indices), a.shape[axis]
     if given.dtype.kind not in "biu":
         raise TypeError(f"indices must be integers, not {given.dtype}")
@@ -92,7 +92,7 @@ def at(ufunc: np.ufunc, a: ndarray, indices: Any, b: Any = None) -> None:
     if (b is None) != (ufunc.nin == 1):
         raise ValueError(f"{ufunc.__name__} takes {'a' if b is None else 'no'} second operand")
     key = tuple(map(key_item, indices if isinstance(indices, tuple) else (indices,)))
-    operands = [] if b is None else [asarray(b, device=a.device)]
+    operands = [] if b is None else [operand(b, a)]
     if not any(isinstance(item, ndarray | np.ndarray) for item in key):
         a[key] = _applied(ufunc, a[key], *operands)
         return
@@ -116,6 +116,7 @@ def at(ufunc: np.ufunc, a: ndarray, indices: Any, b: Any = None) -> None:
         _at_sorted(ufunc, selection, values)
 
 
+@functools.cache
 def _combines_in(ufunc: np.ufunc, target: np.dtype, given: np.dtype) -> bool:
     """Whether the values may be cast to the target's dtype first, rounding aside."""
     loop = ufunc.resolve_dtypes((target, given, None))
@@ -149,6 +150,6 @@ def _at_sorted(ufunc: np.ufunc, selection: Selection, values: ndarray | None) ->
             return
     # Otherwise the order matters, so each round gives every element its next update.
     while starts.size:
-        span[cells] = _applied(ufunc, span[cells], *(operand[starts] for operand in operands))
+        span[cells] = _applied(ufunc, span[cells], *(given[starts] for given in operands))
         left = starts + 1 < stops
         cells, starts, stops = cells[left], starts[left] + 1, stops[left]

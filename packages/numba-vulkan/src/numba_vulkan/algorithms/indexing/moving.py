@@ -9,6 +9,7 @@ import numpy as np
 
 from numba_vulkan.algorithms.indexing.visiting import Operand, Selection, offset, visit
 from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.words import WORDS
 from numba_vulkan.arrays import layout
 from numba_vulkan.arrays.array import DeviceArray, empty
@@ -41,6 +42,7 @@ def _copy_if_last(arrays: Any, walks: Any, place: Any, extras: Any) -> None:
         _copy(arrays, walks, place, extras)
 
 
+@planned
 def gather(selection: Selection, stream: Stream) -> DeviceArray:
     """The selected elements, as a new array in C order."""
     out = empty(selection.shape, selection.array.dtype, selection.array.device)
@@ -49,6 +51,7 @@ def gather(selection: Selection, stream: Stream) -> DeviceArray:
     return out
 
 
+@planned
 def scatter(
     selection: Selection, values: DeviceArray, stream: Stream, distinct: bool = False
 ) -> None:

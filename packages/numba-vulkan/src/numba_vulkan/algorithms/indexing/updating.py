@@ -15,6 +15,7 @@ import numpy as np
 from numba_vulkan.algorithms.indexing.moving import detached
 from numba_vulkan.algorithms.indexing.visiting import Operand, Selection, offset, visit
 from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.words import GROUP, WORDS, groups_for
 from numba_vulkan.arrays import layout
 from numba_vulkan.arrays.array import DeviceArray, empty
@@ -52,6 +53,7 @@ def can_update(ufunc: np.ufunc, selection: Selection) -> bool:
     return array.dtype.kind in "iu" and ufunc in _ATOMICS and has_atomics
 
 
+@planned
 def update(ufunc: np.ufunc, selection: Selection, values: DeviceArray, stream: Stream) -> None:
     """Combine `values`, of the array's dtype and broadcast, into the selected elements."""
     selection, values = detached(selection, values, stream)

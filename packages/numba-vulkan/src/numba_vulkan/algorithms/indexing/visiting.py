@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -57,6 +57,15 @@ class Selection(NamedTuple):
     #: The array's strides along the selection's axes: 0 where only indices lead through it.
     strides: Shape
     indices: tuple[Index, ...]
+
+    @property
+    def arrays(self) -> list[DeviceArray]:
+        return [self.array, *[index.values for index in self.indices]]
+
+    @property
+    def pattern(self) -> Hashable:
+        """All but the arrays."""
+        return self.shape, self.strides, *[index[1:] for index in self.indices]
 
     @property
     def steps(self) -> Shape:

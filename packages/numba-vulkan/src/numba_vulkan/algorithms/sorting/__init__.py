@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.sorting import bitonic, radix
 from numba_vulkan.algorithms.words import WORDS, absent, coding_of, flat
 from numba_vulkan.arrays.array import DeviceArray, empty
@@ -11,6 +12,7 @@ from numba_vulkan.device.streams import Stream
 _LONGEST_ROW = 2**32 - 1
 
 
+@planned
 def sort(array: DeviceArray, stream: Stream, descending: bool = False) -> DeviceArray:
     """The sorted rows of an array of booleans, integers or floats."""
     out = empty(array.shape, array.dtype, array.device)
@@ -19,6 +21,7 @@ def sort(array: DeviceArray, stream: Stream, descending: bool = False) -> Device
     return out
 
 
+@planned
 def argsort(
     array: DeviceArray, stream: Stream, descending: bool = False, bits: int | None = None
 ) -> DeviceArray:

@@ -1,0 +1,220 @@
+"""Repeats an algorithm's launches on new arrays, without running its Python again.
+
+Making the views and checking the arguments of a launch takes several times as long as the launch.
+So when an algorithm is called a second time for arrays of one layout, its commands are noted with
+the addresses left open. Later calls only fill those in.
+"""
+
+from __future__ import annotations
+
+import functools
+import struct
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
+
+import nv_runtime
+from numba_vulkan.algorithms.elementwise.forms import remember
+from numba_vulkan.arrays.array import DeviceArray, unchecked
+from numba_vulkan.arrays.layout import Shape
+from numba_vulkan.arrays.storage import Storage
+from numba_vulkan.device.current import current
+from numba_vulkan.device.devices import Device
+from numba_vulkan.device.recording import Recording
+from numba_vulkan.device.streams import Stream
+from numba_vulkan.device.tracing import detours
+from numba_vulkan.launch import arguments
+from numba_vulkan.launch.variants import Program
+
+P = ParamSpec("P")
+R = TypeVar("R", bound=DeviceArray | tuple[DeviceArray, ...] | None)
+
+#: A plan holds all its arrays at once. Above this, the host's time no longer matters.
+_MOST_BYTES = 2**29
+#: Kernels are compiled for what they know of an address, at most its remainder by this.
+_ALIGNMENT = 16
+_SEEN_ONCE, _NO_PLAN = object(), object()
+_put_address = struct.Struct("<Q").pack_into
+
+#: A call's storage by its number, and the bytes from the address that the call has for it.
+Spot = tuple[int, int]
+
+
+def planned(algorithm: Callable[P, R]) -> Callable[P, R]:
+    """Decorates a function that only allocates, fills and launches, all on the stream it is given.
+
+    Its other arguments are arrays, hashable values, or objects with `arrays` and a hashable
+    `pattern`. It must use no array but those and its own, and return its own or None.
+    """
+
+    @functools.wraps(algorithm)
+    def call(*args: P.args, **options: P.kwargs) -> R:
+        parts: list[Hashable] = [algorithm]
+        arrays: list[DeviceArray] = []
+        for arg in args:
+            if isinstance(arg, DeviceArray):
+                arrays.append(arg)
+                parts.append(DeviceArray)
+            elif isinstance(arg, Stream):
+                stream = arg
+            elif hasattr(arg, "pattern"):
+                arrays += arg.arrays  # type: ignore[attr-defined]
+                parts.append(arg.pattern)
+            else:
+                parts.append(arg)
+        storages, device = [array._storage for array in arrays], stream.device
+        usual = not (detours or options) and len(set(storages)) == len(storages)
+        for array in arrays:
+            parts += array.shape, array.strides, array.dtype, array.address % _ALIGNMENT
+            usual = usual and array._storage.shared is None and array.device is device
+        if not usual:
+            return algorithm(*args, **options)
+
+        plan = device._plans.get(key := tuple(parts))
+        if type(plan) is _Plan:
+            return cast(R, plan.run(storages, [array.address for array in arrays], stream))
+        if plan is not _SEEN_ONCE:
+            remember(device._plans, key, plan or _SEEN_ONCE)
+            return algorithm(*args, **options)
+        with _Notes(stream, arrays) as notes:
+            result = algorithm(*args, **options)
+        remember(device._plans, key, notes.plan(result) or _NO_PLAN)
+        return result
+
+    return call
+
+
+class _Launch(NamedTuple):
+    program: Program
+    workgroups: tuple[int, ...]
+    block: bytes
+    #: Where in the block each address goes, and its `Spot`.
+    addresses: list[tuple[int, int, int]]
+
+    def issue(self, raw: nv_runtime.Stream, storages: list[Storage], origins: list[int]) -> None:
+        block = bytearray(self.block)
+        for place, number, offset in self.addresses:
+            _put_address(block, place, origins[number] + offset)
+        raw.launch(self.program.pipeline, self.workgroups, bytes(block))
+
+
+class _Fill(NamedTuple):
+    spot: Spot
+    pattern: bytes
+    nbytes: int
+
+    def issue(self, raw: nv_runtime.Stream, storages: list[Storage], origins: list[int]) -> None:
+        number, offset = self.spot
+        start = origins[number] + offset - storages[number].address
+        raw.fill(storages[number].buffer, self.pattern, start, self.nbytes)
+
+
+class _Plan(NamedTuple):
+    #: The arguments that are written.
+    written: list[int]
+    #: The bytes to allocate: for each result, and then for all the temporaries together.
+    sizes: list[int]
+    #: For each of the algorithm's own storages, the allocation that holds it, and where.
+    homes: list[Spot]
+    steps: list[_Launch | _Fill]
+    results: list[tuple[Spot, Shape, Shape, Any]]
+    single: bool
+
+    def run(self, storages: list[Storage], origins: list[int], stream: Stream) -> object:
+        made = [Storage.allocate(stream.device, size) for size in self.sizes]
+        for number in self.written:
+            storages[number].before_write()
+        for number, offset in self.homes:
+            storages.append(made[number])
+            origins.append(made[number].address + offset)
+        for step in self.steps:
+            step.issue(stream.raw, storages, origins)
+        results = [
+            unchecked(storages[number], origins[number] + offset, shape, strides, dtype)
+            for (number, offset), shape, strides, dtype in self.results
+        ]
+        return results[0] if self.single else tuple(results) or None
+
+
+class _Notes(Recording):
+    """Stands where a recording would, to see each command on its way to the stream."""
+
+    def __init__(self, stream: Stream, given: Sequence[DeviceArray]) -> None:
+        self.device, self._stream, self._given = stream.device, stream, len(given)
+        self._origins = {array._storage: array.address for array in given}
+        self._written: set[int] = set()
+        #: None once there has been a command that a plan cannot hold.
+        self._steps: list[_Launch | _Fill] | None = []
+        self._used: tuple[Any, ...] = ()
+
+    def __enter__(self) -> _Notes:
+        current.recording = self
+        detours.append(self)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
+        current.recording = None
+        detours.remove(self)
+
+    def _take(self, device: Device, used: tuple[Any, ...]) -> nv_runtime.Recording:
+        self._used = used
+        return cast(nv_runtime.Recording, self)
+
+    def __getattr__(self, command: str) -> Any:
+        self._give_up()
+        return getattr(self._stream.raw, command)
+
+    def _give_up(self) -> None:
+        self._steps, self._origins = None, {}
+
+    def _spot(self, array: DeviceArray) -> Spot:
+        origin = self._origins.setdefault(array._storage, array._storage.address)
+        return list(self._origins).index(array._storage), array.address - origin
+
+    def _note(self, step: _Launch | _Fill) -> None:
+        own = list(self._origins)[self._given :]
+        if self._steps is None or sum(storage.nbytes for storage in own) > _MOST_BYTES:
+            self._give_up()
+        else:
+            self._steps.append(step)
+
+    def fill(self, buffer: nv_runtime.Buffer, pattern: bytes, offset: int, nbytes: int) -> None:
+        self._stream.raw.fill(buffer, pattern, offset, nbytes)
+        (target,) = self._used
+        number, start = self._spot(target)
+        self._written.add(number)
+        self._note(_Fill((number, start + offset - target._offset), pattern, nbytes))
+
+    def launch(self, pipeline: nv_runtime.Pipeline, workgroups: Shape, block: bytes) -> None:
+        self._stream.raw.launch(pipeline, workgroups, block)
+        program, args = self._used
+        parameters, shader = program.kernel.parameters, program.kernel.shader
+        if not parameters or program.prints or program.arrays or shader.scratch_bytes:
+            self._give_up()
+            return
+        addresses = []
+        for field in shader.fields:
+            if isinstance(field.source, int) and parameters[field.source].part == "data":
+                spot = self._spot(arguments.at(args, parameters[field.source].path))
+                addresses.append((field.offset, *spot))
+                if field.source in shader.written:
+                    self._written.add(spot[0])
+        self._note(_Launch(program, workgroups, block, addresses))
+
+    def plan(self, result: DeviceArray | tuple[DeviceArray, ...] | None) -> _Plan | None:
+        if self._steps is None:
+            return None
+        single = isinstance(result, DeviceArray)
+        arrays = [result] if isinstance(result, DeviceArray) else result or ()
+        results = [(self._spot(a), a.shape, a.strides, a.dtype) for a in arrays]
+        kept = list(dict.fromkeys(array._storage for array in arrays))
+        homes, temporary = [], 0
+        for storage in list(self._origins)[self._given :]:
+            if storage in kept:
+                homes.append((kept.index(storage), 0))
+            else:
+                homes.append((len(kept), temporary))
+                # Whole cache lines keep a subgroup's neighbouring elements in one transaction.
+                temporary += (storage.nbytes | 255) + 1
+        sizes = [storage.nbytes for storage in kept] + [temporary] * bool(temporary)
+        written = [number for number in self._written if number < self._given]
+        return _Plan(written, sizes, homes, self._steps, results, single)

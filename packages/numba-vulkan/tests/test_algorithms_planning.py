@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from numpy_oracle import agree
 
 import numba_vulkan as nv
 import numba_vulkan.numpy as xp
 from numba_vulkan.algorithms import scan
 from numba_vulkan.algorithms.planning import planned
+from numpy_oracle import agree
 
 TURNS = 5
 

@@ -75,7 +75,7 @@ def _pack_mask(bits: Any, counts: Any, fours: Any, tail: Any) -> None:
     i = global_id(0)
     if i >= bits.size:
         return
-    word = 0
+    word = np.int64(0)
     if 8 * i < fours.size:
         for k in range(8):
             four = np.int64(fours[8 * i + k])

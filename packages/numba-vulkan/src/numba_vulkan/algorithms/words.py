@@ -66,11 +66,6 @@ def bit_count(typing: TypingContext, word: Any) -> Any:
     return types.int32(types.uint32), codegen
 
 
-def register_for(itemsize: int) -> type[np.unsignedinteger]:
-    """The type in which a kernel holds a word of this size."""
-    return np.uint64 if itemsize == 8 else np.uint32
-
-
 @functools.cache
 def coding_of(dtype: np.dtype, descending: bool = False) -> Coding:
     if dtype.kind not in "biuf":
@@ -80,7 +75,8 @@ def coding_of(dtype: np.dtype, descending: bool = False) -> Coding:
     sign = top if floats else 0
     largest = int(np.array(np.inf, dtype).view(WORDS[dtype.itemsize])) if floats else ones
     flip = (top if dtype.kind in "if" else 0) ^ (ones if descending else 0)
-    return tuple(map(register_for(dtype.itemsize), (sign, largest, flip, ones)))
+    # Kernels hold a word in at least 32 bits.
+    return tuple(map(WORDS[max(dtype.itemsize, 4)].type, (sign, largest, flip, ones)))
 
 
 @kernel(narrow=False)

@@ -181,7 +181,7 @@ def histogramdd(
     dtype = np.result_type(*(column.dtype for column in columns))
     columns = [_real(column.astype(dtype, copy=False)) for column in columns]
     bins = [bins] * len(columns) if _is_count(bins) else bins
-    ranges = [None] * len(columns) if range is None else range
+    ranges: list[Any] = [None] * len(columns) if range is None else range
     if not len(columns) == len(bins) == len(ranges):
         raise ValueError("bins and range must have one entry for each dimension of the sample")
 

@@ -63,6 +63,7 @@ def unique(
     """
     given = asarray(ar)
     a, along = one_axis(given, axis, scalars=False)
+    order: ndarray | None
     if a.ndim > 1:
         order, starts = _sorted_slices(a, along)
         values = take(a, order[starts], along)

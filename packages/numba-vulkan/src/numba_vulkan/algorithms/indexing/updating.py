@@ -24,7 +24,7 @@ from numba_vulkan.frontend.intrinsics import atomic
 from numba_vulkan.frontend.intrinsics.grid import global_id
 from numba_vulkan.launch.dispatcher import VulkanDispatcher
 
-_ATOMICS = {
+_ATOMICS: dict[np.ufunc, str] = {
     np.add: "add",
     np.subtract: "sub",
     np.bitwise_and: "and_",
@@ -146,6 +146,6 @@ def _fixed_point(dtype: np.dtype) -> tuple[VulkanDispatcher, VulkanDispatcher, V
             if limbs > 1:
                 # What the first limb lost in rounding joins the second.
                 total += real(sums[0, i] - np.int64(total)) + math.ldexp(real(sums[-1, i]), -bits)
-            span[i] += math.ldexp(total, np.int32(scales[i] - bias + 1 - bits))
+            span[i] += math.ldexp(total, scales[i] - bias + 1 - bits)
 
     return find_scale, add, finish_sums

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from numba_vulkan.algorithms.library import kernel
-from numba_vulkan.algorithms.words import Coding, groups_for, ordered, register_for
+from numba_vulkan.algorithms.words import WORDS, Coding, groups_for, ordered
 from numba_vulkan.arrays.array import DeviceArray
 from numba_vulkan.device.streams import Stream
 from numba_vulkan.frontend.intrinsics import shared
@@ -35,12 +35,14 @@ def sort_rows(
     features, width_bits = keys.device.features, (length - 1).bit_length()
     threads = 32 if features.is_cpu else 512 if features.max_invocations >= 512 else 128
     groups = groups_for(keys.shape[0] // length, TILE >> width_bits)
-    network = _network(register_for(keys.itemsize), threads)
+    network = _network(max(keys.itemsize, 4), threads)
     network[groups, threads, stream](values, positions, keys, length, width_bits, coding)
 
 
 @functools.cache
-def _network(register: type[np.unsignedinteger], threads: int) -> VulkanDispatcher:
+def _network(key_bytes: int, threads: int) -> VulkanDispatcher:
+    register = WORDS[key_bytes].type
+
     @kernel(narrow=False)
     def sort_short_rows(
         values: Any, positions: Any, keys: Any, length: Any, width_bits: Any, coding: Any

@@ -24,7 +24,6 @@ from numba_vulkan.algorithms.words import (
     groups_for,
     noise,
     ordered,
-    register_for,
 )
 from numba_vulkan.arrays.array import DeviceArray, empty
 from numba_vulkan.device.streams import Stream
@@ -59,11 +58,12 @@ def sort_rows(
 ) -> None:
     device, size, tracks = keys.device, keys.shape[0], bool(positions.shape[0])
     result = "positions" if tracks else "values"
-    tile = tile or TILE.pick(device, max(keys.itemsize, 4), result, size_group(size, _SIZES))
-    register, teams = register_for(keys.itemsize), teams_of(device.features)
+    key_bytes, teams = max(keys.itemsize, 4), teams_of(device.features)
+    tile = tile or TILE.pick(device, key_bytes, result, size_group(size, _SIZES))
     rows, parts = size // length, groups_for(length, tile.threads * tile.each)
     grid = rows * parts, tile.threads, stream
-    count, move = _count_kernel(register, *tile)[grid], _move_kernel(register, *tile, teams, tracks)
+    count = _count_kernel(key_bytes, *tile)[grid]
+    move = _move_kernel(key_bytes, *tile, teams, tracks)[grid]
 
     # The passes go back and forth between two arrays, so that the last one fills the result.
     passes = groups_for(bits, 8)
@@ -76,7 +76,7 @@ def sort_rows(
         count(counts, keys, length, parts, shift, coding)
         ends = scan(np.add, counts, 1, stream)
         moved = key_arrays[left % 2] if left else values, position_arrays[left % 2]
-        move[grid](*moved, keys, origins, ends, length, parts, shift, coding)
+        move(*moved, keys, origins, ends, length, parts, shift, coding)
         keys, origins = moved
 
 
@@ -100,7 +100,9 @@ def _place_of_tile(length: Any, parts: Any, width: Any) -> Any:
 
 
 @functools.cache
-def _count_kernel(register: type[np.unsignedinteger], threads: int, each: int) -> VulkanDispatcher:
+def _count_kernel(key_bytes: int, threads: int, each: int) -> VulkanDispatcher:
+    register = WORDS[key_bytes].type
+
     @kernel(narrow=False)
     def count_digits(
         counts: Any, keys: Any, length: Any, parts: Any, shift: Any, coding: Any
@@ -125,11 +127,11 @@ def _count_kernel(register: type[np.unsignedinteger], threads: int, each: int) -
 
 @functools.cache
 def _move_kernel(
-    register: type[np.unsignedinteger], threads: int, each: int, teams: Teams, tracks: bool
+    key_bytes: int, threads: int, each: int, teams: Teams, tracks: bool
 ) -> VulkanDispatcher:
     lanes, join, take_turn, running_sum = teams
     width, team_count = threads * each, threads // lanes
-    tracked = width if tracks else 1
+    register, tracked = WORDS[key_bytes].type, width if tracks else 1
 
     @kernel(narrow=False)
     def move_by_digit(

@@ -67,3 +67,24 @@ def least_device():
     lacks = dict.fromkeys(("int8", "int16", "int64", "storage8", "storage16"), False)
     lacks |= {"int64_atomics": False, "shared_int64_atomics": False}
     return open_device(subgroup_operations=frozenset(), **limits, **lacks)
+
+
+@pytest.fixture(scope="session")
+def _as_a_gpu():
+    from numba_vulkan.runtime import open_device
+
+    return open_device(is_cpu=False)
+
+
+@pytest.fixture(params=["own", "gpu"])
+def with_both_sets_of_passes(request):
+    """Runs a test again with the passes that a processor's driver, such as lavapipe, goes without."""
+    if request.param == "own":
+        yield
+    elif not nv.get_device().features.is_cpu:
+        pytest.skip("the device's own passes are a GPU's")
+    elif {"small_device", "least_device"} & set(request.fixturenames):
+        pytest.skip("the test chooses its own device")
+    else:
+        with request.getfixturevalue("_as_a_gpu"):
+            yield

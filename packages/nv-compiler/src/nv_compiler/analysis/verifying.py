@@ -75,7 +75,9 @@ DEFINED = Invariant("each value is computed somewhere in the function", find=_no
 FITTED = Invariant("an access has an address, or an index into a typed array", find=_misfitted)
 REDUCIBLE = Invariant("each cycle has one entry", find=_second_entries)
 NO_POINTERS = Invariant(
-    "no pointer is left", frozenset({"unaligned"}), types=lambda type: type.kind == "ptr"
+    "no pointer is left",
+    frozenset({"unaligned", "ptradd", "ptrtoint", "inttoptr"}),
+    types=lambda type: type.kind == "ptr",
 )
 WHOLE_WORDS = Invariant(
     "integers have 1, 32, 64 or 128 bits",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from nv_compiler.errors import InvalidIR
@@ -38,8 +39,8 @@ def from_text(text: str) -> Function:
             reader.line([token for token in _TOKEN.findall(line) if token[0] != ";"])
         except (InvalidIR, ValueError, TypeError) as error:
             raise InvalidIR(f"line {number}, '{line.strip()}': {error}") from None
-    if undefined := reader.named.keys() - reader.defined:
-        raise InvalidIR(f"{', '.join(sorted(undefined))} is used but not defined.")
+    reader.end_function()
+    reader.require_defined(reader.named)
     if not reader.functions:
         raise InvalidIR("the text has no function.")
     return reader.functions[0]
@@ -50,6 +51,7 @@ class _Reader:
         #: Instructions, blocks and functions are made when first named, and filled in later.
         self.named: dict[str, Any] = defaultdict(Block)
         self.defined: set[str] = set()
+        self.declared: set[str] = set()
         self.functions: list[Function] = []
         self.tokens: list[str] = []
 
@@ -81,6 +83,18 @@ class _Reader:
         self.defined.add(name)
         return self.named.setdefault(name, thing) if thing else self.lookup(name)
 
+    def require_defined(self, names: Iterable[str]) -> None:
+        if undefined := set(names) - self.defined:
+            raise InvalidIR(f"{', '.join(sorted(undefined))} is used but not defined.")
+
+    def end_function(self) -> None:
+        """Forget the names of its blocks and values."""
+        own = [name for name in self.named if name[0] != "@" and name not in self.declared]
+        self.require_defined(own)
+        for name in own:
+            del self.named[name]
+            self.defined.remove(name)
+
     def lookup(self, name: str) -> Any:
         if name not in self.named and name[0] == "%":
             self.named[name] = Instr("", VOID, [])
@@ -94,7 +108,8 @@ class _Reader:
             return
         if tokens[0] in ("argument", "variable", "global", "shared", "local"):
             kind, name = self.next(), self.next()
-            self.define(name, self._declared(kind))
+            self.define(name, self._declaration(kind))
+            self.declared.add(name)
         elif self.accept("function"):
             self._function()
         elif not self.functions:
@@ -107,7 +122,7 @@ class _Reader:
         if self.tokens:
             raise InvalidIR(f"unexpected '{self.peek()}'.")
 
-    def _declared(self, kind: str) -> Value | Variable:
+    def _declaration(self, kind: str) -> Value | Variable:
         if kind == "argument":
             return Param(self.type_after(":"), self.after("="))
         if kind in ("variable", "global"):
@@ -118,6 +133,7 @@ class _Reader:
         return array
 
     def _function(self) -> None:
+        self.end_function()
         function = self.define(self.next())
         self.functions.append(function)
         self.accept("(")

@@ -78,7 +78,7 @@ def _as_a_gpu():
 
 @pytest.fixture(params=["own", "gpu"])
 def with_both_sets_of_passes(request):
-    """Runs a test again with the passes that a processor's driver, such as lavapipe, goes without."""
+    """Runs a test again with the passes that a driver for processors, such as lavapipe, skips."""
     if request.param == "own":
         yield
     elif not nv.get_device().features.is_cpu:

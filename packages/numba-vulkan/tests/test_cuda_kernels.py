@@ -11,7 +11,10 @@ import numba_vulkan as nv
 from numba_vulkan import cuda
 from numba_vulkan.cuda import libdevice
 
-pytestmark = pytest.mark.filterwarnings("ignore::numba.core.errors.NumbaPerformanceWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::numba.core.errors.NumbaPerformanceWarning"),
+    pytest.mark.usefixtures("with_both_sets_of_passes"),
+]
 rng = np.random.default_rng(0)
 
 

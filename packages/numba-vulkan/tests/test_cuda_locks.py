@@ -5,7 +5,10 @@ import pytest
 
 from numba_vulkan import cuda
 
-pytestmark = pytest.mark.filterwarnings("ignore::numba.core.errors.NumbaPerformanceWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::numba.core.errors.NumbaPerformanceWarning"),
+    pytest.mark.usefixtures("with_both_sets_of_passes"),
+]
 THREADS = 64
 
 

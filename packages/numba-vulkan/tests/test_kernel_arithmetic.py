@@ -9,6 +9,8 @@ from numba import float32, int8, int32, int64, uint8, uint32, uint64
 import numba_vulkan as nv
 from kernel_checks import assert_same, check_against_cpu, elementwise, on_both, pairs, run
 
+pytestmark = pytest.mark.usefixtures("with_both_sets_of_passes")
+
 INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
 FLOATS = [np.float32, np.float64]
 

@@ -7,6 +7,8 @@ from numba.core.errors import TypingError
 import numba_vulkan as nv
 from kernel_checks import assert_same
 
+pytestmark = pytest.mark.usefixtures("with_both_sets_of_passes")
+
 THREADS = 64
 
 

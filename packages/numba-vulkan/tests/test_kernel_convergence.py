@@ -7,6 +7,8 @@ from numba import types
 import numba_vulkan as nv
 from numba_vulkan import cuda
 
+pytestmark = pytest.mark.usefixtures("with_both_sets_of_passes")
+
 LANES = 4
 STEPS = np.arange(1, LANES + 1)
 

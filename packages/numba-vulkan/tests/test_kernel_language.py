@@ -14,6 +14,8 @@ from numba.extending import overload, overload_method, register_jitable
 import numba_vulkan as nv
 from kernel_checks import assert_same, check_against_cpu, run
 
+pytestmark = pytest.mark.usefixtures("with_both_sets_of_passes")
+
 Point = collections.namedtuple("Point", "x y")
 ORIGIN = Point(1.5, -2.0)
 TABLE = np.arange(12, dtype=np.float32).reshape(3, 4)

@@ -12,6 +12,8 @@ import pytest
 
 from kernel_checks import assert_same, elementwise, on_both, run
 
+pytestmark = pytest.mark.usefixtures("with_both_sets_of_passes")
+
 REAL = """
     sin cos tan asin acos atan sinh cosh tanh asinh atanh exp exp2 expm1 log log2 log10 log1p
     sqrt fabs erf erfc gamma lgamma degrees radians floor ceil trunc isnan isinf isfinite

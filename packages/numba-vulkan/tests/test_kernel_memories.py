@@ -1,9 +1,12 @@
 """Accesses whose memory is chosen as the kernel runs, or is narrower than the device's words."""
 
 import numpy as np
+import pytest
 
 import numba_vulkan as nv
 from kernel_checks import run
+
+pytestmark = pytest.mark.usefixtures("with_both_sets_of_passes")
 
 TABLE = np.arange(32, dtype=np.float32) * 4
 

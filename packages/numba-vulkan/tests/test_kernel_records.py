@@ -8,6 +8,8 @@ import numba_vulkan as nv
 from kernel_checks import check_against_cpu, run
 from nv_compiler.passes.memory.accesses import _Accesses
 
+pytestmark = pytest.mark.usefixtures("with_both_sets_of_passes")
+
 PACKED = np.dtype([("flag", "u1"), ("at", "f4", (3,)), ("count", "i4")])
 
 

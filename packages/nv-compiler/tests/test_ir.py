@@ -130,5 +130,5 @@ def test_a_setting_prints_the_ir_after_the_passes_that_it_names(monkeypatch, cap
     assert first.startswith("input\n") and "ptradd" in first
     assert second.startswith("ids\n") and "builtin[WorkgroupId, 0]" in second
     monkeypatch.setenv("NV_COMPILER_DUMP", "pointer")
-    with pytest.raises(ValueError, match="no pass with 'pointer'.* some of: input, "):
+    with pytest.raises(ValueError, match=r"no pass with 'pointer'.* some of: input, "):
         compiled(COPY)

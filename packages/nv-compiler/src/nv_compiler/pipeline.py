@@ -56,7 +56,7 @@ from nv_compiler.passes.optimise.counters import shorten_counters
 from nv_compiler.passes.optimise.hoisting import hoist_loads
 from nv_compiler.passes.optimise.joining import join_accesses
 from nv_compiler.passes.optimise.registers import scalarise_local_arrays, unroll_over_local_arrays
-from nv_compiler.passes.optimise.unrolling import unroll_loops
+from nv_compiler.passes.optimise.unrolling import ask_for_unrolling, unroll_loops
 from nv_compiler.passes.running import Compilation, Pass, run_passes
 from nv_compiler.passes.threads.barrier_counts import lower_barrier_counts
 from nv_compiler.passes.threads.folding import fold_threads, widest_row
@@ -329,6 +329,7 @@ PASSES = (
         "merging", lambda c: merge_threads(c.function, c.shape.merged), _merges, (without("copy"),)
     ),
     Pass("hoisting", lambda c: hoist_loads(c.function, c.options.distinct), _for_gpus),
+    Pass("hints", lambda c: ask_for_unrolling(c.function), _for_gpus),
     Pass("idle_loads", lambda c: guard_idle_loads(c.kernel), lambda c: c.features.loads_idly),
     *_LEGALISING,
     # Control flow.

@@ -9,7 +9,10 @@ from nv_compiler.back.module import Module, encode
 from nv_compiler.back.opcodes import LoopControl, Storage
 from nv_compiler.back.structure import If, Repeat, Statement, structure
 from nv_compiler.ir.nodes import Const, Function, Instr, Param, Value, Variable
+from nv_compiler.ir.operations import ROLLED, UNROLLED
 from nv_compiler.ir.types import BOOL, I32
+
+_LOOP_HINTS = {ROLLED: LoopControl.DONT_UNROLL, UNROLLED: LoopControl.UNROLL}
 
 _WRITERS = {**arithmetic.WRITERS, **memory.WRITERS, **threads.WRITERS}
 
@@ -156,7 +159,8 @@ class FunctionWriter:
         header, body, again, end = (self.module.new_id() for _ in range(4))
         e.do("Branch", header)
         e.do("Label", header)
-        e.do("LoopMerge", end, again, LoopControl.DONT_UNROLL if statement.stays_rolled else 0)
+        hints = (control for flag, control in _LOOP_HINTS.items() if flag in statement.flags)
+        e.do("LoopMerge", end, again, next(hints, LoopControl.NONE))
         e.do("Branch", body)
         e.do("Label", body)
         if self.module.features.forgets_loads:

@@ -22,7 +22,7 @@ from nv_compiler.analysis.nesting import (
 from nv_compiler.errors import CompileError
 from nv_compiler.ir.graph import reachable
 from nv_compiler.ir.nodes import FALSE, TRUE, Block, Const, Function, Instr, Value, Variable
-from nv_compiler.ir.operations import COLLECTIVE, ROLLED
+from nv_compiler.ir.operations import COLLECTIVE
 from nv_compiler.ir.types import BOOL, VOID
 
 #: Each place that a loop can leave for has a flag, which a driver merges at each of its breaks.
@@ -41,7 +41,8 @@ class If:
 @dataclass
 class Repeat:
     body: list[Statement]
-    stays_rolled: bool
+    #: Those of the branches back to its start.
+    flags: frozenset[str]
 
 
 class Break:
@@ -222,7 +223,9 @@ class _Structurer:
     def _loop(self, loop: Loop, out: list[Statement], depth: int) -> set[Block]:
         body: list[Statement] = [self._write(loop.header, FALSE)]
         self.sequence(loop.header, loop, body, depth + 1)
-        out.append(Repeat(body, any(ROLLED in latch.terminator.flags for latch in loop.latches)))
+        out.append(
+            Repeat(body, frozenset().union(*(latch.terminator.flags for latch in loop.latches)))
+        )
         pending = set(self.exits[loop])
         for target in self.flow.sorted(pending):
             if loop.parent is not None and self._leaves(target, loop.parent):

@@ -26,6 +26,8 @@ NATIVE = {
 
 #: The flag of the branch back to the start of a loop that seldom runs, and is not worth unrolling.
 ROLLED = "rolled"
+#: The same, for a loop that the driver is asked to unroll.
+UNROLLED = "unrolled"
 #: The flag of a branch that needs a vote.
 VOTE = "vote"
 

@@ -7,7 +7,7 @@ alone becomes variables.
 
 from __future__ import annotations
 
-from nv_compiler.analysis.counting import Counting, find_counting, is_closed
+from nv_compiler.analysis.counting import find_counting, is_closed
 from nv_compiler.analysis.flow import Flow, Loop
 from nv_compiler.analysis.variation import dependents
 from nv_compiler.ir.builder import Builder
@@ -15,10 +15,9 @@ from nv_compiler.ir.nodes import Const, Function, Instr, Object, Value, Variable
 from nv_compiler.ir.operations import in_space
 from nv_compiler.ir.rewriting import prune, retarget, rewrite
 from nv_compiler.ir.types import VOID
-from nv_compiler.passes.optimise.unrolling import copy_pass
+from nv_compiler.passes.optimise.unrolling import copy_pass, count_passes
 
 _MOST_BYTES = 1024
-_MOST_PASSES = 64
 _MOST_INSTRUCTIONS = 4096
 
 
@@ -44,7 +43,7 @@ def _unroll_fully(function: Function, flow: Flow, loop: Loop) -> bool:
     counted = dependents(function, counting.phis)
     if not any(_fits_registers(instr) and instr.args[0] in counted for instr in body):
         return False
-    passes = _count_passes(counting)
+    passes = count_passes(counting)
     if not passes or passes * len(body) > _MOST_INSTRUCTIONS or not is_closed(function, loop):
         return False
 
@@ -55,17 +54,6 @@ def _unroll_fully(function: Function, flow: Flow, loop: Loop) -> bool:
         retarget(end, loop.header, first)
         end = latch
     return True
-
-
-def _count_passes(counting: Counting) -> int | None:
-    scratch, state = Builder(Function("", [], VOID)), counting.initial()
-    for passes in range(1, _MOST_PASSES + 1):
-        stays, state = counting.predict(scratch, state)
-        if not isinstance(stays, Const):
-            return None
-        if not stays.bits:
-            return passes
-    return None
 
 
 def scalarise_local_arrays(function: Function) -> None:

@@ -14,10 +14,14 @@ from nv_compiler.analysis.flow import Flow
 from nv_compiler.analysis.variation import is_global_load
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value
-from nv_compiler.ir.operations import COLLECTIVE, ROLLED, VOTE
+from nv_compiler.ir.operations import ACCESSES, COLLECTIVE, ROLLED, UNROLLED, VOTE, in_space
 from nv_compiler.ir.rewriting import clone_blocks, prune, retarget
+from nv_compiler.ir.types import VOID
 
 _FACTOR = 4
+_MOST_PASSES = 64
+#: Over all passes. Most of them only move values between variables, and cost a driver nothing.
+_MOST_INSTRUCTIONS_IN_ALL = 32768
 _MOST_INSTRUCTIONS = 48
 #: With few threads to hide a wait, longer bodies gain too.
 _MOST_INSTRUCTIONS_IF_SPARSE = 128
@@ -32,6 +36,22 @@ def unroll_loops(function: Function, sparse_grid: bool) -> None:
         if counting and _pays(counting, most) and is_closed(function, loop):
             _unroll(function, counting, _FACTOR)
     prune(function)
+
+
+def ask_for_unrolling(function: Function) -> None:
+    """Ask the driver to unroll a few passes that compute on shared memory, as a tiled product's do.
+
+    A pass's loads then overlap the arithmetic of the one before, which gains 10% on an H200.
+    """
+    flow = Flow(function)
+    for loop in flow.loops:
+        body = [instr for block in loop.blocks for instr in block.instrs]
+        effects = [instr for instr in body if instr.op in ACCESSES or instr.op in COLLECTIVE]
+        if effects and all(instr.op == "load" and in_space(instr, "shared") for instr in effects):
+            counting = find_counting(flow, loop)
+            passes = counting and count_passes(counting)
+            if passes and passes * len(body) <= _MOST_INSTRUCTIONS_IN_ALL:
+                loop.latches[0].terminator.flags |= {UNROLLED}
 
 
 def _pays(counting: Counting, most: int) -> bool:
@@ -56,6 +76,18 @@ def _is_fixed(counting: Counting) -> bool:
     assert isinstance(counting.test, Instr)
     ends = counting.initial()[counting.phis[0]], counting.test.args[1]
     return all(isinstance(end, Const) for end in ends)
+
+
+def count_passes(counting: Counting) -> int | None:
+    """How often the loop runs, if that is a small constant."""
+    scratch, state = Builder(Function("", [], VOID)), counting.initial()
+    for passes in range(1, _MOST_PASSES + 1):
+        stays, state = counting.predict(scratch, state)
+        if not isinstance(stays, Const):
+            return None
+        if not stays.bits:
+            return passes
+    return None
 
 
 def copy_pass(

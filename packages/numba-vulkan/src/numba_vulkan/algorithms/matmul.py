@@ -118,6 +118,7 @@ def matmul(a: DeviceArray, b: DeviceArray, stream: Stream) -> DeviceArray:
     return result
 
 
+@functools.cache
 def _working_type(dtype: np.dtype) -> np.dtype:
     """Integers wrap alike whatever their sign and width. A sum of floats never wraps to False."""
     if dtype.kind in "iu":
@@ -150,11 +151,7 @@ def multiply(
         c, a, b, rows, columns = c.transposed(), b, a, columns, rows
         sizes, conjugate = Sizes(count, rows, columns, terms), -conjugate % 3
     device, narrow = stream.device, narrowing(c, a, b)
-    tile = _tile(sizes, device, c.data.itemsize)
-    groups = tile.groups(sizes)
-    longest = _LONGEST_SUM_ON_CPU if device.features.is_cpu else _LONGEST_SUM
-    parts = max(min(2 * _ENOUGH_GROUPS // groups, terms // 128, _MOST_PARTS), 1)
-    each = min(-(-terms // (parts * tile.depth)) * tile.depth, longest)
+    tile, groups, parts, each = _plan(sizes, device, c.data.dtype)
     threads = tile.down * tile.across
     for start in range(0, terms, parts * each):
         left = min(terms - start, parts * each)
@@ -167,13 +164,28 @@ def multiply(
             *tile[:5], max(16 // c.data.itemsize, 1), *lies, how if used == 1 else SET, narrow
         )
         bind(product, groups * used, threads, stream)(
-            target, a.at(0, start), b.at(0, start), rows, columns, left, used, each, conjugate
+            target, a, b, rows, columns, left, used, each, conjugate
         )
         if used > 1:
             total = count * rows * columns
             launch = bind(_adding_parts(narrow), -(-total // 128), 128, stream)
             launch(c, target, total, rows, columns, used, how)
-        how = how or ADD
+        if left < terms - start:
+            a, b, how = a.at(0, left), b.at(0, left), how or ADD
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan(sizes: Sizes, device: Device, dtype: np.dtype) -> tuple[Tile, int, int, int]:
+    """The tile, how many cover the result, the parts of a launch, and the terms of a part."""
+    tile = _tile(sizes, device, dtype.itemsize)
+    groups = tile.groups(sizes)
+    # A second launch, to add the parts, costs the host as long as a thread takes for 512 terms.
+    parts = (
+        min(_ENOUGH_GROUPS // groups, sizes.terms // 128, _MOST_PARTS) if sizes.terms > 512 else 1
+    )
+    parts = max(parts, 1)
+    longest = _LONGEST_SUM_ON_CPU if device.features.is_cpu else _LONGEST_SUM
+    return tile, groups, parts, min(-(-sizes.terms // (parts * tile.depth)) * tile.depth, longest)
 
 
 def _tile(sizes: Sizes, device: Device, itemsize: int) -> Tile:
@@ -227,6 +239,12 @@ def _deliver(
             values[first + j] = data[at + np.uintp(j)] + (value if how == ADD else -value)
     for j in range(run):
         data[at + np.uintp(j)] = values[first + j]
+
+
+@jit
+def _spot(thread: int, index: int, threads: int, run: int) -> int:
+    """Where in the tile a thread has its row or column of this index."""
+    return (index // run * threads + thread) * run + index % run
 
 
 @jit
@@ -318,6 +336,7 @@ def _product(
         b_slabs = shared.array((2, depth, width + run), c.data.dtype, 16)
         a_values = local.array(height * depth // threads, c.data.dtype)
         b_values = local.array(width * depth // threads, c.data.dtype)
+        a_part, b_part = local.array(rows, c.data.dtype), local.array(columns, c.data.dtype)
         totals = local.array((rows, columns), c.data.dtype)
 
         rest, left = divmod(np.uintp(group_id(0)), np.uintp((n + width - 1) // width))
@@ -352,10 +371,12 @@ def _product(
             if done:
                 for k in range(depth):
                     for i in range(rows):
-                        factor = a_slabs[turn, k, (i // row_run * down + y) * row_run + i % row_run]
+                        a_part[i] = a_slabs[turn, k, _spot(y, i, down, row_run)]
+                    for j in range(columns):
+                        b_part[j] = b_slabs[turn, k, _spot(x, j, across, column_run)]
+                    for i in range(rows):
                         for j in range(columns):
-                            at = (j // column_run * across + x) * column_run + j % column_run
-                            totals[i, j] = multiply_add(factor, b_slabs[turn, k, at], totals[i, j])
+                            totals[i, j] = multiply_add(a_part[i], b_part[j], totals[i, j])
             turn = (turn + 1) & 1
             _lay_out(a_slabs, turn, a_share, a_run, a_values, conjugate == 1)
             _lay_out(b_slabs, turn, b_share, b_run, b_values, conjugate == 2)
@@ -363,9 +384,9 @@ def _product(
 
         corner = np.intp(place(c, np.intp(layer), top_row, left_column)) // c_run
         for i in range(rows):
-            row = (i // row_run * down + y) * row_run + i % row_run
+            row = _spot(y, i, down, row_run)
             for j in range(0, columns, c_run):
-                column = (j // column_run * across + x) * column_run + j % column_run
+                column = _spot(x, j, across, column_run)
                 if (row < m_left) & (column < n_left):
                     index = corner + row * (c.row // c_run) + column // c_run * c.column
                     _deliver(c.data, index, c_run, totals[i], j, how)

@@ -6,6 +6,7 @@ costs the host one small tuple.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,8 +15,9 @@ import numpy as np
 
 from numba_vulkan.algorithms.elementwise import assign
 from numba_vulkan.arrays import layout
-from numba_vulkan.arrays.array import DeviceArray, empty
+from numba_vulkan.arrays.array import DeviceArray, empty, unchecked
 from numba_vulkan.arrays.kinds import INDEX_LIMIT
+from numba_vulkan.arrays.storage import Storage
 from numba_vulkan.device.streams import Stream
 from numba_vulkan.launch.dispatcher import VulkanDispatcher, jit
 
@@ -47,20 +49,45 @@ def place(stack: Stack, matrix: int, row: int, column: int) -> np.uintp:
 
 def stack_of(array: DeviceArray, shape: tuple[int, int, int], stream: Stream) -> Stack:
     """``array.reshape(shape)``, which is a copy if the strides allow no view."""
-    size = array.itemsize
-    strides = array.strides if array.shape == shape else layout.reshaped_strides(array, shape)
-    if strides is None or math.gcd(array.address, size, *strides) != size:
+    size = array.dtype.itemsize
+    found = _steps(_Strided(array.shape, array.strides, size), shape)
+    if found is None or array.address % size:
         return Stack(flat(array, stream), 0, shape[1] * shape[2], shape[2], 1)
+    length, start, matrix, row, column = found
+    data = _stretch(array._storage, array.address - start * size, length, array.dtype)
+    return Stack(data, start, matrix, row, column)
+
+
+class _Strided(NamedTuple):
+    shape: layout.Shape
+    strides: layout.Shape
+    itemsize: int
+
+
+@functools.lru_cache(maxsize=1024)
+def _steps(array: _Strided, shape: tuple[int, int, int]) -> layout.Shape | None:
+    """How many elements the array reaches over, which of them is its first, and its steps."""
+    strides = layout.reshaped_strides(array, shape)
+    if strides is None or math.gcd(array.itemsize, *strides) != array.itemsize:
+        return None
     low, high = layout.reach(array)
-    data = array._view(((high - low) // size,), (size,), offset=low)
-    return Stack(data, -low // size, strides[0] // size, strides[1] // size, strides[2] // size)
+    return tuple(nbytes // array.itemsize for nbytes in (high - low, -low, *strides))
+
+
+def _stretch(storage: Storage, address: int, length: int, dtype: np.dtype) -> DeviceArray:
+    """Contiguous elements, with their kind, which a launch would take long to work out."""
+    data = unchecked(storage, address, (length,), (dtype.itemsize,), dtype)
+    kinds, key = storage.device._kinds, (dtype, address % 16, length < INDEX_LIMIT)
+    vars(data)["_kind"] = kinds.get(key) or kinds.setdefault(key, data._kind)
+    return data
 
 
 def new_stack(shape: tuple[int, int, int], like: DeviceArray) -> Stack:
     """Undefined matrices in C order, with the dtype and device of `like`."""
     count, rows, columns = shape
-    data = empty((count * rows * columns,), like.dtype, like.device)
-    return Stack(data, 0, rows * columns, columns, 1)
+    length, dtype = count * rows * columns, like.dtype
+    storage = Storage.allocate(like.device, length * dtype.itemsize)
+    return Stack(_stretch(storage, storage.address, length, dtype), 0, rows * columns, columns, 1)
 
 
 def as_array(stack: Stack, shape: layout.Shape) -> DeviceArray:
@@ -77,7 +104,7 @@ def flat(array: DeviceArray, stream: Stream) -> DeviceArray:
         packed = empty(array.shape, array.dtype, array.device)
         assign(packed, array, stream)
         array = packed
-    return array._view((array.size,), (array.itemsize,))
+    return _stretch(array._storage, array.address, array.size, array.dtype)
 
 
 def narrowing(*operands: Stack | DeviceArray) -> bool | str:

@@ -43,8 +43,9 @@ def _along(
         raise ValueError(f'Invalid norm value {norm}; should be "backward", "ortho" or "forward".')
     if half == "result" and array.dtype.kind == "c":
         raise TypeError(f"this transform takes real numbers, not {array.dtype}. Use fft.")
-    least = np.float32 if array.dtype.kind in "fc" else np.float64
-    data = unwrap(array.astype(np.promote_types(array.dtype, least), copy=False))
+    if array.dtype.char not in "fdFD":
+        array = array.astype(np.float32 if array.dtype.char == "e" else np.float64)
+    data = unwrap(array)
     scale = math.pow(n, _FORWARD_POWERS[norm] - 1 if inverse else -_FORWARD_POWERS[norm])
     return wrap(transform(data, axis, n, stream_of(data), half=half, inverse=inverse, scale=scale))
 

@@ -80,9 +80,10 @@ def matmul(
     elif a.ndim == 1:
         result = _sum_of_products(a[:, None], b, -2)
     elif _suits_tiles(a, b):
-        common = np.promote_types(a.dtype, b.dtype)
-        operands = (unwrap(array.astype(common, copy=False)) for array in (a, b))
-        result = wrap(tiled.matmul(next(operands), next(operands), stream_of(a)))
+        if a.dtype != b.dtype:
+            common = np.promote_types(a.dtype, b.dtype)
+            a, b = a.astype(common, copy=False), b.astype(common, copy=False)
+        result = wrap(tiled.matmul(unwrap(a), unwrap(b), stream_of(a)))
     else:
         result = _sum_of_products(a[..., None], b[..., None, :, :], -2)
     return delivered(result, out)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -22,6 +23,7 @@ from numba_vulkan.launch.dispatcher import VulkanDispatcher
 _LARGEST_PRIME = 127
 #: From this many points on, a kernel is compiled for each radix.
 UNROLLED_POINTS = 2**18
+_PRECISIONS = {char: (np.dtype(char), np.dtype(char.upper())) for char in "fd"}
 
 
 def transform(
@@ -39,8 +41,7 @@ def transform(
     The elements are floats or complex numbers of single or double precision. `half` says which
     side holds just the first half of a symmetric spectrum; the other side is then real.
     """
-    real = np.finfo(array.dtype).dtype
-    dtype = np.promote_types(real, np.complex64)
+    real, dtype = _PRECISIONS[array.dtype.char.lower()]
     rows = length // 2 + 1 if half == "result" else length
     before, given, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
     result = empty((*before, rows, *after), real if half == "source" else dtype, array.device)
@@ -61,7 +62,18 @@ def transform(
 def _in_passes(
     source: Source, target: Target, shape: tuple[int, int, int], dtype: np.dtype, stream: Stream
 ) -> None:
-    (count, length, columns), device = shape, stream.device
+    for run, work, table, radix in _passes(shape, dtype, stream.device):
+        is_last = work.done * radix == work.length
+        into = target if is_last else _plain(new_stack(shape, table), work.length, target)
+        run(source, into, work, table, radix, stream)
+        source = Source(into.stack, work.length)
+
+
+@functools.lru_cache(maxsize=256)
+def _passes(
+    shape: tuple[int, int, int], dtype: np.dtype, device: Device
+) -> list[tuple[Callable[..., None], Pass, DeviceArray, int]]:
+    count, length, columns = shape
     large = count * length * columns >= UNROLLED_POINTS
     room = unrolled.capacity(device, dtype.itemsize) if large else general.capacity(dtype.itemsize)
     # Lines whose points lie apart are taken several at a time, so that accesses are 32 bytes wide.
@@ -71,16 +83,16 @@ def _in_passes(
         radices = roots.split(length, room * dtype.itemsize // 64 if large else room)
     if not all(_fits(radix, large, dtype) for radix in radices):
         radices = roots.split(length, general.capacity(dtype.itemsize) // 2)
-    done = 1
+    passes, done = [], 1
     for radix in radices:
-        table, spacing = roots.table(radix, length, dtype, device), length // radix
-        lines = count * spacing * columns
-        work = Pass(length, columns, spacing, lines, done, roots.fine_bits(length))
-        done *= radix
-        into = target if done == length else _plain(new_stack(shape, table), length, target)
+        spacing = length // radix
+        work = Pass(
+            length, columns, spacing, count * spacing * columns, done, roots.fine_bits(length)
+        )
         run = unrolled.run if large and _has_butterflies(radix) else general.run
-        run(source, into, work, table, radix, stream)
-        source = Source(into.stack, length)
+        passes.append((run, work, roots.table(radix, length, dtype, device), radix))
+        done *= radix
+    return passes
 
 
 def _has_butterflies(radix: int) -> bool:
@@ -130,6 +142,7 @@ def _chirp(length: int, dtype: np.dtype, device: Device) -> tuple[DeviceArray, D
 
 def forget_tables() -> None:
     """Let go of the constants that are kept for the lengths last used."""
+    _passes.cache_clear()
     roots.table.cache_clear()
     _chirp.cache_clear()
 

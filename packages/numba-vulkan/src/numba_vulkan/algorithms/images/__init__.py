@@ -1,0 +1,1 @@
+"""Work on the neighbourhoods of elements: correlation, interpolation and connected regions."""

@@ -56,8 +56,8 @@ MEMBERS = {
     "nv_runtime.Allocation": "export_fd on_free",
     "nv_runtime.Buffer": "address allocation device free host nbytes offset read view",
     "nv_runtime.Device": """
-        allocate close closed memory_info pin pipeline recording stream synchronize to_buffer
-        trim""",
+        allocate close closed memory_info pin pipeline pool_info recording stream synchronize
+        to_buffer trim""",
     "nv_runtime.Event": "query seconds_since synchronize",
     "nv_runtime.Pipeline": "pack run statistics",
     "nv_runtime.Recording": "copy fill keep launch",

@@ -79,11 +79,14 @@ _DEFERRED = {
 _SUBMODULES = (
     "compiler",
     "cuda",
+    "cupy",
     "dispatcher",
     "errors",
     "narrowing",
+    "numpy",
     "replay",
     "runtime",
+    "scipy",
     "tracing",
 )
 

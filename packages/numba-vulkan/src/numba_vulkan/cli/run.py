@@ -20,10 +20,12 @@ from numba_vulkan.cli import profile
 from numba_vulkan.device import profiling
 
 STARTUP = Path(__file__).with_name("startup")
+CUPY_STARTUP = STARTUP.with_name("cupy_startup")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-m", dest="module", action="store_true", help="SCRIPT names a module")
+    parser.add_argument("--cupy", action="store_true", help="stand in for CuPy too")
     parser.add_argument(
         "--profile", action="store_true", help="print each kernel's launches, time and transfers"
     )
@@ -43,11 +45,12 @@ def execute(options: argparse.Namespace) -> int:
     if options.trace and (problem := _unfit_for_trace(options.trace)):
         print(f"numba-vulkan run: the trace '{options.trace}' {problem}", file=sys.stderr)
         return 2
+    variables = environment(*([CUPY_STARTUP] if options.cupy else []))
     if options.profile or options.trace:
-        return _run_profiled(command, options.trace)
+        return _run_profiled(command, variables, options.trace)
     if os.name == "nt":  # where exec returns to the shell at once, without the exit status
-        return subprocess.call(command, env=environment())
-    os.execve(sys.executable, command, environment())
+        return subprocess.call(command, env=variables)
+    os.execve(sys.executable, command, variables)
 
 
 def _unfit_for_trace(path: Path) -> str | None:
@@ -59,11 +62,9 @@ def _unfit_for_trace(path: Path) -> str | None:
     return None
 
 
-def _run_profiled(command: list[str], trace: Path | None) -> int:
+def _run_profiled(command: list[str], variables: dict[str, str], trace: Path | None) -> int:
     with tempfile.TemporaryDirectory(prefix="numba-vulkan-profile-") as folder:
-        program = subprocess.Popen(
-            command, env=environment() | {settings.PROFILE_FOLDER.name: folder}
-        )
+        program = subprocess.Popen(command, env=variables | {settings.PROFILE_FOLDER.name: folder})
         # Ctrl-C reaches the program too, and what it did until then is worth showing.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, lambda *_: program.terminate())
@@ -76,8 +77,8 @@ def _run_profiled(command: list[str], trace: Path | None) -> int:
     return status if status >= 0 else 128 - status
 
 
-def environment() -> dict[str, str]:
+def environment(*folders: Path) -> dict[str, str]:
     """This process's environment, changed so that Python starts with the redirection in place."""
     inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    path = [str(STARTUP), *(entry for entry in inherited if entry not in ("", str(STARTUP)))]
+    path = dict.fromkeys([*map(str, (STARTUP, *folders)), *filter(None, inherited)])
     return {**os.environ, "PYTHONPATH": os.pathsep.join(path)}

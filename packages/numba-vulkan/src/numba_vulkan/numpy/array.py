@@ -15,8 +15,9 @@ from numba_vulkan.algorithms.elementwise.expressions import Number, constant, ma
 from numba_vulkan.algorithms.elementwise.forms import Form
 from numba_vulkan.arrays import layout, transfers
 from numba_vulkan.arrays.array import DeviceArray
+from numba_vulkan.arrays.creation import described
 from numba_vulkan.arrays.layout import Shape
-from numba_vulkan.arrays.storage import Storage, plain_dtype
+from numba_vulkan.arrays.storage import Pointer, Storage, plain_dtype
 from numba_vulkan.base.errors import warn
 from numba_vulkan.device.backlog import lock
 from numba_vulkan.device.devices import Device, Which, get_device
@@ -26,6 +27,7 @@ from numba_vulkan.numpy.flags import Flags
 from numba_vulkan.numpy.hosting import Hosted
 from numba_vulkan.numpy.methods import Methods
 from numba_vulkan.numpy.operators import Operators
+from numba_vulkan.numpy.pointers import MemoryPointer
 from numba_vulkan.numpy.views import ENDLESS
 
 if TYPE_CHECKING:
@@ -57,8 +59,19 @@ class ndarray(Operators, Methods, Hosted):
     #: The array whose memory this is a view of, or None.
     base: ndarray | None = None
 
-    def __init__(self, shape: Any, dtype: DTypeLike = float, *, order: str = "C") -> None:
-        fresh = empty_array(shape, dtype, order)
+    def __init__(
+        self,
+        shape: Any,
+        dtype: DTypeLike = float,
+        memptr: MemoryPointer | None = None,
+        strides: Shape | None = None,
+        order: str = "C",
+    ) -> None:
+        if memptr is None and strides is None:
+            fresh = empty_array(shape, dtype, order)
+        else:
+            place = memptr and Pointer(memptr.mem, memptr.ptr - memptr.mem.address)
+            fresh = wrap(DeviceArray(*described(shape, dtype, strides, order), gpu_data=place))
         self._become(fresh)
         self.device = fresh.device
 
@@ -103,6 +116,10 @@ class ndarray(Operators, Methods, Hosted):
     @property
     def flags(self) -> Flags:
         return Flags(self)
+
+    @property
+    def data(self) -> MemoryPointer:
+        return MemoryPointer(self._storage, self.address)
 
     def __len__(self) -> int:
         if not self._form.shape:

@@ -204,6 +204,15 @@ class Device:
             self._context.collect()
             return self._memory.free_bytes(), self.features.memory_bytes
 
+    def pool_info(self, *, host: bool = False) -> tuple[int, int]:
+        """The bytes that buffers use, and those that the pool holds in all."""
+        with self._context.lock:
+            self._context.require_usable()
+            self._memory.spares.clear()
+            self._context.collect()
+            pool = self._memory.host if host else self._memory.device
+            return pool.used - pool.retired, pool.reserved
+
     def trim(self) -> None:
         """Wait for the device, and hand the memory that no buffer uses back to the driver."""
         self.synchronize()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import numba_vulkan as nv
-from numba_vulkan import cuda
+from numba_vulkan import cuda, tracing
 from numba_vulkan.arrays import DeviceArray
 
 rng = np.random.default_rng(0)
@@ -202,3 +202,66 @@ def test_cuda_reduce():
     assert largest(x[:0], init=-1) == -1
     assert largest(cuda.to_device(x), res=result, init=2) is None
     assert result.copy_to_host().tolist() == [2, 0]
+
+
+@pytest.mark.parametrize(
+    ("text", "a", "b"),
+    [
+        ("a.sum(1, out=b)", [[0.75] * 4, [1e9 + 1, -1e9, 0, 0]], np.zeros(2, "i4")),
+        ("np.gcd.reduce(a)", [[-6, 4]], 0),
+        ("np.remainder(a, -1) + a // -1", [-(2**63)], 0),
+        ("a != None", [[1.0], [2.0]], 0),
+        ("a * 10**30", [0.5], 0),
+        ("a > -(10**30)", np.uint8([0, 255]), 0),
+        ("a - b", np.array(["2024-03"], "M8[M]"), np.array(["2023-12-31T23"], "M8[h]")),
+        ("a / b", np.array([3, "NaT"], "m8[W]"), np.array([5], "m8[ms]")),
+        ("np.maximum(a, b)", np.array([1], "m8[Y]"), np.array([11, 13], "m8[M]")),
+        ("np.add(a, 1, out=b)", [1, 2], np.zeros((3, 2))),
+    ],
+)
+def test_corners_of_numpys_rules(text, a, b):
+    a, b = np.array(a), np.array(b)
+    found = eval(text, {"np": np, "a": nv.to_device(a), "b": nv.to_device(b)})
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(np.asarray(found), eval(text), strict=True)
+
+
+def test_a_broadcast_array_is_no_output():
+    with pytest.raises(ValueError, match="the output array is broadcast"):
+        np.negative(np.arange(3.0), out=nv.to_device(np.broadcast_to(0.0, 3)))
+
+
+def test_an_array_without_axes_picks_a_signature_as_a_number_does(add):
+    assert add(np.ones(2, np.float32), nv.to_device(np.array(2.5))).dtype == np.float32
+
+
+def test_writes_to_a_gufuncs_inputs_arrive_and_every_step_is_on_its_stream(add):
+    @nv.guvectorize(["f8[:], f8[:]"], "(n)->()")
+    def pop(row, first):
+        first[0], row[0] = row[0], -1
+
+    stream, seen = nv.stream(), []
+    host, narrow = np.ones((2, 3)), nv.to_device(np.ones((2, 3), np.float32))
+    with tracing.listening(seen.append):
+        pop(host, stream=stream), pop(narrow, stream=stream)
+        add.reduce(narrow.swapaxes(0, 1), out=np.zeros(2), stream=stream)
+        add.reduce(narrow[:0], stream=stream)
+    assert {activity.stream for activity in seen} == {stream}
+    assert host.tolist() == narrow.copy_to_host().tolist() == [[-1, 1, 1]] * 2
+    host.flags.writeable = False
+    with pytest.raises(ValueError, match="argument 0 is read-only"):
+        pop(host)
+
+
+def test_a_ufunc_raises_with_its_line_and_not_for_what_is_masked():
+    @nv.vectorize(["i4(i4)"])
+    def checked(x):
+        if x < 0:
+            raise ValueError("negative", x)
+        return x
+
+    x = np.int32([1, -5])
+    assert checked(x, out=np.zeros(2, np.int32), where=x > 0).tolist() == [1, 0]
+    with pytest.raises(ValueError, match="-5") as caught:
+        checked(x)
+    assert 'raise ValueError("negative", x)' in caught.value.__notes__[0]

@@ -162,7 +162,7 @@ def test_an_expression_is_one_kernel_with_what_ends_it(x):
     def shifted():
         x[1:] = x[:-1] + 1
 
-    assert launches(lambda: xp.exp(-x * x) + 2 * x) == ["..., multiply, exp, add"]
+    assert launches(lambda: xp.exp(-x * x) + 2 * x) == ["negative, multiply, exp, add"]
     assert launches(lambda: (x * x).sum()) == ["multiply, add.reduce"]
     assert launches(in_place) == ["sqrt, multiply, add"]
     assert launches(assigned) == ["subtract"]
@@ -203,7 +203,7 @@ def test_a_loop_keeps_memory_flat_and_compiles_a_few_kernels():
             if turn % 2000 == 0:
                 assert float(x[0]) == 1 + sum(i % 3 for i in range(1, turn + 1))
                 states.append((len(device._routines), device.raw._memory.device.reserved))
-    assert states[0][1] == states[1][1] and states[1][0] <= 4
+    assert states[0][1] == states[1][1] and states[1][0] <= 6
     device.close()
 
 
@@ -232,8 +232,8 @@ def test_memory_that_the_host_can_write_is_read_at_once():
 
 def test_running_out_of_memory_loses_nothing():
     with open_device(memory_bytes=16 << 20) as device:
-        x = xp.asarray(np.ones(3 << 18, np.float32))
-        ballast = [xp.ndarray(3 << 20, np.uint8) for _ in range(4)]
+        x = xp.asarray(np.ones(1 << 20, np.float32))
+        ballast = [xp.ndarray(4 << 20, np.uint8) for _ in range(3)]
         doubled = x * 2
         with pytest.raises(MemoryError):
             x += 1

@@ -58,7 +58,10 @@ TEXTS = [
 
 @pytest.mark.parametrize("text", TEXTS)
 def test_like_numpy(text):
-    b, i = np.random.default_rng(1).random((5, 12), np.float32), np.arange(60).reshape(5, 12) * 7 % 4
+    b, i = (
+        np.random.default_rng(1).random((5, 12), np.float32),
+        np.arange(60).reshape(5, 12) * 7 % 4,
+    )
     found = eval(text, {"np": np, "b": xp.asarray(b), "i": xp.asarray(i)})
     same(found, eval(text), rtol=1e-3 if "f2" in text else 1e-6)
 
@@ -99,8 +102,8 @@ def test_on_the_least_device_with_rows_of_groups_and_wide_indices(monkeypatch):
     import nv_runtime
 
     monkeypatch.setattr(recipes, "WIDE_FROM", 0)
-    x = rng.integers(-(2**40), 2**40, (700, 9))
-    with open_device(**{**nv_runtime.PROFILES["minimum"], "max_groups": (3, 65535, 1)}) as device:
+    x = rng.integers(-(2**40), 2**40, (1100, 9))
+    with open_device(**{**nv_runtime.PROFILES["minimum"], "max_groups": (8, 65535, 1)}) as device:
         d = xp.asarray(x)[::-1, 1:]
         same(d + 1, x[::-1, 1:] + 1)
         same(d.sum(1), x[::-1, 1:].sum(1))

@@ -29,7 +29,13 @@ VIEWS = [
     "a.view('i4')",
     "a.view('c16').imag",
 ]
-COPIES = ["a[1, 2, 3]", "a.T.reshape(-1)", "a[:, :, ::2].ravel()", "a.flatten('F')", "a.T.copy('K')"]
+COPIES = [
+    "a[1, 2, 3]",
+    "a.T.reshape(-1)",
+    "a[:, :, ::2].ravel()",
+    "a.flatten('F')",
+    "a.T.copy('K')",
+]
 
 
 @pytest.mark.parametrize("text", VIEWS + COPIES)
@@ -75,7 +81,7 @@ def test_views_and_copies_are_numpys(text):
     ],
 )
 def test_bad_input_gets_numpys_exception(text):
-    with pytest.raises(Exception) as caught:  # noqa: B017
+    with pytest.raises(Exception) as caught:
         exec(text, {"a": np.ones((2, 3))})
     device = xp.asarray(np.ones((2, 3)))
     device[1:]
@@ -149,7 +155,9 @@ def test_arrays_of_two_devices_do_not_mix(small_device):
 def test_a_numpy_function_that_downloads_a_large_device_array_warns_once(monkeypatch):
     monkeypatch.setattr(downloads, "_warned", set())
     large = nv.to_device(np.ones(1 << 18, np.float32))
-    with pytest.warns(NumbaPerformanceWarning, match=r"numpy\.where downloads.*xp\.asarray") as seen:
+    with pytest.warns(
+        NumbaPerformanceWarning, match=r"numpy\.where downloads.*xp\.asarray"
+    ) as seen:
         assert type(np.where(large, 1, 0)) is np.ndarray
     assert seen[0].filename == __file__ and not hasattr(large, "__array_function__")
     with warnings.catch_warnings(action="error"):

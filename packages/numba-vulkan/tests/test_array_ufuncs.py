@@ -18,10 +18,36 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 NAMES = sorted({getattr(ufuncs, name).__name__ for name in ufuncs.__all__})
 #: These give NumPy's very bits on real numbers. The others may differ by a few ulp.
-EXACT = """
-    add subtract multiply divide sqrt square reciprocal negative positive absolute fabs sign floor
-    ceil trunc rint fmod remainder floor_divide divmod copysign nextafter spacing ldexp frexp modf
-    heaviside conjugate""".split()
+EXACT = [
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "sqrt",
+    "square",
+    "reciprocal",
+    "negative",
+    "positive",
+    "absolute",
+    "fabs",
+    "sign",
+    "floor",
+    "ceil",
+    "trunc",
+    "rint",
+    "fmod",
+    "remainder",
+    "floor_divide",
+    "divmod",
+    "copysign",
+    "nextafter",
+    "spacing",
+    "ldexp",
+    "frexp",
+    "modf",
+    "heaviside",
+    "conjugate",
+]
 REALS = [0.0, -0.0, 1, -1, 0.5, -2.5, 3, 7.25, -0.3, 1e-3, 100, -6e4, np.inf, -np.inf, np.nan]
 
 
@@ -75,7 +101,9 @@ def test_one_loop_of_each_kind(name):
     """Which width it takes differs from ufunc to ufunc."""
     kinds = {}
     for loop in getattr(xp, name).types:
-        kinds.setdefault(np.dtype(loop[0]).kind.replace("u", "i").replace("M", "m"), []).append(loop)
+        kinds.setdefault(np.dtype(loop[0]).kind.replace("u", "i").replace("M", "m"), []).append(
+            loop
+        )
     for kind, loops in kinds.items():
         if kind in "if" or len(kinds) == 1 or NAMES.index(name) % 3 == "bcm".index(kind):
             check_loop(name, loops[NAMES.index(name) % len(loops)])
@@ -109,7 +137,11 @@ EXPRESSIONS = [
 
 @pytest.mark.parametrize("text", EXPRESSIONS)
 def test_promotion_and_layout(text):
-    host = {"f": np.float32([[1, 2.5, 4], [9, 0.25, 3]]), "i": np.int16([-3, 0, 7]), "u": np.uint8([0, 99, 1])}
+    host = {
+        "f": np.float32([[1, 2.5, 4], [9, 0.25, 3]]),
+        "i": np.int16([-3, 0, 7]),
+        "u": np.uint8([0, 99, 1]),
+    }
     found = eval(text, {"np": np}, {name: xp.asarray(value) for name, value in host.items()})
     expected = eval(text, {"np": np}, host)
     same(found, expected, exact=True)
@@ -173,7 +205,12 @@ def test_a_ufunc_pickles_by_name():
 
 
 def test_a_device_with_only_32_bit_types_gives_the_same(small_device):
-    for name, loop in [("add", "dd->d"), ("floor_divide", "ll->l"), ("multiply", "ee->e"), ("less", "bb->?")]:
+    for name, loop in [
+        ("add", "dd->d"),
+        ("floor_divide", "ll->l"),
+        ("multiply", "ee->e"),
+        ("less", "bb->?"),
+    ]:
         check_loop(name, loop)
 
 

@@ -12,7 +12,7 @@ from numba_vulkan.arrays import layout, services
 from numba_vulkan.arrays.storage import Storage
 from numba_vulkan.device.current import commands_of, current, refuse_while_recording
 from numba_vulkan.device.streams import Stream
-from numba_vulkan.device.tracing import traced
+from numba_vulkan.device.tracing import detours, traced
 
 if TYPE_CHECKING:
     from numba_vulkan.arrays.array import DeviceArray
@@ -161,8 +161,11 @@ def download(target: np.ndarray, source: DeviceArray, stream: Stream, wait: bool
 
 def fetch(storage: Storage, address: int, nbytes: int, stream: Stream) -> bytes:
     """A few bytes of memory that is not shared, by the shortest way. It waits for them."""
-    refuse_while_recording("copy to the host")
-    with traced("download", stream, nbytes=nbytes):
+    if detours:
+        refuse_while_recording("copy to the host")
+        with traced("download", stream, nbytes=nbytes):
+            data = stream.raw.read(storage.buffer, address - storage.address, nbytes)
+    else:
         data = stream.raw.read(storage.buffer, address - storage.address, nbytes)
     stream.device._mailboxes.deliver()
     return data

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -33,6 +35,16 @@ def refuse_while_recording(action: str) -> None:
             f"cannot {action} while recording. A recording holds launches, fills and copies on "
             "device arrays alone; do the rest before or after its 'with' block."
         )
+
+
+@contextlib.contextmanager
+def recorded_in(recording: Recording | None) -> Iterator[None]:
+    """Work that was put off goes where it would have gone when it was asked for."""
+    outer, current.recording = current.recording, recording
+    try:
+        yield
+    finally:
+        current.recording = outer
 
 
 def commands_of(stream: Stream, *used: object) -> nv_runtime.Stream | nv_runtime.Recording:

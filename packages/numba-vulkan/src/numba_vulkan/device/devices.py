@@ -41,8 +41,8 @@ class Device:
         #: The pipelines of each compiled kernel.
         self._programs: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         #: The kernels that were built for whole arrays, and their launches, by pattern.
-        self._routines: dict[object, object] = {}
-        self._plans: dict[object, object] = {}
+        self._routines: dict[Any, Any] = {}
+        self._plans: dict[Any, Any] = {}
         self.default_stream = Stream(self, raw.default_stream)
         self._profiling = profiling.watch(self)
 

@@ -18,11 +18,13 @@ from numba_vulkan.algorithms.elementwise.expressions import Expression, Number, 
 from numba_vulkan.algorithms.elementwise.forms import Form
 from numba_vulkan.algorithms.elementwise.promotion import USUAL, Elementwise, Rules
 from numba_vulkan.arrays.array import DeviceArray
+from numba_vulkan.arrays.storage import Storage
 from numba_vulkan.device.backlog import lock
-from numba_vulkan.device.current import current
+from numba_vulkan.device.current import current, recorded_in
 from numba_vulkan.device.devices import Device, get_device
 from numba_vulkan.device.recording import Recording
 from numba_vulkan.device.streams import Stream, current_stream
+from numba_vulkan.device.tracing import detours
 from numba_vulkan.numpy import uploading
 
 #: Larger expressions take long to compile, and gain little more.
@@ -84,31 +86,28 @@ class Deferrable(Expression):
 
     def _start(self) -> None:
         """Queue the work, if there is any. If that fails, the array is as it was."""
+        if self._waiting is None:
+            return
         with lock:
             if (waiting := self._waiting) is None:
                 return
-            if id(self) not in self.device._backlog.items:
+            device, stream, form = self.device, waiting.stream, self._form.stored
+            if id(self) not in device._backlog.items:
                 raise _gone(self)
-            stream, recording = waiting.stream, current.recording
-            if waiting.recording is recording:
-                self._compute(stream)
+            storage = Storage.allocate(device, form.nbytes)
+            if detours or waiting.recording:
+                with recorded_in(waiting.recording):
+                    running.launch(self, form, storage, storage.address, stream)
             else:
-                current.recording = waiting.recording
-                try:
-                    self._compute(stream)
-                finally:
-                    current.recording = recording
-            self.device._backlog.items.pop(id(self), None)
-            spend(waiting.parts)
-            default = self.device.default_stream
-            if stream is not default and stream is not current.stream:
+                running.launch(self, form, storage, storage.address, stream)
+            self._form, self._storages, self._addresses = form, (storage,), (storage.address,)
+            self._numbers, self._waiting = (), None
+            device._backlog.items.pop(id(self), None)
+            for part in waiting.parts:
+                part.spent = True
+            if stream is not device.default_stream and stream is not current.stream:
                 # Another thread's work is late on its stream. Every stream follows the default one.
-                default.raw.wait_for(stream.raw)
-
-    def _compute(self, stream: Stream) -> None:
-        form, storage = self._form.stored, running.compute(self, stream)
-        self._form, self._storages, self._addresses = form, (storage,), (storage.address,)
-        self._numbers, self._waiting = (), None
+                device.default_stream.raw.wait_for(stream.raw)
 
     def _lend(self, stream: Stream) -> tuple[Waiting, ...]:
         """Get ready to have the expression copied for work on `stream`. The lock must be held."""
@@ -128,14 +127,14 @@ class Deferrable(Expression):
     def _wait(self, stream: Stream, parts: tuple[Waiting, ...]) -> None:
         """Join the backlog, unless others can write to the operands unseen. It needs the lock."""
         held, backlog = 0, self.device._backlog
-        self._waiting = Waiting(stream, parts)
-        backlog.items[id(self)] = weakref.ref(self)
         for storage in self._storages:
             if storage.shared is not None:
-                self._start()
+                self._become(running.computed(self, stream))
                 return
             storage.watched = True
             held += storage.nbytes
+        self._waiting = Waiting(stream, parts)
+        backlog.items[id(self)] = weakref.ref(self)
         if held > _NOTABLE_BYTES or len(backlog.items) > _MOST_WAITING:
             _thin_out(self.device)
 
@@ -160,12 +159,14 @@ def spend(parts: tuple[Waiting, ...]) -> None:
 def _thin_out(device: Device) -> None:
     """Start the oldest arrays while too many wait, or while they keep too much memory alive."""
     waiting, limit = device._backlog.alive(), device.raw.features.memory_bytes // _HELD_SHARE
-    most = _MOST_WAITING * 3 // 4
-    for count in range(len(waiting), 0, -1):
-        storages = {storage for item in waiting[-count:] for storage in item._storages}
-        if count <= most and sum([storage.nbytes for storage in storages]) <= limit:
-            return
-        waiting[-count]._start()
+    seen: set[Storage] = set()
+    for count, item in enumerate(reversed(waiting)):
+        for storage in item._storages:
+            if storage not in seen:
+                seen.add(storage)
+                limit -= storage.nbytes
+        if limit < 0 or count >= _MOST_WAITING * 3 // 4:
+            item._start()
 
 
 def admitted(kind: type[D], operands: Sequence[Any]) -> tuple[Sequence[D | Number], Stream]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from numba_vulkan.algorithms.elementwise.expressions import as_array
+from numba_vulkan.algorithms.elementwise.forms import Form
 from numba_vulkan.arrays import transfers
 from numba_vulkan.arrays.array import DeviceArray
 from numba_vulkan.arrays.kinds import ArrayKind, kind_of
@@ -89,21 +90,16 @@ class Hosted(Deferrable):
 
     def _scalar(self) -> np.generic:
         """The only element."""
-        stream = current_stream(self.device)
+        stream, dtype = current_stream(self.device), self._form.dtype
         with lock:
-            form, waiting = self._form, self._waiting
-            # An element that was picked from an array is still there, if it is still deferred.
-            picked = (
-                waiting and form.nodes == 2 and form.loads and form.loads[0].dtype == form.dtype
-            )
-            if not (picked and form.operation == "cast" and waiting and waiting.stream is stream):
+            if (waiting := self._waiting) and not (
+                waiting.stream is stream and _is_copy(self._form)
+            ):
                 self._start()
             (storage,), (address,) = self._storages, self._addresses
-        if storage.shared is not None or not form.itemsize:
+        if storage.shared is not None or not dtype.itemsize:
             return self.get().reshape(())[()]
-        return np.frombuffer(transfers.fetch(storage, address, form.itemsize, stream), form.dtype)[
-            0
-        ]
+        return np.frombuffer(transfers.fetch(storage, address, dtype.itemsize, stream), dtype)[0]
 
     def item(self, *position: Any) -> Any:
         """One element as a Python object: the only one, or that at a flat or a full position."""
@@ -206,3 +202,12 @@ class Hosted(Deferrable):
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._resident.__dlpack_device__()
+
+
+def _is_copy(form: Form) -> bool:
+    """While a plain copy is deferred, its elements can be read from the original."""
+    return (
+        form.operation == "cast"
+        and form.operands == form.loads
+        and form.loads[0].dtype == form.dtype
+    )

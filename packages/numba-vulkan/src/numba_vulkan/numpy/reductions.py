@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,15 @@ from numpy.typing import DTypeLike
 
 from numba_vulkan.algorithms.reduce.requests import Axes, How, normalized, reduced
 from numba_vulkan.arrays.storage import plain_dtype
+from numba_vulkan.base.errors import warn
 from numba_vulkan.device.streams import current_stream
 from numba_vulkan.numpy import deferral, results, views
 from numba_vulkan.numpy.array import asarray, ndarray
 
 __all__ = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum"]
+
+
+_DOUBLE = np.dtype(np.float64)
 
 
 def reduce(
@@ -152,16 +155,19 @@ def mean(
     where: Any = True,
 ) -> ndarray:
     array = asarray(a)
-    given, half = array.dtype, dtype is None and array.dtype == np.float16
-    if dtype is None:
-        dtype = np.float32 if half else np.float64 if given.kind in "biu" else None
+    given = array._form.dtype
+    wanted = np.dtype(dtype) if dtype is not None else _DOUBLE if given.kind in "biu" else given
+    if where is True and wanted.kind in "fc" and array._form.size:
+        return reduce("mean", array, axis, wanted, out, keepdims)
+    half = dtype is None and given == np.float16
+    dtype = np.float32 if half else None if wanted.kind in "mM" else wanted
     total = sum(array, axis, dtype, None, keepdims, None, where)
     count: int | ndarray = math.prod(array.shape[i] for i in normalized(axis, array.ndim))
     if (mask := results.mask_of(where, array.device)) is not None:
         counted = total.real.dtype if total.dtype.kind in "fc" and total.itemsize > 2 else None
         count = sum(mask._broadcast(array.shape), axis, keepdims=keepdims).astype(counted or int)
     elif not count:
-        warnings.warn("Mean of empty slice", RuntimeWarning, stacklevel=2)
+        warn("Mean of empty slice", RuntimeWarning)
     # The count may be too large for float16.
     wide = total.astype(np.float32) if total.dtype == np.float16 else total
     result = (wide / count).astype(given if half else total.dtype, copy=False)

@@ -103,10 +103,11 @@ class Step(NamedTuple):
     """What applying an operation to some forms and kinds of number comes to."""
 
     form: Form
-    #: For each operand that is a number, and otherwise None.
+    #: For each operand that is a number, and otherwise None. Empty if none is.
     packers: tuple[Packer | None, ...]
 
 
+_new = object.__new__
 _steps: dict[Hashable, Step] = {}
 _TIMES = (np.datetime64, np.timedelta64)
 
@@ -121,18 +122,21 @@ def applied(
     key: tuple[Hashable, ...] = (operation, rules)
     storages: tuple[Storage, ...] = ()
     addresses: tuple[int, ...] = ()
+    numbers: tuple[bytes, ...] = ()
     for x in operands:
         if isinstance(x, Expression):
             key += (x._form,)
             storages += x._storages
             addresses += x._addresses
+            numbers += x._numbers
         else:
             key += (x.dtype if isinstance(x, _TIMES) else type(x),)
     form, packers = _steps.get(key) or forms.remember(_steps, key, _step(operation, key[2:], rules))
-    numbers: tuple[bytes, ...] = ()
-    for x, pack in zip(operands, packers):  # noqa: B905 (a keyword would double its cost)
-        numbers += pack(x) if pack else x._numbers  # type: ignore[arg-type, union-attr]
-    result = object.__new__(kind)
+    if packers:
+        numbers = ()
+        for x, pack in zip(operands, packers):  # noqa: B905 (a keyword would double its cost)
+            numbers += pack(x) if pack else x._numbers  # type: ignore[arg-type, union-attr]
+    result = _new(kind)
     result._form, result._storages = form, storages
     result._addresses, result._numbers = addresses, numbers
     return result
@@ -149,4 +153,4 @@ def _step(operation: Elementwise, given: Sequence[object], rules: promotion.Rule
     packers = tuple(
         None if isinstance(each, Form) else _packer(each, dtype) for each, dtype in pairs
     )
-    return Step(forms.applied(name, operands, result), packers)
+    return Step(forms.applied(name, operands, result), packers if any(packers) else ())

@@ -77,6 +77,7 @@ class Form:
         self.stored: Form = self if operation == "load" else load(dtype, shape, strides)
         #: Two of its elements may lie at one address.
         self.repeats = operation == "load" and layout.may_overlap_itself(self)
+        self.reach = layout.reach(self)
         if operation == "load":
             self.loads = (self,)
         #: For a load: the forms of some of its views, each with its offset.

@@ -17,12 +17,12 @@ from numba_vulkan.device.devices import Device
 
 #: From this many elements on, the device is kept waiting by memory and not by the launch.
 LARGE = 1 << 20
-#: How many elements one invocation then takes, to have more bytes in flight.
-MERGE: int | None = None
 #: Where an operand is transposed, a group covers a tile of this width in place of part of a row.
+#: On an H200, ``a + b.T`` takes 1.2 times as long as ``a + b``; with 8 or 32, 1.3 times or more.
 TILE_WIDTH = 16
-TILE_MERGE = 2
 _TILED_FROM = 1 << 16
+#: A heavier expression is bound by its arithmetic.
+_LIGHT = 100
 
 
 class Map(NamedTuple):
@@ -34,7 +34,7 @@ class Map(NamedTuple):
     #: The width of a tile, or 0.
     tile: int
     threads: int
-    merge: int | None
+    merge: int
 
     def operations(self) -> list[Operation]:
         return [step.operation for step in self.recipe.instructions]
@@ -68,18 +68,28 @@ def plan(form: Form, target: Form, pattern: Pattern, device: Device) -> Launch:
     access = draft.access(target)
     # Neighbouring threads write neighbouring elements.
     axes = draft.walk(layout.by_stride(target))
-    count, width, height, tile, merge = target.size, 0, 0, 0, MERGE
+    count, width, height, tile = target.size, 0, 0, 0
     groups = -(-count // threads)
     if count >= _TILED_FROM and (across := _transposed_axis(axes)) is not None:
-        tile, merge = TILE_WIDTH, TILE_MERGE
+        tile = TILE_WIDTH
         (width, *along), (height, *down) = axes.pop(), axes.pop(across)
         axes += [(-(-width // tile), *along), (-(-height // (threads // tile)), *down)]
         count = groups = math.prod(axis[0] for axis in axes)
-    if target.size < LARGE or device.raw.features.is_cpu:
-        merge = 1
+    merge = 1 if target.size < LARGE or device.raw.features.is_cpu else _merged(form, target)
     recipe, figures = draft.finish(axes)
     design = Map(recipe, access, value, mask[0] if mask else None, tile, threads, merge)
     return Launch(design, device, groups, [*figures, count, width, height])
+
+
+def _merged(form: Form, target: Form) -> int:
+    """How many elements one invocation takes, to have enough bytes in flight.
+
+    On an H200, float32 sums reach 75% of their best speed with 1, 97% with 2 and all of it with 4.
+    """
+    if form.weight > _LIGHT:
+        return 2 if form.weight <= 2 * _LIGHT else 1
+    sizes = [each.itemsize for each in (*form.loads, target)]
+    return min(max(16 // min(sizes), 2), 8 if max(sizes) <= 4 else 4)
 
 
 def _transposed_axis(axes: list[Axis]) -> int | None:

@@ -46,13 +46,8 @@ class Recipe(NamedTuple):
     wide: bool
 
 
-class Pattern(NamedTuple):
-    """For each address and each number, the position of the first that is the same."""
-
-    addresses: tuple[int, ...]
-    numbers: tuple[int, ...]
-
-
+#: For each address, and for each number, the position of the first that is the same.
+Pattern = tuple[tuple[int, ...], tuple[int, ...]]
 #: An axis as a kernel walks it: its extent, and then each track's stride.
 Axis = tuple[int, ...]
 
@@ -61,10 +56,10 @@ class Draft:
     """Collects the forms that one kernel computes over `shape`. Equal parts are computed once."""
 
     def __init__(self, shape: Shape, pattern: Pattern) -> None:
-        self._shape, self._pattern = shape, pattern
+        self._shape, (self._same_address, self._same_number) = shape, pattern
         self._instructions: dict[Instruction, int] = {}
         self._tracks: dict[Shape, int] = {}
-        self._addresses = iter(pattern.addresses)
+        self._addresses = iter(self._same_address)
         self._numbers: list[int] = []
 
     def add(self, form: Form) -> int:
@@ -79,7 +74,7 @@ class Draft:
             track = self._track(forms.spread_over(self._shape, form.shape, form.steps))
             instruction = instruction._replace(track=track)
         elif form.operation == "number":
-            instruction = instruction._replace(argument=self._pattern.numbers[len(self._numbers)])
+            instruction = instruction._replace(argument=self._same_number[len(self._numbers)])
             self._numbers.append(max(form.itemsize, 4))
         return self._instructions.setdefault(instruction, len(self._instructions))
 
@@ -110,7 +105,7 @@ class Draft:
         recipe = Recipe(
             tuple(self._instructions),
             strides,
-            len(self._pattern.addresses),
+            len(self._same_address),
             tuple(self._numbers),
             wide,
         )

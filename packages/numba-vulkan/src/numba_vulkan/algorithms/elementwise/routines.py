@@ -18,7 +18,7 @@ from numba_vulkan.algorithms.elementwise.frames import ENTRY
 from numba_vulkan.algorithms.elementwise.recipes import Recipe
 from numba_vulkan.algorithms.elementwise.rules.integers import RAISES
 from numba_vulkan.algorithms.library import LibraryDispatcher
-from numba_vulkan.arrays.storage import Storage, turns
+from numba_vulkan.arrays.storage import turns
 from numba_vulkan.base import cache
 from numba_vulkan.base.modes import Mode
 from numba_vulkan.device.current import commands_of
@@ -45,7 +45,7 @@ class Design(Protocol):
     @property
     def threads(self) -> int: ...
     @property
-    def merge(self) -> int | None: ...
+    def merge(self) -> int: ...
 
     def operations(self) -> list[Operation]:
         """What it computes, in order."""
@@ -67,7 +67,6 @@ class Launch:
 
     def __init__(self, design: Design, device: Device, groups: int, figures: Sequence[int]) -> None:
         program = device._routines.get(design) or _build(design, device)
-        assert isinstance(program, Program)
         recipe, shader = design.recipe, program.kernel.shader
         rows = -(-groups // program.limits[0])
         self._groups = (-(-groups // rows), rows, 1)
@@ -93,14 +92,13 @@ class Launch:
             *(places[f.source] if isinstance(f.source, str) else f.source for f in fields)
         )
 
-    def __call__(
-        self, arguments: tuple[int | bytes, ...], storages: tuple[Storage, ...], stream: Stream
-    ) -> None:
+    def run(self, arguments: tuple[int | bytes, ...], memory: object, stream: Stream) -> None:
+        """`memory` is what a recording has to keep alive."""
         program, block = self._program, self._pack(*self._pick(arguments + self._figures))
         if self._plain and not detours:
             stream.raw.launch(program.pipeline, self._workgroups, block)
             return
-        commands = commands_of(stream, program, storages)
+        commands = commands_of(stream, program, memory)
         captured = tuple(array._storage for array in program.arrays.values())
         for storage in captured:
             storage.before_write()

@@ -17,20 +17,18 @@ from numba_vulkan.algorithms.elementwise.expressions import (
 )
 from numba_vulkan.algorithms.elementwise.forms import Form
 from numba_vulkan.algorithms.elementwise.recipes import Pattern
-from numba_vulkan.algorithms.elementwise.routines import Launch
 from numba_vulkan.arrays import layout, transfers
 from numba_vulkan.arrays.array import unchecked
 from numba_vulkan.arrays.storage import Storage, turns
 from numba_vulkan.device.streams import Stream
 
-_NONE: tuple[int, ...] = ()
-
 
 def pattern_of(addresses: tuple[int, ...], numbers: tuple[bytes, ...]) -> Pattern:
     """Numbers go by identity, so that two that merely happen to be equal make no new kernel."""
+    if len(numbers) < 2:
+        return tuple(map(addresses.index, addresses)), (0,) if numbers else ()
     ids = tuple(map(id, numbers))
-    parts = tuple(map(addresses.index, addresses)), tuple(map(ids.index, ids)) if ids else _NONE
-    return tuple.__new__(Pattern, parts)
+    return tuple(map(addresses.index, addresses)), tuple(map(ids.index, ids))
 
 
 def is_shared(storages: tuple[Storage, ...]) -> bool:
@@ -40,48 +38,38 @@ def is_shared(storages: tuple[Storage, ...]) -> bool:
     return False
 
 
-def compute(expression: Expression, stream: Stream) -> Storage:
-    """New memory that holds the result, as ``expression._form.stored`` reads it."""
-    form = expression._form
-    storage = Storage.allocate(stream.device, form.nbytes)
-    if form.size:
-        run(expression, form.stored, storage, storage.address, stream)
-    return storage
-
-
 def computed(expression: Expression, stream: Stream) -> Expression:
-    form = expression._form
-    if form.operation == "load":
-        strides = layout.strides_in_order(form.shape, form.itemsize, layout.by_stride(form))
-        expression = reformed(
-            expression, forms.node("cast", (form,), form.dtype, form.shape, strides)
-        )
-    storage = compute(expression, stream)
-    return made(expression._form.stored, (storage,), (storage.address,))
+    """The result, in new memory."""
+    if (form := expression._form).operation == "load":
+        expression = reformed(expression, forms.applied("cast", (form,), form.dtype))
+    form = expression._form.stored
+    storage = Storage.allocate(stream.device, form.nbytes)
+    _run(expression, form, storage, storage.address, stream)
+    return made(form, (storage,), (storage.address,))
 
 
-def run(source: Expression, target: Form, storage: Storage, address: int, stream: Stream) -> None:
-    """The one launch. All that the source reads is the target itself, or apart from it."""
-    storages = (*source._storages, storage)
-    if is_shared(storages):
-        source = at_home(source, stream)
-        storages = (*source._storages, storage)
-        with turns(storages, stream):
-            _launch(source, target, storages, address, stream)
-    else:
-        _launch(source, target, storages, address, stream)
+def _run(source: Expression, target: Form, storage: Storage, address: int, stream: Stream) -> None:
+    if storage.shared is None and not is_shared(source._storages):
+        launch(source, target, storage, address, stream)
+        return
+    source = at_home(source, stream)
+    with turns((*source._storages, storage), stream):
+        launch(source, target, storage, address, stream)
 
 
-def _launch(
-    source: Expression, target: Form, storages: tuple[Storage, ...], address: int, stream: Stream
+def launch(
+    source: Expression, target: Form, storage: Storage, address: int, stream: Stream
 ) -> None:
-    addresses, numbers, device = (*source._addresses, address), source._numbers, stream.device
-    key = source._form, target, pattern_of(addresses, numbers)
-    launch: Launch | None = device._plans.get(key)  # type: ignore[assignment]
-    if launch is None:
-        launch = mapping.plan(*key, device)
-        forms.remember(device._plans, key, launch)
-    launch(addresses + numbers, storages, stream)
+    """All that the source reads must be the target itself or apart from it, and ours to use."""
+    if target.size:
+        addresses, numbers, plans = (
+            (*source._addresses, address),
+            source._numbers,
+            stream.device._plans,
+        )
+        key = source._form, target, pattern_of(addresses, numbers)
+        plan = plans.get(key) or forms.remember(plans, key, mapping.plan(*key, stream.device))
+        plan.run(addresses + numbers, (source._storages, storage), stream)
 
 
 def store(
@@ -99,17 +87,16 @@ def store(
     if source._form.dtype != into.dtype:
         source = reformed(source, forms.cast(source._form, into.dtype))
     whole = source if mask is None else _masked(mask, source)
-    if storage.foreign or (mask is not None and disturbs(target, whole)):
-        draft = computed(target, stream) if mask else source
-        if mask:
-            store(draft, source, stream, mask)
-        draft = computed(reformed(draft, forms.arranged(draft._form, _packed(into))), stream)
-        transfers.copy(as_array(target), as_array(draft), stream)
-        return
-    if disturbs(target, whole):
-        whole = computed(source, stream)
+    if storage.foreign or disturbs(target, whole):
+        if mask is None:
+            whole = computed(reformed(source, forms.arranged(source._form, _packed(into))), stream)
+        else:
+            store(whole := computed(target, stream), source, stream, mask)
+        if storage.foreign:
+            transfers.copy(as_array(target), as_array(whole), stream)
+            return
     storage.before_write()
-    run(whole, into, storage, address, stream)
+    _run(whole, into, storage, address, stream)
 
 
 def _packed(form: Form) -> Form:
@@ -125,24 +112,24 @@ def _masked(mask: Expression, source: Expression) -> Expression:
 def disturbs(target: Expression, source: Expression) -> bool:
     """Whether writing one element of the target could change what another is computed from."""
     into, (storage,), (address,) = target._form, target._storages, target._addresses
-    if (
-        storage.shared is None
-        and storage not in source._storages
-        and not is_shared(source._storages)
-    ):
-        return False
     for load, its_storage, its_address in leaves(source):
-        if its_storage is storage and its_address == address and _is_same_view(load, into):
-            continue
-        if as_array(made(load, (its_storage,), (its_address,))).overlaps(as_array(target)):
-            return True
+        if its_storage is storage:
+            low, high = its_address + load.reach[0], its_address + load.reach[1]
+            meets = low < address + into.reach[1] and address + into.reach[0] < high
+            if meets and not (its_address == address and _is_same_view(load, into)):
+                return True
+        elif storage.shared or its_storage.shared:
+            read = as_array(made(load, (its_storage,), (its_address,)))
+            if read.overlaps(as_array(target)):
+                return True
     return False
 
 
 def _is_same_view(load: Form, target: Form) -> bool:
-    strides = (forms.spread_over(target.shape, f.shape, f.strides) for f in (load, target))
-    same = load is target or (load.itemsize == target.itemsize and len(set(strides)) == 1)
-    return same and not target.repeats
+    if load is target or target.repeats:
+        return not target.repeats
+    own, its = (forms.spread_over(target.shape, f.shape, f.strides) for f in (load, target))
+    return load.itemsize == target.itemsize and own == its
 
 
 def leaves(expression: Expression) -> Iterator[tuple[Form, Storage, int]]:
@@ -154,7 +141,7 @@ def at_home(expression: Expression, stream: Stream) -> Expression:
     storages, addresses = [], []
     for load, storage, address in leaves(expression):
         if storage.foreign:
-            low, high = layout.reach(load)
+            low, high = load.reach
             word = np.dtype(f"u{math.gcd(4, address + low, high - low)}")
             shape = ((high - low) // word.itemsize,)
             copy = unchecked(storage, address + low, shape, (word.itemsize,), word).copy(

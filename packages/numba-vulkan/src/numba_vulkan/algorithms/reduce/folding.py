@@ -2,39 +2,47 @@
 
 from __future__ import annotations
 
-import contextlib
-
 from numba_vulkan.algorithms.elementwise import forms, running
 from numba_vulkan.algorithms.elementwise.expressions import Expression, made, reformed
 from numba_vulkan.algorithms.reduce import passes
-from numba_vulkan.algorithms.reduce.passes import Pass, Reduction
+from numba_vulkan.algorithms.reduce.passes import Reduction
 from numba_vulkan.arrays.storage import Storage, turns
 from numba_vulkan.device.streams import Stream
 
-_ALONE = contextlib.nullcontext()
+#: A smaller reduction is over sooner than a submission, and its result is often fetched next.
+_BRIEF = 1 << 16
 
 
 def fold(
     source: Expression, reduction: Reduction, initial: Expression, stream: Stream
 ) -> Expression:
     """The result, in new memory. `initial` is a constant of the source's dtype, seeded or not."""
-    form, device = source._form, stream.device
-    if not form.size:
-        result = passes.result_form(form, reduction)
+    if not source._form.size:
+        result = passes.result_form(source._form, reduction)
         return running.computed(reformed(initial, forms.arranged(initial._form, result)), stream)
-    shared = running.is_shared(source._storages)
-    source = running.at_home(source, stream) if shared else source
-    storages, addresses = source._storages, source._addresses
-    numbers = initial._numbers + source._numbers
+    if not running.is_shared(source._storages):
+        return _launch(source, reduction, initial._numbers, stream)
+    source = running.at_home(source, stream)
+    with turns(source._storages, stream):
+        return _launch(source, reduction, initial._numbers, stream)
+
+
+def _launch(
+    source: Expression, reduction: Reduction, initial: tuple[bytes, ...], stream: Stream
+) -> Expression:
+    form, storages, addresses = source._form, source._storages, source._addresses
+    device, numbers = stream.device, initial + source._numbers
     key = form, reduction, running.pattern_of(addresses, numbers)
-    plan: tuple[forms.Form, list[Pass]] | None = device._plans.get(key)  # type: ignore[assignment]
-    if plan is None:
+    if (plan := device._plans.get(key)) is None:
         plan = passes.result_form(form, reduction), passes.plan(*key, device)
         forms.remember(device._plans, key, plan)
-    with turns(storages, stream) if shared else _ALONE:
-        for launch, sizes in plan[1]:
-            targets = tuple([Storage.allocate(device, size) for size in sizes])
-            written = tuple([target.address for target in targets])
-            launch(addresses + written + numbers, storages + targets, stream)
-            storages, addresses, numbers = targets, written, initial._numbers
+    if form.size <= _BRIEF:
+        stream.raw.expect_more()
+    for launch, sizes in plan[1]:
+        targets: tuple[Storage, ...] = ()
+        for size in sizes:
+            targets += (Storage.allocate(device, size),)
+            addresses += (targets[-1].address,)
+        launch.run(addresses + numbers, (storages, targets), stream)
+        storages, addresses, numbers = targets, addresses[-len(sizes) :], initial
     return made(plan[0], storages, addresses)

@@ -49,6 +49,7 @@ class Figures(NamedTuple):
     chunk_step: int
     #: Whether the fold starts with the initial value.
     seeded: int
+    divisor: int = 1
 
 
 class Fold(NamedTuple):
@@ -63,6 +64,7 @@ class Fold(NamedTuple):
     targets: tuple[np.dtype, ...]
     #: Whole blocks have code of their own, whose loads overlap. It gives the same bits.
     unrolled: bool
+    averaged: bool
     threads: int
     merge: int = 1
 
@@ -132,6 +134,9 @@ class _Writing:
             count = len(self.fold.targets)
             written = frame.addresses[-count:], total.get()[-count:], self.fold.targets
             for address, value, dtype in zip(*written, strict=True):
+                if self.fold.averaged:
+                    sums = terms.parts(value)
+                    value = terms.whole([x / given["divisor"].to(x.dtype) for x in sums])
                 at = terms.advanced(b, address, place, dtype.itemsize)
                 terms.write(b, at, rules.cast(value, dtype), dtype.alignment)
         return frame.finish()

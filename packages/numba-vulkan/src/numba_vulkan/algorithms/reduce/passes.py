@@ -21,7 +21,8 @@ from numba_vulkan.device.devices import Device
 
 #: The threads that fill a large device. A lane takes more elements only once there are these.
 ENOUGH_THREADS = 1 << 18
-#: The most elements that a lane takes, which also bounds the growth of rounding errors.
+#: The most elements that a lane takes, which also bounds the growth of rounding errors. On an H200,
+#: 32 to 128 are equally quick, and 16 takes a sixth longer.
 MOST_PER_LANE = 64
 #: Where neighbouring items lie side by side, a group takes at least this many.
 LEAST_WIDTH = 32
@@ -41,6 +42,8 @@ class Reduction(NamedTuple):
     seeded: bool = False
     #: Strictly from left to right, along one axis.
     in_order: bool = False
+    #: The result is divided by the number of elements.
+    averaged: bool = False
 
 
 class Pass(NamedTuple):
@@ -73,22 +76,31 @@ def plan(form: Form, reduction: Reduction, pattern: Pattern, device: Device) -> 
     by_rows = not long or long[-1] in folded
     unrolled = form.size >= _UNROLLED_FROM and not reduction.in_order
     sources, passes, threads = [form], [], group_size(device)
+    addresses, numbers = pattern
     while True:
         shape = sources[0].shape
         items, length = (math.prod(layout.pick(shape, axes)) for axes in (kept, folded))
         figures = _figures(items, length, by_rows, threads, reduction)
         chunks = -(-length // figures.chunk)
+        figures = figures._replace(divisor=form.size // items) if chunks == 1 else figures
         dtypes = [reduction.dtype] if chunks == 1 else [form.dtype, _POSITIONS][: 1 + searching]
 
-        count = len(pattern.addresses)
-        targets = range(count, count + len(dtypes))
-        draft = Draft(shape, pattern._replace(addresses=(*pattern.addresses, *targets)))
+        targets = range(len(addresses), len(addresses) + len(dtypes))
+        draft = Draft(shape, ((*addresses, *targets), numbers))
         initial, roots = draft.add(forms.number(form.dtype)), tuple(map(draft.add, sources))
         outer, inner = draft.walk(kept), draft.walk(folded)
         recipe, described = draft.finish([*outer, *inner])
         unroll = unrolled and sources[0].weight <= _UNROLLED_WEIGHT
         fold = Fold(
-            recipe, len(outer), reduction.how, initial, roots, tuple(dtypes), unroll, threads
+            recipe,
+            len(outer),
+            reduction.how,
+            initial,
+            roots,
+            tuple(dtypes),
+            unroll,
+            reduction.averaged,
+            threads,
         )
         launch = Launch(fold, device, figures.tiles * chunks, [*described, *figures])
         passes.append(Pass(launch, tuple(items * chunks * dtype.itemsize for dtype in dtypes)))
@@ -98,8 +110,8 @@ def plan(form: Form, reduction: Reduction, pattern: Pattern, device: Device) -> 
         sources = [
             forms.packed(dtype, (items, chunks), "C" if by_rows else "F") for dtype in dtypes
         ]
-        own = pattern.numbers[: 1 + (form.dtype.kind == "c")]
-        kept, folded, pattern = [0], [1], Pattern(tuple(range(len(dtypes))), own)
+        addresses, numbers = tuple(range(len(dtypes))), numbers[: 1 + (form.dtype.kind == "c")]
+        kept, folded = [0], [1]
 
 
 def _power_above(count: int) -> int:

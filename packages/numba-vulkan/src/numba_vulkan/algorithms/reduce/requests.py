@@ -24,7 +24,7 @@ from numba_vulkan.algorithms.reduce.passes import Reduction
 from numba_vulkan.device.streams import Stream
 
 Axes = int | tuple[int, ...] | None
-#: A ufunc, a function of the user's that may take any order, or "argmin" or "argmax".
+#: A ufunc, a function of the user's, "argmin", "argmax", or "mean" of floats.
 How = np.ufunc | Typed | str
 
 #: Ufuncs without an identity whose reductions may still take any order.
@@ -45,6 +45,8 @@ class Request(NamedTuple):
 def normalized(axis: Axes, ndim: int) -> tuple[int, ...]:
     if axis is None:
         return tuple(range(ndim))
+    if type(axis) is int and -ndim <= axis < ndim:
+        return (axis % ndim,)
     given = tuple(map(operator.index, axis)) if isinstance(axis, tuple) else (operator.index(axis),)
     if ndim == 0 and not isinstance(axis, tuple) and axis in (0, -1):
         return ()
@@ -111,7 +113,11 @@ def _request(
     how: How, form: Form, axes: tuple[int, ...], dtype: np.dtype | None, out: np.dtype | None
 ) -> Request:
     identity = None
-    if isinstance(how, str):
+    if how == "mean":
+        loop = form.dtype if dtype is None else dtype
+        work, identity = np.promote_types(loop, _SINGLE), 0
+        reduction = Reduction("add", axes, loop, seeded=True, averaged=True)
+    elif isinstance(how, str):
         loop = work = promotion.check(form.dtype)
         reduction = Reduction(how, axes, np.dtype(np.intp))
     elif isinstance(how, np.ufunc):

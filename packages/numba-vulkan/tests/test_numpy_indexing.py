@@ -52,7 +52,7 @@ def test_random_keys_read_and_write_what_numpy_does():
         def read_and_write(library, key=key, turn=turn):
             whole = library.asarray(CUBE.copy())
             view, given = views(whole)[turn % 3], on(library if turn % 2 else np, key)
-            read = library.asarray(view[given])
+            read = library.array(view[given])
             view[given] = -np.arange(read.size, dtype=np.int32).reshape(read.shape)
             return read, whole
 
@@ -90,6 +90,17 @@ def test_values_and_indices_may_be_the_array_itself():
         a[library.asarray(order)] = a
         b[b] = library.arange(5000)
         return a, b
+
+    agree(write)
+
+
+def test_the_result_of_argmax_indexes_as_a_scalar_does():
+    def write(library):
+        a = library.asarray(CUBE.copy())
+        i = a[:, 0, 0].argmax()
+        element = a[i, 0, i]
+        a[i][0] = -1
+        return a, element
 
     agree(write)
 
@@ -186,7 +197,7 @@ def test_functions_that_take_and_put(number):
         ("add", "i4", "i8"),
         ("subtract", "f4", "f8"),
         ("maximum", "i4", "i4"),
-        ("minimum", "f4", "f4"),
+        ("multiply", "f4", "f4"),
         ("add", "i1", "i1"),
         ("add", "i4", "f4"),
         ("negative", "i4", None),
@@ -200,6 +211,15 @@ def test_at_applies_every_occurrence(name, dtype, given):
         a = library.asarray(CUBE.astype(dtype))
         operands = [] if given is None else [library.asarray(values.astype(given))]
         getattr(library, name).at(a[..., ::-2], library.asarray(index), *operands)
+        return a
+
+    agree(update)
+
+
+def test_maximum_at_keeps_and_stores_nan():
+    def update(library):
+        a = library.asarray(np.array([1, np.nan, 1, 1], np.float32))
+        library.maximum.at(a, [0, 0, 1, 2, 2, 3], np.array([np.nan, 5, 5, 7, 3, 0], np.float32))
         return a
 
     agree(update)

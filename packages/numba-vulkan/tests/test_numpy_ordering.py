@@ -56,7 +56,7 @@ def needing(name, *params):
             lambda xp, a: xp.searchsorted(a[0], 0.5, sorter=xp.argsort(a[0])),
             lambda xp, a: (xp.digitize(a, [-1, 0, 2]), xp.digitize(a, [2, 0, -1], True)),
             lambda xp, a: (*xp.histogram(a), *xp.histogram(a, 7, (-1, 2.5), True)),
-            lambda xp, a: xp.histogram(a, 5, (0, 5), weights=a),
+            lambda xp, a: xp.histogram(a, 5, (a[0].min(), 5), weights=a),
             lambda xp, a: [xp.histogram_bin_edges(a, r) for r in ("auto", "fd", "scott", "doane")],
             lambda xp, a: xp.histogram2d(a[0], a[1], (3, [-5, 0, 1]), weights=a[2]),
             lambda xp, a: xp.histogramdd(a[:3].T, 3, [(0, 2), None, None], True)[0],
@@ -72,6 +72,7 @@ def needing(name, *params):
             lambda xp, a: (xp.argsort(a, kind="stable"), xp.sort(a), xp.nancumsum(a)),
             lambda xp, a: [xp.searchsorted(xp.sort(a), a, side) for side in ("left", "right")],
         ),
+        *cases(np.array(["2026", "NaT", "1900", "NaT"], "M8[D]"), lambda xp, a: xp.unique(a)),
         *needing(
             "cumulative_sum",
             *cases(

@@ -12,7 +12,7 @@ import numpy as np
 
 from numba_vulkan.algorithms.binning import count_bins
 from numba_vulkan.numpy.arguments import together
-from numba_vulkan.numpy.array import asarray, ndarray, stream_of, unwrap, wrap
+from numba_vulkan.numpy.array import asarray, asnumpy, ndarray, stream_of, unwrap, wrap
 from numba_vulkan.numpy.elementwise import full, where
 from numba_vulkan.numpy.searching import searchsorted
 from numba_vulkan.numpy.sorting import sort
@@ -107,6 +107,12 @@ def _ends(a: ndarray, range: Range) -> np.ndarray:
     return np.array([a.min().item(), a.max().item()] if range is None and a.size else [], a.dtype)
 
 
+def _on_host(range: Range) -> Any:
+    return (
+        None if range is None else [asnumpy(x)[()] if isinstance(x, ndarray) else x for x in range]
+    )
+
+
 def _given_edges(a: ndarray, bins: Any) -> ndarray:
     edges = asarray(bins, device=a.device)
     if edges.ndim != 1 or not edges.size:
@@ -134,7 +140,7 @@ def histogram_bin_edges(
     a = _real(asarray(a))
     if not _is_count(bins):
         return _given_edges(a, bins)
-    ends = _ends(a, range)
+    ends, range = _ends(a, range), _on_host(range)
     if isinstance(bins, str):
         if weights is not None:
             raise TypeError("the number of bins cannot be estimated for weighted data")
@@ -188,7 +194,9 @@ def histogramdd(
     edges, numbers = [], full(columns[0].shape, 0, np.int64, device=columns[0].device)
     for column, wanted, limits in zip(columns, bins, ranges, strict=True):
         if _is_count(wanted):
-            _, (even,) = np.histogramdd([_ends(column, limits)], [operator.index(wanted)], [limits])
+            _, (even,) = np.histogramdd(
+                [_ends(column, limits)], [operator.index(wanted)], [_on_host(limits)]
+            )
             wanted = even
         edges.append(_given_edges(column, wanted))
         numbers = numbers * (edges[-1].size + 1) + _numbered(column, edges[-1])

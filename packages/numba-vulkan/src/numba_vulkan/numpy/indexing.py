@@ -40,10 +40,32 @@ Mode = Literal["raise", "wrap", "clip"]
 
 
 def getitem(a: ndarray, key: tuple[Any, ...]) -> ndarray:
+    if (plain := _with_integers(a, key)) is not None:
+        return a[plain]
     array, stream = unwrap(a), stream_of(a)
     if (mask := _lone_mask(a, key)) is not None and mask.ndim == a.ndim and a.itemsize in WORDS:
         return wrap(selected(array, unwrap(mask), stream))
     return wrap(gather(select(array, key)[0], stream))
+
+
+def _with_integers(a: ndarray, key: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """The key with its 0-d arrays read, if it then gives a view.
+
+    They stand where NumPy has scalars, and ``a[a[:, 0].argmax()][1] = 0`` must change `a`.
+    """
+    integers = 0
+    for item in key:
+        if isinstance(item, ndarray):
+            if item.shape or item.dtype.kind not in "iu":
+                return None
+        elif item is None or item is ... or type(item) is slice:
+            continue
+        elif type(item) is not int and not isinstance(item, np.integer):
+            return None
+        integers += 1
+    if integers == len(key) == a.ndim:
+        return None  # One element is a copy either way, and needs no wait.
+    return tuple(int(item) if isinstance(item, ndarray) else item for item in key)
 
 
 def setitem(a: ndarray, key: tuple[Any, ...], value: Any) -> None:
@@ -55,7 +77,7 @@ def setitem(a: ndarray, key: tuple[Any, ...], value: Any) -> None:
                 "boolean array indexing assignment requires a 0 or 1-dimensional input, input has "
                 f"{values.ndim} dimensions"
             )
-        if values.size == 1:
+        if values.size == 1 and a.dtype.kind not in "SUV":
             # With one value, nothing depends on how many elements are chosen, so nothing waits.
             chosen = mask.reshape(mask.shape + (1,) * len(inner)) if inner else mask
             a[...] = where(chosen, values.reshape(()) if values.ndim else values, a)

@@ -58,7 +58,7 @@ def where(condition: Any, /, *choices: Any) -> Any:
 def run_starts(a: ndarray, equal_nan: bool = False) -> ndarray:
     """Whether each entry along the first axis differs from the one before it."""
     differs = a[1:] != a[:-1]
-    if equal_nan and a.dtype.kind in "fc":
+    if equal_nan and a.dtype.kind in "fcmM":
         differs = differs & (a[:-1] == a[:-1])  # In a sorted array, only NaN follows NaN.
     starts = empty_array(a.shape[:1], bool, device=a.device)
     starts[:1], starts[1:] = True, differs.any(axis=1) if a.ndim > 1 else differs
@@ -90,7 +90,7 @@ def searchsorted(
         a = a[sorter]
     dtype = np.promote_types(a.dtype, v.dtype)
     a, v = a.astype(dtype, copy=False), v.astype(dtype, copy=False)
-    if dtype.kind == "c":
+    if dtype.kind not in "biuf":
         a, v = _ranks(a, v, side)
     return wrap(search(unwrap(a), unwrap(v), side == "right", stream_of(a)))
 

@@ -29,7 +29,7 @@ def sort(
     _check_options(kind, order, stable)
     a, axis = one_axis(asarray(a), axis, scalars=False)
     rows = _swapped(a, axis)
-    if a.dtype.kind == "c":
+    if a.dtype.kind not in "biuf":
         return _restored(take_along_axis(rows, _order([rows], descending)), axis)
     return _restored(wrap(sorting.sort(unwrap(rows), stream_of(a), descending)), axis)
 
@@ -99,7 +99,7 @@ def _partitioned(a: Any, kth: Any, axis: int | None, kind: str) -> ndarray:
 
 def _check_options(kind: str | None, order: None, stable: bool | None) -> None:
     if order is not None:
-        raise ValueError("Cannot specify order when the array has no fields.")
+        raise ValueError("`order` is not offered. To sort by fields, give them to lexsort.")
     if kind is not None and stable is not None:
         raise ValueError("`kind` and `stable` parameters can't be provided at the same time")
     if kind is not None and kind[:1].lower() not in ("q", "h", "m", "s"):
@@ -129,8 +129,16 @@ def _order(keys: Sequence[ndarray], descending: bool = False) -> ndarray:
 
 
 def _real_keys(key: ndarray, descending: bool) -> list[ndarray]:
-    if key.dtype.kind != "c":
+    """Integers or floats that sort as `key` does, of which the last counts most."""
+    if key.dtype.kind in "biuf":
         return [key]
+    if key.dtype.kind in "mM":
+        # NaT is the least integer, and one less wraps round to the greatest.
+        return [key.view(np.int64) if descending else key.view(np.int64) - 1]
+    if key.dtype.kind != "c":
+        raise TypeError(
+            f"cannot sort {key.dtype} on the device. Sort by numbers, such as fields with lexsort."
+        )
     # NumPy puts all that have a NaN last: those with one in the real part after the others.
     nans = ufuncs.isnan(key.real).astype(np.int8) * 2 + ufuncs.isnan(key.imag)
     return [key.imag, key.real, -nans if descending else nans]

@@ -106,6 +106,10 @@ def at(ufunc: np.ufunc, a: ndarray, indices: Any, b: Any = None) -> None:
             if ufunc is np.subtract and a.dtype.kind in "fc":
                 ufunc, values = np.add, -values.astype(a.dtype)
             values = values.astype(a.dtype, copy=False)
+            if ufunc is np.add and a.dtype.kind == "c" and not unwrap(a).overlaps(unwrap(values)):
+                at(ufunc, a.real, key, values.real)
+                at(ufunc, a.imag, key, values.imag)
+                return
             if updating.can_update(ufunc, selection):
                 updating.update(ufunc, selection, unwrap(values), stream_of(a))
                 return

@@ -44,13 +44,13 @@ def can_update(ufunc: np.ufunc, selection: Selection) -> bool:
     size = array.itemsize
     if size not in (4, 8) or math.gcd(size, array.address, *selection.steps) != size:
         return False
+    if ufunc in (np.minimum, np.maximum):
+        return array.dtype.kind in "iuf" and (size == 4 or array.device.features.int64_atomics)
     if array.dtype.kind == "f":
         count = math.prod(selection.shape)
         affordable = array.alloc_size // size <= max(_MOST_SCRATCH, 64 * count)
         return ufunc is np.add and affordable and count <= _MOST_ADDENDS
-    in_halves = ufunc not in (np.minimum, np.maximum)
-    has_atomics = size == 4 or in_halves or array.device.features.int64_atomics
-    return array.dtype.kind in "iu" and ufunc in _ATOMICS and has_atomics
+    return array.dtype.kind in "iu" and ufunc in _ATOMICS
 
 
 @planned
@@ -62,12 +62,10 @@ def update(ufunc: np.ufunc, selection: Selection, values: DeviceArray, stream: S
     array, strides = selection.array, layout.broadcast_strides(values, selection.shape)
     target = Operand(array, array.dtype, selection.steps)
     source = Operand(values, array.dtype, selection.beside(strides))
-    if array.dtype.kind != "f":
-        visit(_atomically(_ATOMICS[ufunc]), selection, (target, source), stream)
-    elif array.size and 0 not in selection.shape:
+    if array.dtype.kind == "f" and ufunc is np.add and array.size and 0 not in selection.shape:
         _add_floats(selection, target, source, stream)
     else:
-        visit(_atomically("add"), selection, (target, source), stream)
+        visit(_atomically(_ATOMICS[ufunc]), selection, (target, source), stream)
 
 
 @functools.cache
@@ -76,7 +74,11 @@ def _atomically(name: str) -> VulkanDispatcher:
 
     @kernel(narrow=False)
     def combine(arrays: Any, walks: Any, place: Any, extras: Any) -> None:
-        operation(arrays[0], offset(walks[0], place), arrays[1][offset(walks[1], place)])
+        at, value = offset(walks[0], place), arrays[1][offset(walks[1], place)]
+        if value == value:
+            operation(arrays[0], at, value)
+        else:  # The atomic minimum and maximum keep a NaN that is there, but never store one.
+            atomic.exch(arrays[0], at, value)
 
     return combine
 

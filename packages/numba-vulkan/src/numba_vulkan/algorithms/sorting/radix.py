@@ -203,10 +203,10 @@ def _move_kernel(
 
 def _tiles(features: Features, itemsize: int, result: str, size: int) -> Tile | None:
     lanes = teams_of(features).lanes
-    if lanes < 16:
+    if features.is_cpu:
         tile = Tile(4 * lanes, 8)
     else:
-        tile = Tile(autotune(256, 128), autotune(16, 8, 4) if size > 2**20 else autotune(8, 4))
+        tile = Tile(lanes * autotune(8, 4), autotune(16, 8, 4) if size > 2**20 else autotune(8, 4))
     slot_bytes = itemsize + 4 * (result == "positions")
     needed = tile.threads * tile.each * slot_bytes + (tile.threads // lanes + 2) * 4 * _DIGITS + 64
     fits = needed <= features.max_shared_bytes and tile.threads <= features.max_invocations

@@ -1,8 +1,8 @@
 """Teams: up to 32 threads of one subgroup, which rank their digits by ballots.
 
 A wider subgroup holds several teams. Vulkan does not say which threads share a subgroup, so teams
-draw their numbers, and a thread's work follows from its team and lane alone. On a device without
-ballots each thread is a team.
+draw their numbers, and a thread's work follows from its team and lane alone. A group must
+be made of whole subgroups. On a device without ballots each thread is a team.
 """
 
 from __future__ import annotations

@@ -57,9 +57,11 @@ def test_the_algorithm_runs_twice_and_then_only_while_recording():
     assert (results[-1][-1], recorded[-1]) == (5000, 10000)
 
 
-def test_a_repeated_call_still_reports_an_index_out_of_bounds():
+def test_a_repeated_call_reports_an_index_out_of_bounds_with_its_line():
     a = xp.zeros(10, np.int32)
     for _ in range(TURNS):
         a[xp.asarray([1, 2])].get()
-    with pytest.raises(IndexError, match="index 10 is out of bounds"):
-        a[xp.asarray([1, 10])].get()
+    with pytest.raises(IndexError, match="index 10 is out of bounds") as raised:
+        for last in range(10 - TURNS, 11):
+            a[xp.asarray([1, last])].get()
+    assert "a[xp.asarray([1, last])].get()" in raised.value.__notes__[0]

@@ -7,6 +7,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable
+from types import FrameType
 from typing import Any, NamedTuple
 
 from numba.core import errors
@@ -56,10 +57,16 @@ class UnsupportedError(errors.UnsupportedError):
         return type(self), (self.cause, self.remedy, self.stack)
 
 
-def warn(message: str, category: type[Warning] = errors.NumbaPerformanceWarning) -> None:
-    """Warn at the line of the user's that led here."""
-    frame, level = sys._getframe(), 1
+def users_frame() -> tuple[FrameType, int]:
+    """The innermost frame of the user's, and its level, counted from 1 at the caller."""
+    frame, level = sys._getframe(1), 1
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_USERS:
         frame, level = frame.f_back, level + 1
+    return frame, level
+
+
+def warn(message: str, category: type[Warning] = errors.NumbaPerformanceWarning) -> None:
+    """Warn at the line of the user's that led here."""
+    _, level = users_frame()
     plain = {"highlighting": False} if category is errors.NumbaPerformanceWarning else {}
     warnings.warn(category(message, **plain), stacklevel=level)

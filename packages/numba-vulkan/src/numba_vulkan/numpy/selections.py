@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numba_vulkan.algorithms.indexing.visiting import OUT_OF_BOUNDS, Index, Selection
+from numba_vulkan.algorithms.indexing.bounds import out_of_bounds
+from numba_vulkan.algorithms.indexing.visiting import Index, Selection
 from numba_vulkan.algorithms.masks import true_positions
 from numba_vulkan.arrays import layout
 from numba_vulkan.arrays.array import DeviceArray
@@ -204,4 +205,4 @@ def placed(
 def _check_bounds(indices: np.ndarray, extent: int, axis: int) -> None:
     if indices.min() < -extent or indices.max() >= extent:
         outside = indices[(indices < -extent) | (indices >= extent)]
-        raise IndexError(OUT_OF_BOUNDS.format(outside.flat[0], axis, extent))
+        raise out_of_bounds(outside.flat[0], axis, extent)

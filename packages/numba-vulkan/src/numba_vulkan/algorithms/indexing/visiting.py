@@ -10,11 +10,11 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba.core import types
 
+from numba_vulkan.algorithms.indexing.bounds import IndexingDispatcher, calling_line
 from numba_vulkan.algorithms.library import kernel
 from numba_vulkan.algorithms.words import GROUP, groups_for
 from numba_vulkan.arrays import layout
@@ -22,19 +22,8 @@ from numba_vulkan.arrays.array import DeviceArray
 from numba_vulkan.arrays.layout import Shape
 from numba_vulkan.device.streams import Stream
 from numba_vulkan.frontend.intrinsics import local
-from numba_vulkan.frontend.intrinsics.declaring import intrinsic
 from numba_vulkan.frontend.intrinsics.grid import global_id
 from numba_vulkan.launch.dispatcher import VulkanDispatcher
-
-if TYPE_CHECKING:
-    from llvmlite import ir
-    from numba.core.typing import Signature
-
-    from numba_vulkan.frontend.target.builder import KernelBuilder
-    from numba_vulkan.frontend.target.typing import TypingContext
-    from numba_vulkan.frontend.translation.context import TargetContext
-
-OUT_OF_BOUNDS = "index {} is out of bounds for axis {} with size {}"
 
 
 class Index(NamedTuple):
@@ -64,8 +53,8 @@ class Selection(NamedTuple):
 
     @property
     def pattern(self) -> Hashable:
-        """All but the arrays."""
-        return self.shape, self.strides, *[index[1:] for index in self.indices]
+        """All that a visit depends on, but for the arrays."""
+        return calling_line(), self.shape, self.strides, *[index[1:] for index in self.indices]
 
     @property
     def steps(self) -> Shape:
@@ -118,7 +107,8 @@ def visit(
     count = len(indices)
     launch = _visitor(action, len(shape), count, size < 2**32)[groups_for(size), GROUP, stream]
     arrays, index_arrays = tuple(views[:-count]), tuple(views[-count:])
-    launch(arrays, walks[:-count], index_arrays, walks[-count:], bounds, shape, size, extras)
+    own, line = walks[:-count], calling_line()
+    launch(arrays, own, index_arrays, walks[-count:], bounds, shape, size, line, extras)
 
 
 @kernel(narrow=False)
@@ -168,19 +158,6 @@ def offset(walk: Any, place: Any) -> Any:
     return np.uint64(total)
 
 
-@intrinsic
-def _require_inside(typing: TypingContext, inside: Any, index: Any, axis: Any, extent: Any) -> Any:
-    def codegen(
-        context: TargetContext,
-        builder: KernelBuilder,
-        signature: Signature,
-        args: Sequence[ir.Value],
-    ) -> None:
-        context.call_conv.require(builder, args[0], IndexError, OUT_OF_BOUNDS, *args[1:])
-
-    return types.none(types.boolean, types.int64, types.int64, types.int64), codegen
-
-
 @functools.cache
 def _visitor(action: VulkanDispatcher, ndim: int, count: int, small: bool) -> VulkanDispatcher:
     unsigned = np.uint32 if small else np.uint64
@@ -188,7 +165,7 @@ def _visitor(action: VulkanDispatcher, ndim: int, count: int, small: bool) -> Vu
     @kernel(narrow=False)
     def index_with_arrays(
         arrays: Any, walks: Any, indices: Any, index_walks: Any, bounds: Any, shape: Any, size: Any,
-        extras: Any,
+        line: Any, extras: Any,
     ) -> None:  # fmt: skip
         if global_id(0) >= size:
             return
@@ -203,8 +180,9 @@ def _visitor(action: VulkanDispatcher, ndim: int, count: int, small: bool) -> Vu
         for k in range(count):
             (limit, number), given = bounds[k], np.int64(indices[k][offset(index_walks[k], place)])
             index = given + limit if given < 0 else given
-            _require_inside(np.uint64(index) < np.uint64(limit), given, number, limit)
+            if np.uint64(index) >= np.uint64(limit):
+                raise IndexError(given, number, limit, line)
             place[ndim + k] = index
         action(arrays, walks, place, extras)
 
-    return index_with_arrays
+    return IndexingDispatcher(index_with_arrays.py_func, index_with_arrays.targetoptions)

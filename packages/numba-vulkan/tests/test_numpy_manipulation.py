@@ -46,6 +46,7 @@ from numpy_oracle import agree, both_raise, samples, table
     xp.packbits(b), xp.packbits(i, 0, "little"), xp.unpackbits(u)
     xp.unpackbits(u[None], 0, 11, "little"), xp.unpackbits(u, count=-3)
     xp.apply_along_axis(lambda a: a[:2] * 2, 1, t), xp.apply_over_axes(xp.sum, t, [0, 2])
+    xp.vectorize(lambda a, b: a - b if a > b else a * b)(m, k), xp.vectorize(lambda a: a, "f")(k)
     xp.piecewise(v, [v < 0, v > 9], [lambda a: -a, 1, lambda a: a * 2])
 """)
 def test_values(body):

@@ -55,6 +55,7 @@ from numpy_oracle import agree, both_raise, samples, table
     [xp.correlate(*a, mode) for a in ((v, m[0]), (m[0], v)) for mode in ("full", "same", "valid")]
     xp.correlate(z[0], z[1, :2], "full"), xp.convolve(k, k), xp.convolve(v, x[1:3])
     xp.convolve(b[0], b[1])
+    xp.poly(k), xp.poly([1j, -1j]), xp.poly(z[0]), xp.polydiv(v, k), xp.polydiv(k, v)
     xp.polyval(k, m), xp.polyadd(k, v), xp.polysub(k, v), xp.polymul(k[1:], k), xp.polyder(k, 2)
     xp.polyint(k, 2, [1, 2])
 """)

@@ -51,6 +51,8 @@ def test_functions_pickle_for_other_processes():
     m.cumsum(1), k.cumprod(), m.dot(m.T), b.nonzero(), k.choose(m.T[:, :1]), m.swapaxes(0, 1)
     m.mean(0)
     m.put(k, 0); m, m.T.tobytes(), m.tobytes("F"), xp.sort(v).searchsorted(s)
+    m.setflags(write=False); m.flags.writeable, i.T.byteswap(), z.byteswap().tobytes()
+    k.byteswap(True); k, type(m)[int].__args__
 """)
 def test_methods(body):
     agree(body)

@@ -5,6 +5,9 @@ from types import ModuleType as _Module
 
 import numpy as _numpy
 
+if not hasattr(_numpy, "__array_namespace_info__"):
+    raise ImportError(f"numba_vulkan.numpy needs NumPy 2.1 or later, not {_numpy.__version__}.")
+
 from numba_vulkan.numpy import absent as _absent
 from numba_vulkan.numpy import dask_support as _dask_support
 from numba_vulkan.numpy import fft, lib, linalg, random

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import SupportsIndex, TypeAlias
 
 import numpy as np
@@ -14,7 +14,7 @@ from numba_vulkan.device.devices import Device
 from numba_vulkan.numpy.array import asarray, asnumpy, ndarray
 from numba_vulkan.numpy.results import output
 
-Axes: TypeAlias = int | Sequence[int] | None
+Axes: TypeAlias = int | tuple[int, ...] | None
 ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 
 

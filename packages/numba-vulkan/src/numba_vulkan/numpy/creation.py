@@ -50,7 +50,7 @@ def full(
 ) -> ndarray:
     if isinstance(fill_value, _NUMBERS):
         value = np.full((), fill_value, dtype)
-        return elementwise.full(as_shape(shape), value[()], value.dtype, order, device)
+        return elementwise.full(as_shape(shape), value.flat[0], value.dtype, order, device)
     values = asarray(fill_value, dtype, device=device)
     result = empty(shape, values.dtype, order, device=values.device)
     result[...] = values
@@ -182,7 +182,8 @@ def require(
     a: ArrayLike, dtype: DTypeLike | None = None, requirements: Iterable[str] | None = None
 ) -> ndarray:
     names = list(requirements or ())
-    np.require(0, requirements=names)  # Refuses what NumPy refuses.
+    # NumPy refuses the names that it does not know.
+    np.require(0, requirements=names)  # type: ignore[arg-type]
     wanted = {name[0].upper() for name in names}
     order = "F" if "F" in wanted else "C" if "C" in wanted else "A"
     a = asarray(a, dtype, None if order == "A" else order)

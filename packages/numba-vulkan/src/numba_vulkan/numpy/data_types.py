@@ -17,6 +17,7 @@ from numpy import (
     complex128,
     complexfloating,
     csingle,
+    datetime64,
     double,
     dtype,
     dtypes,
@@ -54,6 +55,7 @@ from numpy import (
     short,
     signedinteger,
     single,
+    timedelta64,
     typecodes,
     ubyte,
     uint,
@@ -76,13 +78,14 @@ from numba_vulkan.numpy.array import asarray, ndarray
 
 __all__ = [
     "False_", "True_", "astype", "bool", "bool_", "byte", "can_cast", "cdouble", "common_type",
-    "complex64", "complex128", "complexfloating", "csingle", "double", "dtype", "dtypes", "e",
-    "euler_gamma", "exceptions", "finfo", "float16", "float32", "float64", "floating", "generic",
-    "half", "iinfo", "inexact", "inf", "int8", "int16", "int32", "int64", "int_", "intc", "integer",
-    "intp", "isdtype", "isscalar", "issubdtype", "iterable", "long", "longlong", "min_scalar_type",
-    "mintypecode", "nan", "newaxis", "number", "pi", "promote_types", "result_type", "short",
-    "signedinteger", "single", "typecodes", "ubyte", "uint", "uint8", "uint16", "uint32", "uint64",
-    "uintc", "uintp", "ulong", "ulonglong", "unsignedinteger", "ushort",
+    "complex64", "complex128", "complexfloating", "csingle", "datetime64", "double", "dtype",
+    "dtypes", "e", "euler_gamma", "exceptions", "finfo", "float16", "float32", "float64",
+    "floating", "generic", "half", "iinfo", "inexact", "inf", "int8", "int16", "int32", "int64",
+    "int_", "intc", "integer", "intp", "isdtype", "isscalar", "issubdtype", "iterable", "long",
+    "longlong", "min_scalar_type", "mintypecode", "nan", "newaxis", "number", "pi", "promote_types",
+    "result_type", "short", "signedinteger", "single", "timedelta64", "typecodes", "ubyte", "uint",
+    "uint8", "uint16", "uint32", "uint64", "uintc", "uintp", "ulong", "ulonglong",
+    "unsignedinteger", "ushort",
 ]  # fmt: skip
 
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]

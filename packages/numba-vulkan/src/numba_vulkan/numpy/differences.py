@@ -89,7 +89,7 @@ def gradient(
 def _differentiate(f: ndarray, spacing: ArrayLike, edge_order: int, out: ndarray) -> None:
     """The slope, along the last axis, of the parabola through each three neighbours."""
     if np.ndim(spacing) == 0:
-        h = spacing if np.isscalar(spacing) else together(f, spacing)[1]
+        h = spacing if isinstance(spacing, int | float) else together(f, spacing)[1]
         out[..., 1:-1] = (f[..., 2:] - f[..., :-2]) / (2.0 * h)
         edges = [(h, h)] * 2
     else:

@@ -6,15 +6,16 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from numba_vulkan.numpy.arguments import together
 from numba_vulkan.numpy.array import asarray, ndarray
 from numba_vulkan.numpy.creation import zeros_like
 from numba_vulkan.numpy.joining import stack
 from numba_vulkan.numpy.shapes import expand_dims, moveaxis
+from numba_vulkan.ufuncs import vectorize as compiled
 
-__all__ = ["apply_along_axis", "apply_over_axes", "piecewise"]
+__all__ = ["apply_along_axis", "apply_over_axes", "piecewise", "vectorize"]
 
 
 def apply_along_axis(
@@ -64,3 +65,26 @@ def piecewise(
         elif (values := x[condition]).size:
             result[condition] = piece(values, *args, **kw)
     return result
+
+
+class vectorize:
+    """A function of numbers, applied to each element. It is compiled, as a kernel's callee is."""
+
+    def __init__(
+        self,
+        pyfunc: Callable[..., object],
+        otypes: str | Sequence[DTypeLike] | None = None,
+        doc: str | None = None,
+        *,
+        cache: bool = False,
+    ) -> None:
+        if otypes is not None and len(otypes) != 1:
+            raise NotImplementedError(
+                "vectorize() takes functions of one result. Make one for each."
+            )
+        self.pyfunc, self.otypes = pyfunc, otypes
+        self.__doc__ = doc or pyfunc.__doc__
+        self._ufunc = compiled(pyfunc)
+
+    def __call__(self, *args: ArrayLike) -> ndarray:
+        return asarray(self._ufunc(*together(*args)), self.otypes[0] if self.otypes else None)

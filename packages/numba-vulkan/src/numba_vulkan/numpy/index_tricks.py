@@ -25,11 +25,14 @@ __all__ = [
 ]  # fmt: skip
 
 
+_Part = ndarray | np.ndarray | list | complex | slice | str
+
+
 def _range_of(part: slice) -> ndarray:
     """An imaginary step is a number of points, of which the last is the end."""
     start = 0 if part.start is None else part.start
     if isinstance(part.step, complex | np.complexfloating):
-        return asarray(linspace(start, part.stop, int(abs(part.step))))
+        return asarray(linspace(start, part.stop, int(abs(complex(part.step)))))
     return arange(start, part.stop, part.step)
 
 
@@ -39,13 +42,13 @@ class _Joiner:
     def __init__(self, axis: int, least: int, place: int) -> None:
         self._defaults = axis, least, place
 
-    def __getitem__(self, key: object) -> ndarray:
-        items = list(key) if isinstance(key, tuple) else [key]
-        given = (
-            [int(n) for n in items.pop(0).split(",")] if items and isinstance(items[0], str) else []
-        )
+    def __getitem__(self, key: _Part | tuple[_Part, ...]) -> ndarray:
+        keys = key if isinstance(key, tuple) else (key,)
+        given: list[int] = []
+        if keys and isinstance(keys[0], str):
+            given, keys = [int(n) for n in keys[0].split(",")], keys[1:]
         axis, least, place = (*given, *self._defaults[len(given) :])
-        items = [_range_of(item) if isinstance(item, slice) else item for item in items]
+        items = [_range_of(item) if isinstance(item, slice) else item for item in keys]
         parts = together(*items)
         weak = [i if np.isscalar(i) else a.dtype for i, a in zip(items, parts, strict=True)]
         dtype = np.result_type(*weak)

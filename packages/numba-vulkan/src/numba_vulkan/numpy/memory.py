@@ -21,4 +21,4 @@ def shares_memory(a: object, b: object, /, max_work: int = -1) -> bool:
     if not (isinstance(a, ndarray) and isinstance(b, ndarray) and a.device is b.device):
         return False
     first, second = (_Described(memory, memory.address) for memory in map(unwrap, (a, b)))
-    return np.shares_memory(first, second, max_work=max_work)
+    return np.shares_memory(first, second, max_work=max_work)  # type: ignore[arg-type]

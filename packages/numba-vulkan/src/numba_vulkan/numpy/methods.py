@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Collection, Mapping
-from types import ModuleType
+from types import GenericAlias, ModuleType
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -47,7 +48,7 @@ def _counterpart(function: Callable[..., object]) -> Callable[..., object]:
     """Our function at the place where NumPy has this one."""
     name = f"{function.__module__}.{function.__name__}"
     try:
-        return functools.reduce(getattr, name.split(".")[1:], services.namespace.value)
+        return operator.attrgetter(name.partition(".")[2])(services.namespace.value)
     except AttributeError:
         raise TypeError(explanation(name)) from None
 
@@ -98,6 +99,21 @@ class Methods:
     @flat.setter
     def flat(self, values: ArrayLike) -> None:
         self.flat[:] = values
+
+    def setflags(self, write: bool | None = None) -> None:
+        if write is not None:
+            self._array.flags.writeable = write
+
+    def byteswap(self, inplace: bool = False) -> ndarray:
+        a = self._array
+        width = a.real.itemsize
+        swapped = a.ravel().view(np.uint8).reshape(-1, width)[:, ::-1].flatten().view(a.dtype)
+        if inplace:
+            a[...] = swapped.reshape(a.shape)
+        return a if inplace else swapped.reshape(a.shape)
+
+    def __class_getitem__(cls, item: object) -> GenericAlias:
+        return GenericAlias(cls, item)
 
     def tofile(self, fid: str | os.PathLike | IO, sep: str = "", format: str = "%s") -> None:
         self._array.get().tofile(fid, sep, format)

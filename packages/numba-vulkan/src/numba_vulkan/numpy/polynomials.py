@@ -18,8 +18,12 @@ from numba_vulkan.numpy.matrices import eye, vander
 from numba_vulkan.numpy.ranges import arange
 from numba_vulkan.numpy.rearranging import trim_zeros
 from numba_vulkan.numpy.shapes import with_axes
+from numba_vulkan.numpy.sorting import sort
 
-__all__ = ["polyadd", "polyder", "polyfit", "polyint", "polymul", "polysub", "polyval", "roots"]
+__all__ = [
+    "poly", "polyadd", "polyder", "polydiv", "polyfit", "polyint", "polymul", "polysub", "polyval",
+    "roots",
+]  # fmt: skip
 
 
 def polyval(p: ArrayLike, x: ArrayLike) -> ndarray:
@@ -46,7 +50,34 @@ def polysub(a1: ArrayLike, a2: ArrayLike) -> ndarray:
 
 def polymul(a1: ArrayLike, a2: ArrayLike) -> ndarray:
     factors = [with_axes(a, 1) for a in together(a1, a2)]
-    return convolve(*(trim_zeros(a, "f") if a.any() else a[:1] for a in factors))
+    first, second = (trim_zeros(a, "f") if a.any() else a[:1] for a in factors)
+    return convolve(first, second)
+
+
+def polydiv(u: ArrayLike, v: ArrayLike) -> tuple[ndarray, ndarray]:
+    u, v = (with_axes(a, 1) + 0.0 for a in together(u, v))
+    rest, steps = u.astype(np.result_type(u.dtype, v.dtype)), len(u) - len(v) + 1
+    quotient = zeros_like(rest, shape=max(steps, 1))
+    for k in range(steps):
+        quotient[k] = rest[k] / v[0]
+        rest[k : k + len(v)] -= quotient[k] * v
+    # As in NumPy, leading terms that are next to nothing are dropped, save the last.
+    matters = ~(abs(rest) <= 1e-8)
+    matters[-1] = True
+    return quotient, rest[int(matters.argmax()) :]
+
+
+def poly(seq_of_zeros: ArrayLike) -> ndarray:
+    found = with_axes(asarray(seq_of_zeros), 1)
+    found = found if found.ndim == 1 else linalg.eigvals(found)
+    if found.ndim != 1:
+        raise ValueError("input must be 1d or non-empty square 2d array.")
+    terms = zeros_like(found, np.mintypecode(found.dtype.char), shape=len(found) + 1)
+    terms[0] = 1
+    for root in found:
+        terms[1:] -= root * terms[:-1]
+    paired = found.dtype.kind == "c" and (sort(found) == sort(found.conj())).all()
+    return terms.real.copy() if paired else terms
 
 
 def polyder(p: ArrayLike, m: int = 1) -> ndarray:

@@ -68,7 +68,7 @@ def uniform64(key: uint64, draw: uint64, index: int, odd: uint64) -> float64:
     return float64(block((key, draw, index), 0)[0] >> uint64(11) | odd) * 2.0**-53
 
 
-def normal32(key: uint64, draw: uint64, index: int) -> float32:
+def normal32(key: uint64, draw: uint64, index: int) -> float:
     """Box and Muller's transform. The radius takes 64 bits, or the tail would end at 5.8."""
     radius, phase = block((key, draw, index), 0)
     fraction = float32(uint32(radius >> _HALF)) + float32(uint32(radius | uint64(1))) * _WORD
@@ -77,7 +77,7 @@ def normal32(key: uint64, draw: uint64, index: int) -> float32:
 
 
 @jit
-def normal(source: Source, turn: int) -> float64:
+def normal(source: Source, turn: int) -> float:
     radius, phase = uniforms(source, turn)
     return math.sqrt(-2 * math.log(radius)) * math.cos(2 * math.pi * phase)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -76,13 +76,15 @@ class Draws:
             raise ValueError(f"size {self.shape} does not fit parameters of shapes {shapes}")
 
     def operand(self, value: ArrayLike, dtype: DTypeLike | None = None) -> ndarray:
-        """A parameter for an expression. A number stays one, and so needs no upload."""
+        """A parameter for an expression. A number stays one, which needs no upload."""
         dtype = self.dtype if dtype is None else dtype
         if isinstance(value, ndarray) or np.ndim(value):
             return asarray(value, dtype, device=self._device)
-        return np.asarray(value).astype(dtype)[()]
+        return cast(ndarray, np.asarray(value).astype(dtype)[()])
 
-    def of(self, function: Callable[..., ndarray], dtype: DTypeLike, *operands: ndarray) -> ndarray:
+    def of(
+        self, function: Callable[..., ndarray], dtype: DTypeLike, *operands: ArrayLike
+    ) -> ndarray:
         """`function` of the key, the next draw, each element's index and the operands."""
         # Numbers alone need no broadcasting, so one kernel then serves every shape.
         flat = not any(isinstance(operand, ndarray) and operand.ndim for operand in operands)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -42,16 +43,16 @@ class Distributions:
 
     def _draws(
         self, size: Size, dtype: DTypeLike, /, **parameters: tuple[ArrayLike, str]
-    ) -> tuple[Draws, *tuple[ndarray, ...]]:
-        """The source of numbers, and then each parameter, checked by its rule."""
+    ) -> tuple[Draws, list[ndarray]]:
+        """The source of numbers, and the parameters, each checked by its rule."""
         if np.dtype(dtype) not in (np.float32, np.float64):
             raise TypeError(f"Unsupported dtype {np.dtype(dtype)!r}: use float32 or float64")
         draws = Draws(self.bit_generator, size, *(v for v, _ in parameters.values()), dtype=dtype)
         for value, (name, (_, rule)) in zip(draws.given, parameters.items(), strict=True):
             if rule != "any":
                 is_wrong, cause = _RULES[rule]
-                refuse(is_wrong(value), cause.format(name))
-        return draws, *map(draws.operand, draws.given)
+                refuse(is_wrong(cast(ndarray, value)), cause.format(name))
+        return draws, [draws.operand(value) for value in draws.given]
 
     def random(
         self, size: Size = None, dtype: DTypeLike = float, out: ndarray | None = None
@@ -85,7 +86,7 @@ class Distributions:
         size: Size = None,
         dtype: DTypeLike = float,
     ) -> ndarray:
-        draws, low, high = self._draws(size, dtype, low=(low, "any"), high=(high, "any"))
+        draws, (low, high) = self._draws(size, dtype, low=(low, "any"), high=(high, "any"))
         if not np.isfinite(span := high - low).all():
             raise OverflowError("high - low range exceeds valid bounds")
         return draws.uniform() * span + low
@@ -97,7 +98,7 @@ class Distributions:
         size: Size = None,
         dtype: DTypeLike = float,
     ) -> ndarray:
-        draws, loc, scale = self._draws(size, dtype, loc=(loc, "any"), scale=(scale, "0+"))
+        draws, (loc, scale) = self._draws(size, dtype, loc=(loc, "any"), scale=(scale, "0+"))
         return draws.normal() * scale + loc
 
     def lognormal(
@@ -112,25 +113,25 @@ class Distributions:
     def exponential(
         self, scale: ArrayLike = 1.0, size: Size = None, dtype: DTypeLike = float
     ) -> ndarray:
-        draws, scale = self._draws(size, dtype, scale=(scale, "0+"))
+        draws, (scale,) = self._draws(size, dtype, scale=(scale, "0+"))
         return draws.exponential() * scale
 
     def rayleigh(
         self, scale: ArrayLike = 1.0, size: Size = None, dtype: DTypeLike = float
     ) -> ndarray:
-        draws, scale = self._draws(size, dtype, scale=(scale, "0+"))
+        draws, (scale,) = self._draws(size, dtype, scale=(scale, "0+"))
         return ufuncs.sqrt(2 * draws.exponential()) * scale
 
     def weibull(self, a: ArrayLike, size: Size = None, dtype: DTypeLike = float) -> ndarray:
-        draws, a = self._draws(size, dtype, a=(a, "0+"))
+        draws, (a,) = self._draws(size, dtype, a=(a, "0+"))
         return where(a == 0, 0, ufuncs.exp(ufuncs.log(draws.exponential()) / a))
 
     def pareto(self, a: ArrayLike, size: Size = None, dtype: DTypeLike = float) -> ndarray:
-        draws, a = self._draws(size, dtype, a=(a, "+"))
+        draws, (a,) = self._draws(size, dtype, a=(a, "+"))
         return ufuncs.expm1(draws.exponential() / a)
 
     def power(self, a: ArrayLike, size: Size = None, dtype: DTypeLike = float) -> ndarray:
-        draws, a = self._draws(size, dtype, a=(a, "+"))
+        draws, (a,) = self._draws(size, dtype, a=(a, "+"))
         return ufuncs.exp(-draws.exponential() / a)
 
     def gumbel(
@@ -140,7 +141,7 @@ class Distributions:
         size: Size = None,
         dtype: DTypeLike = float,
     ) -> ndarray:
-        draws, loc, scale = self._draws(size, dtype, loc=(loc, "any"), scale=(scale, "0+"))
+        draws, (loc, scale) = self._draws(size, dtype, loc=(loc, "any"), scale=(scale, "0+"))
         return -ufuncs.log(-ufuncs.log(draws.uniform(positive=True))) * scale + loc
 
     def laplace(
@@ -150,7 +151,7 @@ class Distributions:
         size: Size = None,
         dtype: DTypeLike = float,
     ) -> ndarray:
-        draws, loc, scale = self._draws(size, dtype, loc=(loc, "any"), scale=(scale, "0+"))
+        draws, (loc, scale) = self._draws(size, dtype, loc=(loc, "any"), scale=(scale, "0+"))
         return (draws.exponential() - draws.exponential()) * scale + loc
 
     def logistic(
@@ -160,7 +161,7 @@ class Distributions:
         size: Size = None,
         dtype: DTypeLike = float,
     ) -> ndarray:
-        draws, loc, scale = self._draws(size, dtype, loc=(loc, "any"), scale=(scale, "0+"))
+        draws, (loc, scale) = self._draws(size, dtype, loc=(loc, "any"), scale=(scale, "0+"))
         u = draws.uniform(positive=True)
         return ufuncs.log(u / (1 - u)) * scale + loc
 
@@ -175,7 +176,7 @@ class Distributions:
         size: Size = None,
         dtype: DTypeLike = float,
     ) -> ndarray:
-        draws, left, mode, right = self._draws(
+        draws, (left, mode, right) = self._draws(
             size, dtype, left=(left, "any"), mode=(mode, "any"), right=(right, "any")
         )
         refuse(
@@ -190,7 +191,7 @@ class Distributions:
     def wald(
         self, mean: ArrayLike, scale: ArrayLike, size: Size = None, dtype: DTypeLike = float
     ) -> ndarray:
-        draws, mean, scale = self._draws(size, dtype, mean=(mean, "+"), scale=(scale, "+"))
+        draws, (mean, scale) = self._draws(size, dtype, mean=(mean, "+"), scale=(scale, "+"))
         y = draws.normal() ** 2 * mean / (2 * scale)
         ratio = 1 + y + ufuncs.sqrt(y * (y + 2))
         return where(draws.uniform() * (1 + ratio) <= ratio, 1 / ratio, ratio) * mean
@@ -198,7 +199,7 @@ class Distributions:
     def vonmises(
         self, mu: ArrayLike, kappa: ArrayLike, size: Size = None, dtype: DTypeLike = float
     ) -> ndarray:
-        draws, mu, kappa = self._draws(size, float, mu=(mu, "any"), kappa=(kappa, "0+"))
+        draws, (mu, kappa) = self._draws(size, float, mu=(mu, "any"), kappa=(kappa, "0+"))
         angle = (draws.looped(vonmises, kappa) + mu + math.pi) % (2 * math.pi) - math.pi
         return angle.astype(dtype, copy=False)
 
@@ -215,30 +216,30 @@ class Distributions:
     def gamma(
         self, shape: ArrayLike, scale: ArrayLike = 1.0, size: Size = None, dtype: DTypeLike = float
     ) -> ndarray:
-        draws, shape, scale = self._draws(size, dtype, shape=(shape, "0+"), scale=(scale, "0+"))
+        draws, (shape, scale) = self._draws(size, dtype, shape=(shape, "0+"), scale=(scale, "0+"))
         return draws.looped(gamma, shape).astype(dtype, copy=False) * scale
 
     def beta(
         self, a: ArrayLike, b: ArrayLike, size: Size = None, dtype: DTypeLike = float
     ) -> ndarray:
-        draws, a, b = self._draws(size, float, a=(a, "+"), b=(b, "+"))
+        draws, (a, b) = self._draws(size, float, a=(a, "+"), b=(b, "+"))
         odds = ufuncs.exp(log_gamma(draws, b) - log_gamma(draws, a))
         return (1 / (1 + odds)).astype(dtype, copy=False)
 
     def chisquare(self, df: ArrayLike, size: Size = None, dtype: DTypeLike = float) -> ndarray:
-        draws, df = self._draws(size, float, df=(df, "+"))
+        draws, (df,) = self._draws(size, float, df=(df, "+"))
         return _chisquare(draws, df).astype(dtype, copy=False)
 
     def noncentral_chisquare(
         self, df: ArrayLike, nonc: ArrayLike, size: Size = None, dtype: DTypeLike = float
     ) -> ndarray:
-        draws, df, nonc = self._draws(size, float, df=(df, "+"), nonc=(nonc, "count"))
+        draws, (df, nonc) = self._draws(size, float, df=(df, "+"), nonc=(nonc, "count"))
         return _chisquare(draws, df, nonc).astype(dtype, copy=False)
 
     def f(
         self, dfnum: ArrayLike, dfden: ArrayLike, size: Size = None, dtype: DTypeLike = float
     ) -> ndarray:
-        draws, m, n = self._draws(size, float, dfnum=(dfnum, "+"), dfden=(dfden, "+"))
+        draws, (m, n) = self._draws(size, float, dfnum=(dfnum, "+"), dfden=(dfden, "+"))
         return (_chisquare(draws, m) * n / (_chisquare(draws, n) * m)).astype(dtype, copy=False)
 
     def noncentral_f(
@@ -249,45 +250,45 @@ class Distributions:
         size: Size = None,
         dtype: DTypeLike = float,
     ) -> ndarray:
-        draws, m, n, nonc = self._draws(
+        draws, (m, n, nonc) = self._draws(
             size, float, dfnum=(dfnum, "+"), dfden=(dfden, "+"), nonc=(nonc, "count")
         )
         ratio = _chisquare(draws, m, nonc) * n / (_chisquare(draws, n) * m)
         return ratio.astype(dtype, copy=False)
 
     def standard_t(self, df: ArrayLike, size: Size = None, dtype: DTypeLike = float) -> ndarray:
-        draws, df = self._draws(size, float, df=(df, "+"))
+        draws, (df,) = self._draws(size, float, df=(df, "+"))
         return (draws.normal() / ufuncs.sqrt(_chisquare(draws, df) / df)).astype(dtype, copy=False)
 
     def poisson(self, lam: ArrayLike = 1.0, size: Size = None, dtype: DTypeLike = int) -> ndarray:
-        draws, lam = self._draws(size, float, lam=(lam, "count"))
+        draws, (lam,) = self._draws(size, float, lam=(lam, "count"))
         return draws.looped(poisson, lam).astype(dtype)
 
     def binomial(
         self, n: ArrayLike, p: ArrayLike, size: Size = None, dtype: DTypeLike = int
     ) -> ndarray:
-        draws, n, p = self._draws(size, float, n=(n, "count"), p=(p, "[0,1]"))
+        draws, (n, p) = self._draws(size, float, n=(n, "count"), p=(p, "[0,1]"))
         return draws.looped(binomial, n // 1, p).astype(dtype)
 
     def negative_binomial(
         self, n: ArrayLike, p: ArrayLike, size: Size = None, dtype: DTypeLike = int
     ) -> ndarray:
-        draws, n, p = self._draws(size, float, n=(n, "+"), p=(p, "(0,1]"))
+        draws, (n, p) = self._draws(size, float, n=(n, "+"), p=(p, "(0,1]"))
         refuse(~((1 - p) / p * (n + 10 * n**0.5) < 9.2e18), "n too large or p too small")
         return draws.looped(poisson, draws.looped(gamma, n) * ((1 - p) / p)).astype(dtype)
 
     def geometric(self, p: ArrayLike, size: Size = None, dtype: DTypeLike = int) -> ndarray:
-        draws, p = self._draws(size, float, p=(p, "(0,1]"))
+        draws, (p,) = self._draws(size, float, p=(p, "(0,1]"))
         return _trials(draws, ufuncs.log1p(-p)).astype(dtype)
 
     def logseries(self, p: ArrayLike, size: Size = None, dtype: DTypeLike = int) -> ndarray:
-        draws, p = self._draws(size, float, p=(p, "[0,1)"))
+        draws, (p,) = self._draws(size, float, p=(p, "[0,1)"))
         # A geometric distribution whose chance is itself drawn (Kemp, 1981).
         failing = -ufuncs.expm1(draws.uniform(positive=True) * ufuncs.log1p(-p))
         return _trials(draws, ufuncs.log(failing)).astype(dtype)
 
     def zipf(self, a: ArrayLike, size: Size = None, dtype: DTypeLike = int) -> ndarray:
-        draws, a = self._draws(size, float, a=(a, "1+"))
+        draws, (a,) = self._draws(size, float, a=(a, "1+"))
         return draws.looped(zipf, a).astype(dtype)
 
     def hypergeometric(
@@ -298,7 +299,7 @@ class Distributions:
         size: Size = None,
         dtype: DTypeLike = int,
     ) -> ndarray:
-        draws, good, bad, n = self._draws(
+        draws, (good, bad, n) = self._draws(
             size, float, ngood=(ngood, "count"), nbad=(nbad, "count"), nsample=(nsample, "count")
         )
         refuse((good >= 1e9) | (bad >= 1e9), "both ngood and nbad must be less than 1000000000")

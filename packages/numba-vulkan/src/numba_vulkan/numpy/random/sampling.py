@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from numba_vulkan.arrays.layout import as_shape
 from numba_vulkan.numpy import linalg, ufuncs
-from numba_vulkan.numpy.arguments import delivered, together
+from numba_vulkan.numpy.arguments import delivered, setting, together
 from numba_vulkan.numpy.array import asarray, ndarray
 from numba_vulkan.numpy.creation import empty, full
 from numba_vulkan.numpy.elementwise import clip, where
@@ -23,6 +23,24 @@ from numba_vulkan.numpy.random.counters import Draws, Size
 from numba_vulkan.numpy.random.distributions import Distributions, binomial, log_gamma, refuse
 from numba_vulkan.numpy.sets import unique
 from numba_vulkan.numpy.sorting import argsort, sort
+
+_NUMBER = (int, float, np.integer, np.floating)
+
+
+def _check_range(
+    draws: Draws,
+    dtype: np.dtype,
+    first: int | ndarray,
+    last: int | ndarray,
+    is_empty: bool | ndarray,
+) -> None:
+    if 0 in draws.shape:
+        return
+    if np.any(is_empty):
+        raise ValueError("low >= high")
+    least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if np.any(first < least) or np.any(last > most):
+        raise ValueError(f"low or high is out of bounds for {dtype}")
 
 
 def _outer(size: Size) -> tuple[int, ...]:
@@ -37,29 +55,22 @@ class Sampling(Distributions):
         if dtype.kind not in "biu":
             raise TypeError(f"Unsupported dtype {dtype!r} for integers")
         low, high = (0, low) if high is None else (low, high)
-        if np.isscalar(low) and np.isscalar(high):
+        if isinstance(low, _NUMBER) and isinstance(high, _NUMBER):
             # Python's integers, since the end of uint64's range fits no dtype.
-            draws = Draws(self.bit_generator, size)
-            first, last = int(low), int(high) - (not endpoint)
-        else:
-            first, end = (a if a.dtype.kind in "iu" else a.astype(int) for a in together(low, high))
-            draws = Draws(self.bit_generator, size, first, end)
-            last = end if endpoint else end - 1
-            refuse((last > end) & (0 not in draws.shape), "low >= high")
-        if 0 in draws.shape:
-            return empty(draws.shape, dtype)
-        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        if np.any(first < least) or np.any(last > most):
-            raise ValueError(f"low or high is out of bounds for {dtype}")
-        if np.any(first > last):
-            raise ValueError("low > high" if endpoint else "low >= high")
-        # Arithmetic modulo 2**64 is right for signed and unsigned types alike.
-        if isinstance(first, int):
+            draws, first, last = (
+                Draws(self.bit_generator, size),
+                int(low),
+                int(high) - (not endpoint),
+            )
             start, span = first % 2**64, last - first
-        else:
-            start = first.astype(np.uint64)
-            span = last.astype(np.uint64) - start
-        return (draws.up_to(span) + start).astype(dtype)
+            _check_range(draws, dtype, first, last, span < 0)
+            return (draws.up_to(max(span, 0)) + start).astype(dtype)
+        lows, ends = (a if a.dtype.kind in "iu" else a.astype(int) for a in together(low, high))
+        draws, lasts = Draws(self.bit_generator, size, lows, ends), ends - int(not endpoint)
+        _check_range(draws, dtype, lows, lasts, lows > ends if endpoint else lows >= ends)
+        # Arithmetic modulo 2**64 is right for signed and unsigned types alike.
+        starts = lows.astype(np.uint64)
+        return (draws.up_to(lasts.astype(np.uint64) - starts) + starts).astype(dtype)
 
     def bytes(self, length: int) -> builtins.bytes:
         return self._integers(256, None, length, np.uint8, False).tobytes()
@@ -104,7 +115,7 @@ class Sampling(Distributions):
             with a.device:
                 return a.take(self.choice(a.shape[axis], size, replace, p), axis)
         try:
-            n, shape = operator.index(a), _outer(size)
+            n, shape = operator.index(setting(a)), _outer(size)
         except TypeError:
             raise ValueError("a must be a sequence or an integer") from None
         count = math.prod(shape)
@@ -138,7 +149,7 @@ class Sampling(Distributions):
     def dirichlet(self, alpha: ArrayLike, size: Size = None, dtype: DTypeLike = float) -> ndarray:
         if np.ndim(alpha) != 1:
             raise ValueError("alpha must have one dimension")
-        draws, alpha = self._draws((*_outer(size), len(alpha)), float, alpha=(alpha, "0+"))
+        draws, (alpha,) = self._draws((*_outer(size), np.size(alpha)), float, alpha=(alpha, "0+"))
         logs = log_gamma(draws, alpha)
         parts = ufuncs.exp(logs - logs.max(-1, keepdims=True))
         return (parts / parts.sum(-1, keepdims=True)).astype(dtype, copy=False)
@@ -151,7 +162,7 @@ class Sampling(Distributions):
             raise ValueError("pvals must have at least 1 dimension, and that must not be empty")
         refuse(~((p >= 0) & (p <= 1)), "pvals < 0, pvals > 1 or pvals contains NaNs")
         refuse(p[..., :-1].sum(-1) > 1 + 1e-12, "sum(pvals[:-1]) > 1.0")
-        draws, n, _ = self._draws(size, float, n=(n, "count"), pvals=(p[..., 0], "any"))
+        draws, (n, _) = self._draws(size, float, n=(n, "count"), pvals=(p[..., 0], "any"))
         # Halving the categories again and again takes one launch for each level.
         width = 1 << (p.shape[-1] - 1).bit_length()
         shares = full((*p.shape[:-1], width), 0.0, device=p.device)

@@ -197,8 +197,17 @@ class Hosted(Deferrable):
         address, readonly = interface["data"]
         return interface | {"data": (address, readonly or not self._writeable)}
 
-    def __dlpack__(self, **options: Any) -> Any:
-        return self._resident.__dlpack__(**options)
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        return self._resident.__dlpack__(
+            stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
+        )
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._resident.__dlpack_device__()

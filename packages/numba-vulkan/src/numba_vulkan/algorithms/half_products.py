@@ -20,6 +20,7 @@ from numba_vulkan.device.streams import Stream
 from numba_vulkan.frontend.intrinsics import local, matrix, shared
 from numba_vulkan.frontend.intrinsics.grid import group_id, local_id
 from numba_vulkan.frontend.intrinsics.sync import barrier
+from numba_vulkan.frontend.target.bundles import Tile
 from numba_vulkan.launch.dispatcher import VulkanDispatcher, jit
 from nv_compiler import Features
 
@@ -37,6 +38,8 @@ class Tiling(NamedTuple):
     #: How many terms a slab holds, and how many slabs shared memory does.
     depth: int
     slabs: int
+    #: How many slabs are on their way through registers: 1 or 2.
+    ahead: int = 1
 
     @property
     def threads(self) -> int:
@@ -68,6 +71,16 @@ class Operand(NamedTuple):
     to_line: int
 
 
+class Side(NamedTuple):
+    """An operand, with what a thread of the kernel keeps of it."""
+
+    operand: Operand
+    #: Where the thread's runs of the first slab lie, and the runs that are on their way.
+    places: np.ndarray
+    held: np.ndarray
+    slabs: np.ndarray
+
+
 def suits_cores(a: DeviceArray, b: DeviceArray) -> bool:
     """Whether `multiply_halves` can multiply these, and is the faster way."""
     offered = {name for name, *_ in a.device.features.matrix_shapes} - {"int8"}
@@ -86,7 +99,7 @@ def multiply_halves(c: DeviceArray, a: Stack, b: Stack, terms: int, stream: Stre
     if not narrowing(a, b) or count * (rows + columns + 2 * _RUN) * (terms + 64) + c.size >= 2**30:
         return False
     tiling = _tiling(stream.device.features, count, rows, columns)
-    steps = -(-terms // tiling.depth)
+    steps = -(-terms // (tiling.depth * tiling.ahead)) * tiling.ahead
     (first, a_along), (second, b_along) = (
         _operand(stack, (count, extent, terms), steps * tiling.depth, stream)
         for stack, extent in ((a, rows), (b.transposed(), columns))
@@ -143,10 +156,11 @@ def _operand(
 def _mover(side: int, depth: int, threads: int, along: bool) -> tuple:
     """What brings the slabs of one operand, whose lines lie `along` the sum or else across it."""
     lines, runs = (side, depth // _RUN) if along else (depth, side // _RUN)
-    count = lines * runs // threads
+    count, left_over = divmod(lines * runs, threads)
+    assert not left_over, "a tiling deals each slab out evenly"
 
     @jit
-    def aim(operand: Operand, which: int, corner: int, extent: int, places: np.ndarray) -> int:
+    def aim(it: Side, which: int, corner: int, extent: int) -> None:
         # What lies beyond the edge only reaches sums that are not stored, so any value will do.
         for i in range(count):
             line, run = divmod(local_id(0) + i * threads, runs)
@@ -154,22 +168,22 @@ def _mover(side: int, depth: int, threads: int, along: bool) -> tuple:
                 line = min(corner + line, extent - 1)
             else:
                 run = min(corner // _RUN + run, (extent - 1) // _RUN)
-            places[i] = which * operand.to_matrix + line * operand.to_line + run
-        return runs if along else depth * operand.to_line
+            it.places[i] = which * it.operand.to_matrix + line * it.operand.to_line + run
 
     @jit
-    def fetch(operand: Operand, places: np.ndarray, offset: int, held: np.ndarray) -> None:
+    def fetch(it: Side, stage: int, step: int) -> None:
+        offset = step * (runs if along else depth * it.operand.to_line)
         for i in range(count):
-            first = np.uintp((places[i] + offset) * _WORDS)
+            first = np.uintp((it.places[i] + offset) * _WORDS)
             for j in range(_WORDS):
-                held[i, j] = operand.words[first + np.uintp(j)]
+                it.held[stage, i, j] = it.operand.words[first + np.uintp(j)]
 
     @jit
-    def lay_out(held: np.ndarray, slabs: np.ndarray, turn: int) -> None:
+    def lay_out(it: Side, stage: int, turn: int) -> None:
         for i in range(count):
             line, run = divmod(local_id(0) + i * threads, runs)
             for j in range(_WORDS):
-                slabs[turn * lines + line, run * _WORDS + j] = held[i, j]
+                it.slabs[turn * lines + line, run * _WORDS + j] = it.held[stage, i, j]
 
     # A run of padding spreads the lines over shared memory's banks.
     return aim, fetch, lay_out, count, lines, (runs + 1) * _WORDS
@@ -177,49 +191,64 @@ def _mover(side: int, depth: int, threads: int, along: bool) -> tuple:
 
 @functools.cache
 def _product(tiling: Tiling, element: type, a_along: bool, b_along: bool) -> VulkanDispatcher:
-    rows, columns, down, across, depth, slabs = tiling
-    height, width = rows * down, columns * across
-    aim_a, fetch_a, lay_a, a_count, a_lines, a_pitch = _mover(
-        height, depth, tiling.threads, a_along
-    )
-    aim_b, fetch_b, lay_b, b_count, b_lines, b_pitch = _mover(width, depth, tiling.threads, b_along)
+    rows, columns, down, across, depth, slabs, ahead = tiling
+    height, width, threads = rows * down, columns * across, tiling.threads
+    aim_a, fetch_a, lay_a, a_count, a_lines, a_pitch = _mover(height, depth, threads, a_along)
+    aim_b, fetch_b, lay_b, b_count, b_lines, b_pitch = _mover(width, depth, threads, b_along)
     a_shape, b_shape = (slabs * a_lines, a_pitch), (slabs * b_lines, b_pitch)
 
-    @kernel
-    def product(c: np.ndarray, a: Operand, b: Operand, steps: int) -> None:
-        which, top, left = group_id(2), group_id(1) * height, group_id(0) * width
-        a_slabs, b_slabs = shared.array(a_shape, np.uint32), shared.array(b_shape, np.uint32)
-        a_places, b_places = local.array(a_count, np.int32), local.array(b_count, np.int32)
-        a_held = local.array((a_count, _WORDS), np.uint32)
-        b_held = local.array((b_count, _WORDS), np.uint32)
-        a_step = aim_a(a, which, top, c.shape[1], a_places)
-        b_step = aim_b(b, which, left, c.shape[2], b_places)
-        a_view, b_view = a_slabs.view(element), b_slabs.view(element)
+    @jit
+    def advance(a: Side, b: Side, sums: Tile, stage: int, turn: int, following: int) -> Tile:
+        """Multiply the slabs that `stage` holds, and have it fetch the `following` ones."""
         warp = local_id(0) // 32
         row, column = warp // across * rows, warp % across * columns
-
-        sums = matrix.zeros((rows, columns), np.float32)
-        fetch_a(a, a_places, 0, a_held)
-        fetch_b(b, b_places, 0, b_held)
-        for step in range(steps):
-            turn = step & (slabs - 1)
-            lay_a(a_held, a_slabs, turn)
-            lay_b(b_held, b_slabs, turn)
+        lay_a(a, stage, turn)
+        lay_b(b, stage, turn)
+        barrier()
+        fetch_a(a, stage, following)
+        fetch_b(b, stage, following)
+        a_view, b_view = a.slabs.view(element), b.slabs.view(element)
+        if a_along:
+            x = matrix.window(a_view, turn * a_lines + row, 0, (rows, depth))
+        else:
+            x = matrix.window(a_view.T, row, turn * a_lines, (rows, depth))
+        if b_along:
+            y = matrix.window(b_view.T, 0, turn * b_lines + column, (depth, columns))
+        else:
+            y = matrix.window(b_view, turn * b_lines, column, (depth, columns))
+        sums = matrix.multiply_add(x, y, sums)
+        if slabs == 1:
             barrier()
-            following = min(step + 1, steps - 1)
-            fetch_a(a, a_places, following * a_step, a_held)
-            fetch_b(b, b_places, following * b_step, b_held)
-            if a_along:
-                x = matrix.window(a_view, turn * a_lines + row, 0, (rows, depth))
-            else:
-                x = matrix.window(a_view.T, row, turn * a_lines, (rows, depth))
-            if b_along:
-                y = matrix.window(b_view.T, 0, turn * b_lines + column, (depth, columns))
-            else:
-                y = matrix.window(b_view, turn * b_lines, column, (depth, columns))
-            sums = matrix.multiply_add(x, y, sums)
-            if slabs == 1:
-                barrier()
-        matrix.store(c[which], top + row, left + column, sums)
+        return sums
+
+    @kernel
+    def product(c: np.ndarray, first: Operand, second: Operand, steps: int) -> None:
+        which, top, left = group_id(2), group_id(1) * height, group_id(0) * width
+        a = Side(
+            first,
+            local.array(a_count, np.int32),
+            local.array((ahead, a_count, _WORDS), np.uint32),
+            shared.array(a_shape, np.uint32),
+        )
+        b = Side(
+            second,
+            local.array(b_count, np.int32),
+            local.array((ahead, b_count, _WORDS), np.uint32),
+            shared.array(b_shape, np.uint32),
+        )
+        aim_a(a, which, top, c.shape[1])
+        aim_b(b, which, left, c.shape[2])
+        for stage in range(ahead):
+            fetch_a(a, stage, stage)
+            fetch_b(b, stage, stage)
+        sums = matrix.zeros((rows, columns), np.float32)
+        for step in range(0, steps, ahead):
+            # The last slabs are fetched twice, which spares the loop a branch.
+            following = min(step + ahead, steps - ahead)
+            sums = advance(a, b, sums, 0, step & (slabs - 1) if ahead == 1 else 0, following)
+            if ahead == 2:
+                sums = advance(a, b, sums, 1, slabs - 1, following + 1)
+        warp = local_id(0) // 32
+        matrix.store(c[which], top + warp // across * rows, left + warp % across * columns, sums)
 
     return product

@@ -42,6 +42,7 @@ class Twins:
         "v[n] = v[a] + v[b]",
         "v[n] = v[a] * 3 - k",
         "v[n] = v[a][::-1]",
+        "t = v[a] % 7; v[n] = t + k; v[b] = t * t; v[a] = t",
         "v[n] = v[a].copy()",
         "v[n] = v[a][k] + v[b]",
         "v[n] = v[a] - v[b].max()",
@@ -175,6 +176,18 @@ def test_a_costly_value_is_computed_once_if_it_is_broadcast(x):
     column = x[:, None]
     assert launches(lambda: xp.exp(x) + column) == ["exp", "add"]
     assert launches(lambda: 2 * x + column) == ["multiply, add"]
+
+
+def test_a_costly_value_is_computed_once_if_two_arrays_need_it(x):
+    def action():
+        common = xp.exp(x)
+        results.extend([common * common + 1, common - 2])
+        xp.evaluate(*results)
+        common += 1
+
+    results = []
+    assert launches(action) == ["exp", "multiply, add", "subtract", "add"]
+    np.testing.assert_allclose(results[1].get(), np.exp(x.get()) - 2, rtol=1e-6)
 
 
 def test_work_that_is_dropped_never_runs_and_a_wait_starts_the_rest(x):

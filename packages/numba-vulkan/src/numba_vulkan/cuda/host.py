@@ -206,7 +206,9 @@ def external_stream(ptr: int) -> Stream:
 
 
 def is_cuda_array(obj: Any) -> bool:
-    return isinstance(obj, DeviceArray | MappedArray) or hasattr(obj, "__cuda_array_interface__")
+    # Reading our own arrays' interface would share them with CUDA, which slows all their use.
+    ours = isinstance(obj, DeviceArray | MappedArray) or hasattr(type(obj), "_as_argument")
+    return ours or hasattr(obj, "__cuda_array_interface__")
 
 
 def as_cuda_array(obj: Any, sync: bool = True) -> DeviceArray:

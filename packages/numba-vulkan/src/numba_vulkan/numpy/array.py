@@ -300,7 +300,8 @@ class ndarray(Operators, Methods, Hosted):
                 transfers.assign(self._resident, given, stream)
                 return
             value = ndarray._over(given)
-        if value._form is form and value._addresses == self._addresses and not value._waiting:
+        same = value._storages == self._storages and value._addresses == self._addresses
+        if same and value._form is form and not value._waiting:
             return  # As at the end of ``a[1:] += b``.
         if value.shape != form.shape:
             _check_fits(value.shape, form.shape)

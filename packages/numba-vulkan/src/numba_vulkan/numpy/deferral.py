@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
 from numba_vulkan.algorithms.elementwise import forms, running
 from numba_vulkan.algorithms.elementwise.calls import called
-from numba_vulkan.algorithms.elementwise.expressions import Expression, Number, reformed
+from numba_vulkan.algorithms.elementwise.expressions import Expression, Number, reformed, replaced
 from numba_vulkan.algorithms.elementwise.forms import Form
 from numba_vulkan.algorithms.elementwise.promotion import USUAL, Elementwise, Rules
 from numba_vulkan.arrays.array import DeviceArray
@@ -32,8 +32,6 @@ MOST_NODES = 80
 MOST_WEIGHT = 500
 #: An operand that is heavier is computed first, where it would be computed anew for each repeat.
 _MOST_REPEATED = 10
-#: How often a costly value may be copied into expressions before it is computed on its own.
-_MOST_USES = 2
 _MOST_WAITING = 64
 #: Deferred arrays may keep this share of the device's memory alive. Small operands are not counted.
 _HELD_SHARE = 4
@@ -47,14 +45,15 @@ _NUMBERS = frozenset(
 class Waiting:
     """Where a deferred array's work is to go, and how its expression has been used."""
 
-    __slots__ = ("parts", "recording", "spent", "stream", "uses")
+    __slots__ = ("array", "costly", "parts", "recording", "spent", "stream")
 
-    def __init__(self, stream: Stream, parts: tuple[Waiting, ...]) -> None:
-        self.stream = stream
+    def __init__(self, array: Deferrable, stream: Stream, parts: tuple[Waiting, ...]) -> None:
+        self.array, self.stream = weakref.ref(array), stream
         self.recording: Recording | None = current.recording
         #: Those of the deferred arrays whose expressions it has copied.
         self.parts = parts
-        self.uses = 0
+        #: Its own has been copied, and is worth computing only once.
+        self.costly = False
         #: A kernel has computed it on the way to something else, so the next use keeps the result.
         self.spent = False
 
@@ -91,6 +90,8 @@ class Deferrable(Expression):
         with lock:
             if (waiting := self._waiting) is None:
                 return
+            if waiting.parts:
+                self._start_common_parts(waiting)
             device, stream, form = self.device, waiting.stream, self._form.stored
             if id(self) not in device._backlog.items:
                 raise _gone(self)
@@ -100,28 +101,36 @@ class Deferrable(Expression):
                     running.launch(self, form, storage, storage.address, stream)
             else:
                 running.launch(self, form, storage, storage.address, stream)
+            copied = reformed(self, self._form) if waiting.costly else None
             self._form, self._storages, self._addresses = form, (storage,), (storage.address,)
             self._numbers, self._waiting = (), None
             device._backlog.items.pop(id(self), None)
             for part in waiting.parts:
                 part.spent = True
+            if copied is not None:
+                for user in _users(waiting):
+                    storage.watched = True
+                    user._become(replaced(user, copied, self))
             if stream is not device.default_stream and stream is not current.stream:
                 # Another thread's work is late on its stream. Every stream follows the default one.
                 device.default_stream.raw.wait_for(stream.raw)
+
+    def _start_common_parts(self, waiting: Waiting) -> None:
+        """A costly value that another array needs too is computed first, and then read by both."""
+        for part in waiting.parts:
+            array = part.array() if part.costly else None
+            if array is not None and array._waiting is part and len(_users(part)) > 1:
+                array._start()
 
     def _lend(self, stream: Stream) -> tuple[Waiting, ...]:
         """Get ready to have the expression copied for work on `stream`. The lock must be held."""
         if (waiting := self._waiting) is None:
             return ()
-        waiting.uses += 1
-        if (
-            waiting.spent
-            or waiting.stream is not stream
-            or waiting.recording is not current.recording
-            or (waiting.uses > _MOST_USES and self._form.weight >= forms.FUNCTION_WEIGHT)
-        ):
+        moved = waiting.stream is not stream or waiting.recording is not current.recording
+        if waiting.spent or moved:
             self._start()
             return ()
+        waiting.costly = self._form.weight >= forms.FUNCTION_WEIGHT
         return (waiting, *waiting.parts)
 
     def _wait(self, stream: Stream, parts: tuple[Waiting, ...]) -> None:
@@ -133,8 +142,8 @@ class Deferrable(Expression):
                 return
             storage.watched = True
             held += storage.nbytes
-        self._waiting = Waiting(stream, parts)
-        backlog.items[id(self)] = weakref.ref(self)
+        self._waiting = Waiting(self, stream, parts)
+        backlog.items[id(self)] = self._waiting.array
         if held > _NOTABLE_BYTES or len(backlog.items) > _MOST_WAITING:
             _thin_out(self.device)
 
@@ -149,6 +158,12 @@ def _gone(array: Deferrable) -> Exception:
         "this array was taken for a temporary of an in-place operation, and has not been kept. "
         "Give it a name first, or pass it to evaluate()."
     )
+
+
+def _users(part: Waiting) -> list[Deferrable]:
+    """The deferred arrays that hold a copy of this one's expression."""
+    waiting = cast("list[Deferrable]", part.stream.device._backlog.alive())
+    return [array for array in waiting if array._waiting and part in array._waiting.parts]
 
 
 def spend(parts: tuple[Waiting, ...]) -> None:
@@ -234,8 +249,6 @@ def fused(
             x._start()
     else:
         return result, parts
-    for part in parts:
-        part.uses = 0
     return fused(kind, operation, operands, stream, rules)
 
 
@@ -277,12 +290,14 @@ def rearranged(array: D, like: Form) -> D:
 
 
 def taken(array: Deferrable, stream: Stream) -> Expression:
-    """The array's expression, for a kernel that is launched right away."""
-    if array._waiting is None:
-        return array
-    with lock:
+    """The array's expression, for a kernel that is launched before the lock is let go."""
+    if (waiting := array._waiting) is not None:
+        if waiting.costly and _users(waiting):
+            array._start()
+        array._start_common_parts(waiting)
         spend(array._lend(stream))
-        return reformed(array, array._form)
+    # Starting what else the kernel needs may change the array.
+    return array if waiting is None else reformed(array, array._form)
 
 
 def overwrite(

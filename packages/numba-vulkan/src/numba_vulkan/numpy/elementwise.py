@@ -7,12 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import DTypeLike
 
 from numba_vulkan.algorithms.elementwise import forms, promotion, running
 from numba_vulkan.algorithms.elementwise.callees import Callee
 from numba_vulkan.algorithms.elementwise.expressions import Expression, Number, applied, made
 from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.device.backlog import lock
 from numba_vulkan.device.devices import Which, get_device
 from numba_vulkan.numpy import deferral, ufuncs
 from numba_vulkan.numpy.array import asarray, described_form, empty_array, filled, ndarray
@@ -85,8 +87,10 @@ def scalar_function(function: Callable[..., Any]) -> Callable[..., ndarray]:
         with get_device(device):
             operands, stream = deferral.admitted(ndarray, given)
         dtypes = (x.dtype if isinstance(x, ndarray) else np.asarray(x).dtype for x in operands)
-        taken = [deferral.taken(x, stream) if isinstance(x, ndarray) else x for x in operands]
-        expression = applied(callee(np.dtype(dtype), *dtypes), taken, Expression)
-        return ndarray._of(running.computed(expression, stream), stream.device)
+        # Compiling a kernel that names a deferred array takes the locks in this order too.
+        with global_compiler_lock, lock:
+            taken = [deferral.taken(x, stream) if isinstance(x, ndarray) else x for x in operands]
+            expression = applied(callee(np.dtype(dtype), *dtypes), taken, Expression)
+            return ndarray._of(running.computed(expression, stream), stream.device)
 
     return call

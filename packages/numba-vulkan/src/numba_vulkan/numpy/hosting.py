@@ -85,21 +85,21 @@ class Hosted(Deferrable):
         if out is None:
             return np.asarray(host, order=views.settled_order(self._form, order))  # type: ignore[call-overload]
         if blocking:
-            on.raw.synchronize()
+            on.synchronize()
         return host
 
     def _scalar(self) -> np.generic:
         """The only element."""
         stream, dtype = current_stream(self.device), self._form.dtype
         with lock:
-            if (waiting := self._waiting) and not (
-                waiting.stream is stream and _is_copy(self._form)
-            ):
+            if self._waiting and not (self._waiting.stream is stream and _is_copy(self._form)):
                 self._start()
-            (storage,), (address,) = self._storages, self._addresses
+            waiting, (storage,), (address,) = self._waiting, self._storages, self._addresses
         if storage.shared is not None or not dtype.itemsize:
             return self.get().reshape(())[()]
-        return np.frombuffer(transfers.fetch(storage, address, dtype.itemsize, stream), dtype)[0]
+        data = transfers.fetch(storage, address, dtype.itemsize, stream)
+        # Another thread that writes to the original starts the copy first.
+        return np.frombuffer(data, dtype)[0] if self._waiting is waiting else self._scalar()
 
     def item(self, *position: Any) -> Any:
         """One element as a Python object: the only one, or that at a flat or a full position."""

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from numba_vulkan.algorithms.reduce.requests import Axes, How, normalized, reduced
 from numba_vulkan.arrays.storage import plain_dtype
 from numba_vulkan.base.errors import warn
+from numba_vulkan.device.backlog import lock
 from numba_vulkan.device.streams import current_stream
 from numba_vulkan.numpy import deferral, results, views
 from numba_vulkan.numpy.array import asarray, ndarray
@@ -36,16 +37,12 @@ def reduce(
     axes, stream = normalized(axis, len(shape)), current_stream(device)
     target = None if out is None else results.output(out[0] if type(out) is tuple else out)
     mask = None if where is True else results.mask_of(where, device)
-    folded = reduced(
-        how,
-        deferral.taken(array, stream),
-        axes,
-        stream,
-        None if dtype is None else plain_dtype(dtype),
-        None if target is None else target.dtype,
-        None if initial is None or initial is np._NoValue else _number(initial),  # type: ignore[attr-defined]
-        None if mask is None else deferral.taken(mask, stream),
-    )
+    wanted = None if dtype is None else plain_dtype(dtype), None if target is None else target.dtype
+    start = None if initial is None else _number(initial)
+    with lock:
+        source = deferral.taken(array, stream)
+        chosen = None if mask is None else deferral.taken(mask, stream)
+        folded = reduced(how, source, axes, stream, *wanted, start, chosen)
     result = ndarray._of(folded, device)
     if keepdims:
         kept = views.reshaped(
@@ -57,6 +54,8 @@ def reduce(
 
 
 def _number(value: Any) -> Any:
+    if value is np._NoValue:  # type: ignore[attr-defined]
+        return None
     return value._scalar() if isinstance(value, ndarray) and not value.ndim else value
 
 

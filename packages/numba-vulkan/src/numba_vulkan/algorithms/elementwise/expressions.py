@@ -74,6 +74,25 @@ def joined(form: Form, *operands: Expression) -> Expression:
     )
 
 
+def replaced(whole: Expression, old: Expression, new: Expression) -> Expression:
+    """`whole`, with `new` wherever it holds `old`."""
+    form = whole._form
+    if form is old._form and (whole._addresses, whole._numbers) == (old._addresses, old._numbers):
+        return new
+    if form.nodes <= old._form.nodes:
+        return whole
+    operands, loads, numbers = [], slice(0), slice(0)
+    for each in form.operands:
+        loads = slice(loads.stop, loads.stop + len(each.loads))
+        numbers = slice(numbers.stop, numbers.stop + each.numbers)
+        part = made(each, whole._storages[loads], whole._addresses[loads], whole._numbers[numbers])
+        operands.append(replaced(part, old, new))
+    inner = tuple(each._form for each in operands)
+    return joined(
+        forms.node(form.operation, inner, form.dtype, form.shape, form.strides), *operands
+    )
+
+
 def _pack_by_numpy(value: Number, dtype: np.dtype) -> tuple[bytes, ...]:
     data = np.array(value, dtype).tobytes()
     if dtype.kind == "c":

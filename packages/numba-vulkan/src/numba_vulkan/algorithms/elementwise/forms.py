@@ -66,6 +66,7 @@ class Form:
         self.nbytes = self.size * dtype.itemsize
         #: The leaves that read memory, from left to right.
         self.loads: tuple[Form, ...] = sum((each.loads for each in operands), ())
+        self.numbers: int = sum(each.numbers for each in operands) + (operation == "number")
         self.nodes: int = 1 + sum(each.nodes for each in operands)
         self.weight: int = sum(each.weight for each in operands)
         if operands:
@@ -104,7 +105,9 @@ def node(
     aligned: bool = True,
 ) -> Form:
     key = operation, operands, dtype, shape, strides, steps, aligned
-    return _forms.get(key) or remember(_forms, key, Form(*key))
+    # Dtypes compare equal whether or not they were made with align=True.
+    label = key, dtype.isalignedstruct
+    return _forms.get(label) or remember(_forms, label, Form(*key))
 
 
 def load(dtype: np.dtype, shape: Shape, strides: Shape, address: int = 0) -> Form:

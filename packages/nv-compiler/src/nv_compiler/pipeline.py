@@ -48,6 +48,7 @@ from nv_compiler.passes.numbers.division import lower_divisions
 from nv_compiler.passes.numbers.doubles import admit_doubles, narrow_doubles
 from nv_compiler.passes.numbers.halves import lower_halves
 from nv_compiler.passes.numbers.library import expand_math, round_doubles, speculate_math
+from nv_compiler.passes.numbers.shared_calls import share_calls
 from nv_compiler.passes.numbers.small_integers import promote_integers
 from nv_compiler.passes.numbers.soft_doubles import soften_doubles, with_soft_doubles
 from nv_compiler.passes.numbers.wide_integers import split_integers
@@ -332,6 +333,12 @@ PASSES = (
     Pass("hints", lambda c: ask_for_unrolling(c.function), _for_gpus),
     Pass("idle_loads", lambda c: guard_idle_loads(c.kernel), lambda c: c.features.loads_idly),
     *_LEGALISING,
+    # Where a driver allows a kernel only so many passes of loops, none can be spared for this.
+    Pass(
+        "shared_calls",
+        lambda c: share_calls(c.function),
+        lambda c: not (c.features.float64 or c.features.caps_loops),
+    ),
     # Control flow.
     # It leaves code to resume at every barrier, even at one that only the votes' copy can reach.
     Pass(

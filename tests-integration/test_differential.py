@@ -1,12 +1,15 @@
-"""Random kernels against CPU Numba. `differential.py` runs as many more as you like."""
+"""Random kernels against the CPU. `differential.py` runs as many more as you like."""
 
 import pytest
 
+import cooperation_targets
 import differential
 import differential_targets
+import random_cooperation
 from random_programs import generate
 
 SEEDS = range(12)
+COOPERATING = [1, 4, 12, 14, 17, 33, 85]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -29,3 +32,23 @@ def test_a_wrong_result_is_found_and_cut_down(monkeypatch):
     smaller, _ = differential.reduce(program, difference, seconds=600)
     assert "max(" in smaller.source
     assert len(smaller.source) < len(program.source)
+
+
+@pytest.mark.parametrize("seed", COOPERATING)
+def test_cooperating_threads_agree_with_python(seed):
+    text = differential.report(seed, cooperation=True)
+    assert text is None, text
+
+
+def test_those_seeds_reach_each_kind_of_statement():
+    sources = "".join(random_cooperation.generate(seed).source for seed in COOPERATING)
+    marks = "pick( part( made( either( built( sample( barrier() ballot( shuffle cas( assert bins["
+    assert [mark for mark in marks.split() if mark not in sources] == []
+
+
+def test_a_wrong_exchange_between_lanes_is_found(monkeypatch):
+    programs = map(random_cooperation.generate, COOPERATING)
+    program = next(program for program in programs if "shuffle" in program.source)
+    for name in "shuffle", "shuffle_xor", "shuffle_down":
+        monkeypatch.setitem(cooperation_targets._WARP_RESULTS, name, lambda lane, given: lane)
+    assert differential.compare(program, ["plain"]).kind == "result"

@@ -180,3 +180,21 @@ def test_a_local_array_under_constant_loops_lives_in_registers():
         return sum(op == OPCODES["Variable"] and args[2] == Storage.PRIVATE for op, args in found)
 
     assert (arrays(GPU), arrays(Features(is_cpu=True))) == (0, 1)
+
+
+@pytest.mark.parametrize(("branches", "merged"), [(3, 4), (30, 1)])
+def test_a_merge_that_would_blow_up_is_not_made(branches, merged):
+    body = "".join(
+        f"""%at{n} = getelementptr i32, ptr %p, i32 {n}
+        %v{n} = load i32, ptr %at{n}
+        %c{n} = icmp sgt i32 %v{n}, {n}
+        br i1 %c{n}, label %yes{n}, label %next{n}
+        yes{n}:
+        %to{n} = getelementptr i32, ptr %q, i32 %v{n}
+        store i32 {n}, ptr %to{n}
+        br label %next{n}
+        next{n}:
+        """
+        for n in range(branches)
+    )
+    assert compiled(kernel(body), merge=4).merged == merged

@@ -8,7 +8,6 @@ from nv_compiler.errors import CompileError
 
 _TOKEN = re.compile(r'[%@!c]?"[^"]*"|[%@!#]?[-+\w.$]+|;.*|\S', re.ASCII)
 _INTEGER = re.compile(r"-?\d{1,80}", re.ASCII)
-_ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|\\)")
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 
 
@@ -17,7 +16,9 @@ def unquote(token: str) -> bytes:
     if '"' not in token:
         return token[1:].encode(errors="replace")
     body = token[token.index('"') + 1 : -1].encode(errors="replace")
-    return _ESCAPE.sub(lambda m: b"\\" if m[1] == b"\\" else bytes([int(m[1], 16)]), body)
+    # As Python's own escapes, they are undone without a call for each byte.
+    escaped = body.replace(b"\\\\", b"\\5C").replace(b"\\", b"\\x")
+    return escaped.decode("unicode_escape", "replace").encode("latin-1", "replace")
 
 
 def name_of(token: str) -> str:

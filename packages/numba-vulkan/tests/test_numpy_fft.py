@@ -67,4 +67,5 @@ def test_real_transforms_of_every_kind_of_length(length):
 @pytest.mark.parametrize(("shape", "axis"), [((3, 630), 1), ((4096, 5), 0), ((2**13,), 0)])
 def test_the_kernels_for_large_arrays(shape, axis, monkeypatch):
     monkeypatch.setattr(transform, "UNROLLED_POINTS", 1)
+    monkeypatch.setattr(transform, "_steps", transform._steps.__wrapped__)
     check("ifft", drawn(shape, "c8"), None, axis)

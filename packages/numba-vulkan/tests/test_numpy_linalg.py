@@ -92,3 +92,18 @@ def test_what_is_borrowed_warns_once_at_the_callers_line(body, monkeypatch):
     assert {warning.filename for warning in caught} == {"<string>"}
     with warnings.catch_warnings(action="error"):
         agree(body, rtol=1e-9)
+
+
+def test_repeated_calls_see_each_calls_arrays():
+    """From the third call on, noted launches are repeated with other addresses."""
+    rng = np.random.default_rng(2)
+    for start in (0, 0, 0, 4, 4, 4, 0):
+        values = rng.standard_normal((44, 40))
+
+        def body(xp, values=values, start=start):
+            whole = xp.asarray(values)
+            a, b = whole[:40], whole[start : start + 40]
+            factor = xp.linalg.cholesky(a @ a.T + xp.eye(40))
+            return a @ b, xp.linalg.solve(a, b), xp.linalg.det(a), factor, xp.fft.fft(a, 131)
+
+        agree(body, rtol=1e-10)

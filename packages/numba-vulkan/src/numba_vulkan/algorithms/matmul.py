@@ -19,6 +19,7 @@ from numba.extending import overload
 from numba_vulkan.algorithms.elementwise import assign
 from numba_vulkan.algorithms.half_products import multiply_halves, suits_cores
 from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.stacks import Stack, bind, narrowing, new_stack, place, stack_of
 from numba_vulkan.arrays import layout
 from numba_vulkan.arrays.array import DeviceArray, empty
@@ -82,6 +83,7 @@ _TILES = {
 }
 
 
+@planned
 def matmul(a: DeviceArray, b: DeviceArray, stream: Stream) -> DeviceArray:
     """``a @ b`` for arrays of one dtype and two axes or more, whose shapes agree."""
     (rows, terms), columns = a.shape[-2:], b.shape[-1]

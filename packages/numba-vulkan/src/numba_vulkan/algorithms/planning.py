@@ -61,21 +61,30 @@ def planned(algorithm: Callable[P, R]) -> Callable[P, R]:
                 parts.append(arg.pattern)
             else:
                 parts.append(arg)
-        storages, device = [array._storage for array in arrays], stream.device
-        usual = not (detours or options) and len(set(storages)) == len(storages)
+        device, usual = stream.device, not (detours or options)
+        firsts: dict[Storage, DeviceArray] = {}
         for array in arrays:
             parts += array.shape, array.strides, array.dtype, array.address % _ALIGNMENT
-            usual = usual and array._storage.shared is None and array.device is device
+            if array._storage in firsts:  # Then where it lies beside the other matters too.
+                parts += (
+                    list(firsts).index(array._storage),
+                    array.address - firsts[array._storage].address,
+                )
+            else:
+                firsts[array._storage] = array
+                usual = usual and array._storage.shared is None and array.device is device
         if not usual:
             return algorithm(*args, **options)
 
         plan = device._plans.get(key := tuple(parts))
         if type(plan) is _Plan:
-            return cast(R, plan.run(storages, [array.address for array in arrays], stream))
+            return cast(
+                R, plan.run(list(firsts), [array.address for array in firsts.values()], stream)
+            )
         if plan is not _SEEN_ONCE:
             remember(device._plans, key, plan or _SEEN_ONCE)
             return algorithm(*args, **options)
-        with _Notes(stream, arrays) as notes:
+        with _Notes(stream, list(firsts.values())) as notes:
             result = algorithm(*args, **options)
         remember(device._plans, key, notes.plan(result) or _NO_PLAN)
         return result

@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, DTypeLike
 
-from numba_vulkan.algorithms.fft.transform import transform
+from numba_vulkan.algorithms.fft.transform import Half, transform
 from numba_vulkan.device.devices import Which
 from numba_vulkan.numpy.arguments import delivered
 from numba_vulkan.numpy.array import asarray, ndarray, stream_of, unwrap, wrap
@@ -23,7 +22,6 @@ __all__ = [
     "ihfft", "irfft", "irfft2", "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",
 ]  # fmt: skip
 
-_Half = Literal["source", "result"] | None
 _Integers = int | Sequence[int] | None
 _Transform = Callable[..., ndarray]
 #: The power of the length that divides a forward transform.
@@ -31,7 +29,7 @@ _FORWARD_POWERS = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}
 
 
 def _along(
-    a: ArrayLike, n: int | None, axis: int, norm: str | None, inverse: bool, half: _Half = None
+    a: ArrayLike, n: int | None, axis: int, norm: str | None, inverse: bool, half: Half = None
 ) -> ndarray:
     array = asarray(a)
     axis = normalize_axis_index(axis, array.ndim)
@@ -67,7 +65,7 @@ def lengths_and_axes(array: ndarray, s: _Integers, axes: _Integers) -> list[tupl
 
 
 def _over(
-    a: ArrayLike, s: _Integers, axes: _Integers, norm: str | None, inverse: bool, half: _Half = None
+    a: ArrayLike, s: _Integers, axes: _Integers, norm: str | None, inverse: bool, half: Half = None
 ) -> ndarray:
     """The last of the axes is the one that `half` concerns, so it comes first or last."""
     array = asarray(a)
@@ -80,7 +78,7 @@ def _over(
     return array
 
 
-def _one_axis(name: str, inverse: bool, half: _Half, summary: str) -> _Transform:
+def _one_axis(name: str, inverse: bool, half: Half, summary: str) -> _Transform:
     def function(
         a: ArrayLike,
         n: int | None = None,
@@ -93,9 +91,7 @@ def _one_axis(name: str, inverse: bool, half: _Half, summary: str) -> _Transform
     return named(function, name, summary)
 
 
-def many_axes(
-    name: str, inverse: bool, half: _Half, default: _Integers, summary: str
-) -> _Transform:
+def many_axes(name: str, inverse: bool, half: Half, default: _Integers, summary: str) -> _Transform:
     def function(
         a: ArrayLike,
         s: _Integers = None,

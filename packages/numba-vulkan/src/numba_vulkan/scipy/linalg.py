@@ -36,7 +36,7 @@ def solve_triangular(
     if (how := _TRANSPOSITIONS[trans]) != "N":
         matrices, lower = (matrices.conj() if how == "C" else matrices).mT, not lower
     x = triangular.solve_triangular(
-        unwrap(matrices), unwrap(sides), stream_of(sides), lower=lower, unit=bool(unit_diagonal)
+        unwrap(matrices), unwrap(sides), stream_of(sides), bool(lower), bool(unit_diagonal)
     )
     return wrap(x)[..., 0] if is_vector else wrap(x)
 

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Callable, Hashable
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from numba_vulkan.algorithms.fft import general, roots, unrolled
 from numba_vulkan.algorithms.fft.passes import Pass, Source, Target, read, write
 from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.stacks import Stack, bind, narrowing, new_stack, stack_of
 from numba_vulkan.arrays.array import DeviceArray, empty
 from numba_vulkan.device.devices import Device
 from numba_vulkan.device.streams import Stream
 from numba_vulkan.frontend.intrinsics.grid import global_id
 from numba_vulkan.launch.dispatcher import VulkanDispatcher
+
+Half = Literal["source", "result"] | None
 
 #: Beyond this prime factor, sums of that many terms cost more than Bluestein's three transforms.
 _LARGEST_PRIME = 127
@@ -26,13 +29,37 @@ UNROLLED_POINTS = 2**18
 _PRECISIONS = {char: (np.dtype(char), np.dtype(char.upper())) for char in "fd"}
 
 
+class _Step(NamedTuple):
+    run: Callable[..., None]
+    work: Pass
+    table: DeviceArray
+    radix: int
+
+
+class _Route(NamedTuple):
+    """How ``(matrices, length, columns)`` points are transformed."""
+
+    shape: tuple[int, int, int]
+    steps: tuple[_Step, ...]
+    #: Under Bluestein's method, the weights of the points and those of the longer spectrum.
+    chirp: tuple[DeviceArray, ...]
+
+    @property
+    def arrays(self) -> list[DeviceArray]:
+        return [*(step.table for step in self.steps), *self.chirp]
+
+    @property
+    def pattern(self) -> Hashable:
+        return self.shape, self.steps[0].run
+
+
 def transform(
     array: DeviceArray,
     axis: int,
     length: int,
     stream: Stream,
     *,
-    half: Literal["source", "result"] | None = None,
+    half: Half = None,
     inverse: bool = False,
     scale: float = 1.0,
 ) -> DeviceArray:
@@ -41,38 +68,57 @@ def transform(
     The elements are floats or complex numbers of single or double precision. `half` says which
     side holds just the first half of a symmetric spectrum; the other side is then real.
     """
+    shape = math.prod(array.shape[:axis]), length, math.prod(array.shape[axis + 1 :])
+    dtype = _PRECISIONS[array.dtype.char.lower()][1]
+    # The tables of Bluestein's method are as large as the data, so few of them are kept.
+    if _largest_prime(length) <= _LARGEST_PRIME:
+        route = _Route(shape, _steps(shape, dtype, stream.device), ())
+    else:
+        chirp = _chirp(length, dtype, stream.device)
+        route = _Route(
+            shape, _steps((shape[0], len(chirp[1]), shape[2]), dtype, stream.device), chirp
+        )
+    return _follow(route, array, axis, half, inverse, scale, stream)
+
+
+@planned
+def _follow(
+    route: _Route,
+    array: DeviceArray,
+    axis: int,
+    half: Half,
+    inverse: bool,
+    scale: float,
+    on: Stream,
+) -> DeviceArray:
+    (count, length, columns), given = route.shape, array.shape[axis]
     real, dtype = _PRECISIONS[array.dtype.char.lower()]
     rows = length // 2 + 1 if half == "result" else length
-    before, given, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
-    result = empty((*before, rows, *after), real if half == "source" else dtype, array.device)
+    shape = (*array.shape[:axis], rows, *array.shape[axis + 1 :])
+    result = empty(shape, real if half == "source" else dtype, array.device)
     if result.size:
-        count, columns = math.prod(before), math.prod(after)
         # The inverse is the conjugate of the transform of the conjugate.
-        stack = stack_of(array, (count, given, columns), stream)
+        stack = stack_of(array, (count, given, columns), on)
         source = Source(stack, min(given, length), half == "source", inverse)
-        stack = stack_of(result, (count, rows, columns), stream)
-        target = Target(stack, rows, real.type(scale), inverse)
-        smooth = max(roots.primes_of(length), default=1) <= _LARGEST_PRIME
-        (_in_passes if smooth else _by_chirp)(
-            source, target, (count, length, columns), dtype, stream
+        target = Target(
+            stack_of(result, (count, rows, columns), on), rows, real.type(scale), inverse
         )
+        (_by_chirp if route.chirp else _in_passes)(source, target, route, on)
     return result
 
 
-def _in_passes(
-    source: Source, target: Target, shape: tuple[int, int, int], dtype: np.dtype, stream: Stream
-) -> None:
-    for run, work, table, radix in _passes(shape, dtype, stream.device):
-        is_last = work.done * radix == work.length
-        into = target if is_last else _plain(new_stack(shape, table), work.length, target)
+def _in_passes(source: Source, target: Target, route: _Route, stream: Stream) -> None:
+    for run, work, table, radix in route.steps:
+        into = target
+        if work.done * radix < work.length:
+            stack = new_stack((route.shape[0], work.length, work.columns), table)
+            into = _plain(stack, work.length, target)
         run(source, into, work, table, radix, stream)
         source = Source(into.stack, work.length)
 
 
 @functools.lru_cache(maxsize=256)
-def _passes(
-    shape: tuple[int, int, int], dtype: np.dtype, device: Device
-) -> list[tuple[Callable[..., None], Pass, DeviceArray, int]]:
+def _steps(shape: tuple[int, int, int], dtype: np.dtype, device: Device) -> tuple[_Step, ...]:
     count, length, columns = shape
     large = count * length * columns >= UNROLLED_POINTS
     room = unrolled.capacity(device, dtype.itemsize) if large else general.capacity(dtype.itemsize)
@@ -83,20 +129,24 @@ def _passes(
         radices = roots.split(length, room * dtype.itemsize // 64 if large else room)
     if not all(_fits(radix, large, dtype) for radix in radices):
         radices = roots.split(length, general.capacity(dtype.itemsize) // 2)
-    passes, done = [], 1
+    steps, done = [], 1
     for radix in radices:
         spacing = length // radix
         work = Pass(
             length, columns, spacing, count * spacing * columns, done, roots.fine_bits(length)
         )
         run = unrolled.run if large and _has_butterflies(radix) else general.run
-        passes.append((run, work, roots.table(radix, length, dtype, device), radix))
+        steps.append(_Step(run, work, roots.table(radix, length, dtype, device), radix))
         done *= radix
-    return passes
+    return tuple(steps)
+
+
+def _largest_prime(number: int) -> int:
+    return max(roots.primes_of(number), default=1)
 
 
 def _has_butterflies(radix: int) -> bool:
-    return max(roots.primes_of(radix), default=1) <= unrolled.LARGEST_PRIME
+    return _largest_prime(radix) <= unrolled.LARGEST_PRIME
 
 
 def _fits(radix: int, large: bool, dtype: np.dtype) -> bool:
@@ -107,21 +157,18 @@ def _plain(stack: Stack, rows: int, like: Target) -> Target:
     return Target(stack, rows, type(like.scale)(1))
 
 
-def _by_chirp(
-    source: Source, target: Target, shape: tuple[int, int, int], dtype: np.dtype, stream: Stream
-) -> None:
+def _by_chirp(source: Source, target: Target, route: _Route, stream: Stream) -> None:
     """As jk = (j² + k² - (k - j)²) / 2, a transform is a convolution between two products."""
-    count, length, columns = shape
-    chirp, spectrum = _chirp(length, dtype, stream.device)
+    (count, length, columns), shape, (chirp, spectrum) = route.shape, route.shape, route.chirp
     longer = count, len(spectrum), columns
     padded, spread = new_stack(shape, chirp), new_stack(longer, chirp)
     short, long = _plain(padded, length, target), _plain(spread, len(spectrum), target)
     _weigh(source, short, chirp, shape, stream)
-    _in_passes(Source(padded, length), long, longer, dtype, stream)
+    _in_passes(Source(padded, length), long, route, stream)
     weighed = _plain(new_stack(longer, chirp), long.rows, target)
     _weigh(Source(spread, long.rows), weighed, spectrum, longer, stream)
     back = Source(weighed.stack, long.rows, conjugated=True)
-    _in_passes(back, short._replace(conjugated=True), longer, dtype, stream)
+    _in_passes(back, short._replace(conjugated=True), route, stream)
     _weigh(Source(padded, length), target, chirp, shape, stream)
 
 
@@ -142,7 +189,7 @@ def _chirp(length: int, dtype: np.dtype, device: Device) -> tuple[DeviceArray, D
 
 def forget_tables() -> None:
     """Let go of the constants that are kept for the lengths last used."""
-    _passes.cache_clear()
+    _steps.cache_clear()
     roots.table.cache_clear()
     _chirp.cache_clear()
 

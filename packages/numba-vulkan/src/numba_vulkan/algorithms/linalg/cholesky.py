@@ -9,8 +9,15 @@ import numpy as np
 
 from numba_vulkan.algorithms.elementwise import assign
 from numba_vulkan.algorithms.library import kernel
-from numba_vulkan.algorithms.linalg.triangular import BLOCK, THREADS, solve_lower, team_for
-from numba_vulkan.algorithms.matmul import SUBTRACT, Sizes, multiply, multiply_add
+from numba_vulkan.algorithms.linalg.triangular import (
+    BLOCK,
+    THREADS,
+    less_products,
+    solve_lower,
+    team_for,
+)
+from numba_vulkan.algorithms.matmul import SUBTRACT, Sizes, multiply
+from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.stacks import Stack, as_array, bind, narrowing, new_stack, place
 from numba_vulkan.arrays.array import DeviceArray, empty
 from numba_vulkan.device.streams import Stream
@@ -20,6 +27,7 @@ from numba_vulkan.frontend.intrinsics.sync import barrier
 from numba_vulkan.launch.dispatcher import VulkanDispatcher
 
 
+@planned
 def cholesky(a: DeviceArray, stream: Stream) -> tuple[DeviceArray, DeviceArray]:
     """The factors, and a flag that is set if a matrix is not positive definite.
 
@@ -52,14 +60,12 @@ def _factoring(narrow: bool | str) -> VulkanDispatcher:
         roots = shared.array(THREADS, a.data.real.dtype)
         thread = local_id(0)
         row, matrix = thread & (team - 1), global_id(0) // team
-        value = a.data.dtype.type(0)
+        value, mirror = a.data.dtype.type(0), Stack(a.data, a.start, a.matrix, a.column, a.row)
         for column in range(size):
             busy = matrix < count and column <= row < size
             if busy:
                 value = a.data[place(a, matrix, row, column)]
-                for k in range(column):
-                    other = a.data[place(a, matrix, column, k)].conjugate()
-                    value = multiply_add(-a.data[place(a, matrix, row, k)], other, value)
+                value = less_products(value, a, matrix, row, mirror, column, column, True)
                 if row == column:
                     roots[thread] = math.sqrt(value.real)
                     if value.real <= 0:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 from numba.core import types
@@ -13,8 +12,15 @@ from numba.extending import overload
 
 from numba_vulkan.algorithms.elementwise import assign
 from numba_vulkan.algorithms.library import kernel
-from numba_vulkan.algorithms.linalg.triangular import THREADS, solve_lower, solve_upper, team_for
-from numba_vulkan.algorithms.matmul import SUBTRACT, Sizes, multiply, multiply_add
+from numba_vulkan.algorithms.linalg.triangular import (
+    THREADS,
+    less_products,
+    solve_lower,
+    solve_upper,
+    team_for,
+)
+from numba_vulkan.algorithms.matmul import SUBTRACT, Sizes, multiply
+from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.stacks import Stack, as_array, bind, narrowing, new_stack, place
 from numba_vulkan.arrays.array import DeviceArray, empty
 from numba_vulkan.device.streams import Stream
@@ -28,14 +34,7 @@ _PANEL = 32
 _INT32 = np.dtype(np.int32)
 
 
-class Determinants(NamedTuple):
-    value: DeviceArray
-    #: The value over its magnitude, or 0.
-    sign: DeviceArray
-    #: The logarithm of the magnitude, which is right even where the value overflows.
-    log: DeviceArray
-
-
+@planned
 def solve(a: DeviceArray, b: DeviceArray, stream: Stream) -> tuple[DeviceArray, DeviceArray]:
     """The `x` of ``a @ x = b``, and a flag that is set if a matrix is singular.
 
@@ -52,7 +51,9 @@ def solve(a: DeviceArray, b: DeviceArray, stream: Stream) -> tuple[DeviceArray, 
     return x, singular
 
 
-def determinants(a: DeviceArray, stream: Stream) -> Determinants:
+@planned
+def determinants(a: DeviceArray, stream: Stream) -> tuple[DeviceArray, ...]:
+    """The values, their signs, and their magnitudes' logarithms, which never overflow."""
     count, size = math.prod(a.shape[:-2]), a.shape[-1]
     work = new_stack((count, size, size), a).transposed()
     assign(as_array(work, a.shape), a, stream)
@@ -61,7 +62,7 @@ def determinants(a: DeviceArray, stream: Stream) -> Determinants:
     results = [empty((count,), dtype, a.device) for dtype in dtypes]
     launch = bind(_multiplying_diagonal(narrowing(work)), -(-count // THREADS), THREADS, stream)
     launch(work, pivots, size, *results)
-    return Determinants(*(result.reshape(a.shape[:-2]) for result in results))
+    return tuple(result.reshape(a.shape[:-2]) for result in results)
 
 
 def _eliminate(
@@ -85,8 +86,9 @@ def _eliminate(
         launch(panel, pivots, singular, first, width, team)
         if right := columns - first - width:
             beside = panel.at(0, width)
-            launch = bind(_swapping(narrow), -(-count * right // THREADS), THREADS, stream)
-            launch(beside, pivots, first, width, right)
+            team = 2 * team_for(width)
+            launch = bind(_swapping(narrow), -(-count * right * team // THREADS), THREADS, stream)
+            launch(beside, pivots, first, width, right, team)
             solve_lower(panel, beside, count, width, right, stream, unit=True)
         if rows > width:
             sizes = Sizes(count, rows - width, right, width)
@@ -111,9 +113,7 @@ def _panel_factoring(threads: int, narrow: bool | str) -> VulkanDispatcher:
             largest, where = sizes.dtype.type(-1), step
             for row in range(step + lane, rows, team):
                 value = a.data[place(a, matrix, row, step)]
-                for k in range(step):
-                    above = a.data[place(a, matrix, k, step)]
-                    value = multiply_add(-a.data[place(a, matrix, row, k)], above, value)
+                value = less_products(value, a, matrix, row, a, step, step, False)
                 a.data[place(a, matrix, row, step)] = value
                 size = abs(value.real) + abs(value.imag)
                 if size > largest:
@@ -134,9 +134,7 @@ def _panel_factoring(threads: int, narrow: bool | str) -> VulkanDispatcher:
             barrier()
             for column in range(step + 1 + lane, columns, team):
                 value = a.data[place(a, matrix, step, column)]
-                for k in range(step):
-                    above = a.data[place(a, matrix, k, column)]
-                    value = multiply_add(-a.data[place(a, matrix, step, k)], above, value)
+                value = less_products(value, a, matrix, step, a, column, step, False)
                 a.data[place(a, matrix, step, column)] = value
             if busy:
                 pivot = a.data[place(a, matrix, step, step)]
@@ -155,13 +153,23 @@ def _panel_factoring(threads: int, narrow: bool | str) -> VulkanDispatcher:
 @functools.cache
 def _swapping(narrow: bool | str) -> VulkanDispatcher:
     @kernel(narrow=narrow)
-    def swap_rows(a: Stack, pivots: np.ndarray, first: int, width: int, columns: int) -> None:
-        matrix, column = divmod(global_id(0), columns)
-        if matrix < len(pivots):
-            for row in range(width):
-                top = place(a, matrix, row, column)
-                low = place(a, matrix, row + pivots[matrix, first + row], column)
-                a.data[top], a.data[low] = a.data[low], a.data[top]
+    def swap_rows(
+        a: Stack, pivots: np.ndarray, first: int, width: int, columns: int, team: int
+    ) -> None:
+        """A team takes a column, and each thread finds what ends up in one side of one swap."""
+        step, is_low = divmod(local_id(0) & (team - 1), 2)
+        matrix, column = divmod(global_id(0) // team, columns)
+        busy = matrix < len(pivots) and step < width
+        row, value = step, a.data.dtype.type(0)
+        if busy:
+            origin = row = step + is_low * pivots[matrix, first + step]
+            for top in range(width - 1, -1, -1):
+                low = top + pivots[matrix, first + top]
+                origin = low if origin == top else top if origin == low else origin
+            value = a.data[place(a, matrix, origin, column)]
+        barrier()
+        if busy:  # A row that is in several swaps gets the same value from each.
+            a.data[place(a, matrix, row, column)] = value
 
     return swap_rows
 

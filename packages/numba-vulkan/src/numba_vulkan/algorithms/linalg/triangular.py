@@ -8,6 +8,7 @@ import math
 from numba_vulkan.algorithms.elementwise import assign
 from numba_vulkan.algorithms.library import kernel
 from numba_vulkan.algorithms.matmul import SUBTRACT, Sizes, multiply, multiply_add
+from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.stacks import (
     Stack,
     as_array,
@@ -19,13 +20,15 @@ from numba_vulkan.algorithms.stacks import (
 )
 from numba_vulkan.arrays.array import DeviceArray
 from numba_vulkan.device.streams import Stream
-from numba_vulkan.frontend.intrinsics import shared
+from numba_vulkan.frontend.intrinsics import local, shared
 from numba_vulkan.frontend.intrinsics.grid import global_id, local_id
 from numba_vulkan.frontend.intrinsics.sync import barrier
-from numba_vulkan.launch.dispatcher import VulkanDispatcher
+from numba_vulkan.launch.dispatcher import VulkanDispatcher, jit
 
 #: The side of a block on the diagonal, and the threads of a workgroup that takes such blocks.
 BLOCK, THREADS = 64, 128
+#: These kernels mostly wait for memory, so they load this many elements before they use any.
+_AHEAD = 8
 
 
 def team_for(size: int) -> int:
@@ -33,8 +36,26 @@ def team_for(size: int) -> int:
     return 1 << (size - 1).bit_length()
 
 
+@jit(fastmath={"contract"})
+def less_products(
+    value: complex, a: Stack, matrix: int, row: int, b: Stack, column: int, terms: int, flip: bool
+) -> complex:
+    """``value - a[row, :terms] @ b[:terms, column]``, with `b` conjugated if `flip`."""
+    factors = local.array((2, _AHEAD), a.data.dtype)
+    for start in range(0, terms, _AHEAD):
+        for i in range(_AHEAD):
+            factors[0, i] = a.data[place(a, matrix, row, min(start + i, terms - 1))]
+            factors[1, i] = b.data[place(b, matrix, min(start + i, terms - 1), column)]
+        for i in range(_AHEAD):
+            other = factors[1, i].conjugate() if flip else factors[1, i]
+            less = multiply_add(-factors[0, i], other, value)
+            value = less if start + i < terms else value
+    return value
+
+
+@planned
 def solve_triangular(
-    a: DeviceArray, b: DeviceArray, stream: Stream, *, lower: bool, unit: bool = False
+    a: DeviceArray, b: DeviceArray, stream: Stream, lower: bool, unit: bool
 ) -> DeviceArray:
     """The `x` of ``a @ x = b``, reading one triangle of `a`. The leading axes must be equal.
 
@@ -94,18 +115,20 @@ def _substitution(narrow: bool | str) -> VulkanDispatcher:
         row = thread & (team - 1)
         matrix, column = divmod(global_id(0) // team, columns)
         busy = matrix < count and row < size
-        value = factor = b.data.dtype.type(0)
+        value, factors = b.data.dtype.type(0), local.array(_AHEAD, b.data.dtype)
         if busy:
             value = b.data[place(b, matrix, row, column)]
-        for step in range(size):
-            if busy and row >= step:
-                factor = a.data[place(a, matrix, row, step)]
-                factor = factor.conjugate() if flip else factor
-            if row == step:
-                solved[thread] = value = value if unit else value / factor
-            barrier()
-            if row > step:
-                value = multiply_add(-factor, solved[thread - row + step], value)
+        matrix, last = min(matrix, count - 1), min(row, size - 1)
+        for start in range(0, size, _AHEAD):
+            for i in range(_AHEAD):
+                factor = a.data[place(a, matrix, last, min(start + i, last))]
+                factors[i] = factor.conjugate() if flip else factor
+            for i in range(_AHEAD):
+                if row == start + i:
+                    solved[thread] = value = value if unit else value / factors[i]
+                barrier()
+                if row > start + i:
+                    value = multiply_add(-factors[i], solved[thread - row + start + i], value)
         if busy:
             b.data[place(b, matrix, row, column)] = value
 

@@ -75,7 +75,7 @@ def inv(a: ArrayLike) -> ndarray:
     return solve(matrices, eye(matrices.shape[-1], dtype=matrices.dtype, device=matrices.device))
 
 
-def _determinants(a: ArrayLike) -> lu.Determinants:
+def _determinants(a: ArrayLike) -> tuple[DeviceArray, ...]:
     (matrices,) = floating(asarray(a))
     check_square(matrices)
     return lu.determinants(unwrap(matrices), stream_of(matrices))
@@ -83,7 +83,7 @@ def _determinants(a: ArrayLike) -> lu.Determinants:
 
 def det(a: ArrayLike) -> ndarray:
     """The determinant of each matrix."""
-    return wrap(_determinants(a).value)
+    return wrap(_determinants(a)[0])
 
 
 def slogdet(a: ArrayLike) -> SlogdetResult:

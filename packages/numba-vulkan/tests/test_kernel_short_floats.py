@@ -8,6 +8,7 @@ import pytest
 
 import numba_vulkan as nv
 from kernel_checks import assert_same, run
+from numba_vulkan import numpy as xp
 
 BFLOAT16 = ml_dtypes.bfloat16
 RANDOM = np.random.default_rng(0)
@@ -83,3 +84,27 @@ def test_bfloat16_arrays_travel():
     array[0, 0] = host[0, 0] = 0.3
     np.testing.assert_array_equal(array[::2, 1:].copy_to_host(), host[::2, 1:])
     np.testing.assert_array_equal(array.T.copy_to_host(), host.T)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "m.exp(a / 9) * 0.3 + a.T",
+        "m.where(m.isnan(b), m.ones(6, a.dtype), a + np.float16(1))",
+        "(a > 1) + a.astype('i4') + a.astype('d').astype(a.dtype)",
+        "m.concatenate([b.max(0), a[a > 0], m.full(2, 0.1, a.dtype)])[a.argmin() % 2 :]",
+    ],
+)
+def test_the_array_library_computes_with_bfloat16(expression):
+    a = (np.random.default_rng(0).standard_normal((6, 6)) * 9).astype(BFLOAT16)
+    b = np.where(a > 8, BFLOAT16(np.nan), a)
+    with np.errstate(invalid="ignore"):
+        expected = eval(expression, {"np": np, "m": np, "a": a, "b": b})
+    found = eval(expression, {"np": np, "m": xp, "a": xp.asarray(a), "b": xp.asarray(b)}).get()
+    assert found.dtype == expected.dtype
+    assert_same(found.astype(float), expected.astype(float))
+
+
+def test_sums_of_bfloat16_do_not_stop_growing():
+    ones = xp.ones(1024, BFLOAT16)
+    assert [x.item() for x in (ones.sum(), ones.mean(), ones.cumsum()[-1])] == [1024, 1, 1024]

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from numba_vulkan.algorithms.elementwise import forms, promotion
 from numba_vulkan.algorithms.elementwise.expressions import Number, constant, made, reformed
 from numba_vulkan.algorithms.elementwise.forms import Form
+from numba_vulkan.algorithms.elementwise.terms import is_opaque
 from numba_vulkan.arrays import layout, transfers
 from numba_vulkan.arrays.array import DeviceArray
 from numba_vulkan.arrays.creation import described
@@ -402,7 +403,7 @@ ndarray._family = ndarray
 
 
 def _is_computed(dtype: np.dtype) -> bool:
-    return dtype.kind not in "SUV"
+    return not is_opaque(dtype)
 
 
 def _is_in_order(form: Form, order: str) -> bool:

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from numba_vulkan.algorithms.elementwise import forms, promotion, running
 from numba_vulkan.algorithms.elementwise.callees import Callee
 from numba_vulkan.algorithms.elementwise.expressions import Expression, Number, applied, made
+from numba_vulkan.algorithms.elementwise.terms import is_opaque
 from numba_vulkan.algorithms.library import kernel
 from numba_vulkan.device.backlog import lock
 from numba_vulkan.device.devices import Which, get_device
@@ -51,7 +52,7 @@ def full(
     """An array that holds one number throughout."""
     place = get_device(device)
     form = described_form(shape, dtype, order, place)
-    if form.dtype.kind not in "SUV":
+    if not is_opaque(form.dtype):
         return filled(value, form, place)
     result = empty_array(shape, dtype, order, place)
     result[...] = value

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from numba_vulkan.algorithms.elementwise.terms import is_opaque
 from numba_vulkan.algorithms.indexing.moving import gather, scatter
 from numba_vulkan.algorithms.indexing.visiting import Selection
 from numba_vulkan.algorithms.masks import selected
@@ -77,7 +78,7 @@ def setitem(a: ndarray, key: tuple[Any, ...], value: Any) -> None:
                 "boolean array indexing assignment requires a 0 or 1-dimensional input, input has "
                 f"{values.ndim} dimensions"
             )
-        if values.size == 1 and a.dtype.kind not in "SUV":
+        if values.size == 1 and not is_opaque(a.dtype):
             # With one value, nothing depends on how many elements are chosen, so nothing waits.
             chosen = mask.reshape(mask.shape + (1,) * len(inner)) if inner else mask
             a[...] = where(chosen, values.reshape(()) if values.ndim else values, a)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from numba_vulkan.algorithms.elementwise.terms import is_short_float
 from numba_vulkan.algorithms.reduce.requests import Axes, How, normalized, reduced
 from numba_vulkan.arrays.storage import plain_dtype
 from numba_vulkan.base.errors import warn
@@ -158,7 +159,7 @@ def mean(
     wanted = np.dtype(dtype) if dtype is not None else _DOUBLE if given.kind in "biu" else given
     if where is True and wanted.kind in "fc" and array._form.size:
         return reduce("mean", array, axis, wanted, out, keepdims)
-    half = dtype is None and given == np.float16
+    half = dtype is None and is_short_float(given)
     dtype = np.float32 if half else None if wanted.kind in "mM" else wanted
     total = sum(array, axis, dtype, None, keepdims, None, where)
     count: int | ndarray = math.prod(array.shape[i] for i in normalized(axis, array.ndim))
@@ -168,6 +169,6 @@ def mean(
     elif not count:
         warn("Mean of empty slice", RuntimeWarning)
     # The count may be too large for float16.
-    wide = total.astype(np.float32) if total.dtype == np.float16 else total
+    wide = total.astype(np.float32) if is_short_float(total.dtype) else total
     result = (wide / count).astype(given if half else total.dtype, copy=False)
     return result if out is None else _delivered(result, results.output(out), out)

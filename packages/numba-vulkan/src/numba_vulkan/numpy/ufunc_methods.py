@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from numba_vulkan.algorithms.elementwise.terms import is_short_float
 from numba_vulkan.algorithms.indexing import updating
 from numba_vulkan.algorithms.indexing.moving import offsets
 from numba_vulkan.algorithms.indexing.visiting import Selection
@@ -42,7 +43,7 @@ def _prepared(
     result = _running_dtype(ufunc, a.dtype, asked)
     a = a.astype(result, copy=False)
     # A float16 total would stop growing at 2048, or wherever its parts happen to be cut.
-    widen = result == np.float16 and ufunc in REGROUPABLE
+    widen = is_short_float(result) and ufunc in REGROUPABLE
     return a.astype(np.float32) if widen else a, axis, result
 
 

@@ -94,7 +94,7 @@ class Callee:
             b.debug_metadata = table.location(0)
         cells = [_cell(b, self.result)]
         for value, dtype in zip(operands, self.dtypes, strict=True):
-            if isinstance(value, Term) and dtype.kind in "SUV":
+            if isinstance(value, Term) and terms.is_opaque(dtype):
                 cells.append(value.value)
             else:
                 cells.append(_cell(b, dtype))

@@ -9,6 +9,7 @@ import numpy as np
 
 from numba_vulkan.algorithms.elementwise import rules as tables
 from numba_vulkan.algorithms.elementwise.forms import Operation
+from numba_vulkan.base.bfloat import is_bfloat16
 
 #: A dtype, or Python's int, float or complex, which take the precision of what is beside them.
 Kind = np.dtype | type
@@ -93,7 +94,7 @@ def resolve(
 
 def check(dtype: np.dtype) -> np.dtype:
     """`dtype`, if the device can compute with it."""
-    if dtype.kind not in "biufcmM" or dtype.char in "gG":
+    if (dtype.kind not in "biufcmM" or dtype.char in "gG") and not is_bfloat16(dtype):
         raise TypeError(
             f"a device cannot compute with {dtype}, only with booleans, times and numbers of up to "
             "64 bits. Convert the array on the host first."

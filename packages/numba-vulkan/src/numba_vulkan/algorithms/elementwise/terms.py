@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from llvmlite import ir
 
+from numba_vulkan.base.bfloat import is_bfloat16, rounded, widened
+
 BOOL, U8, I32, U32, I64, U64, F16, F32, F64 = map(
     np.dtype, ["?", "u1", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
 )
@@ -16,11 +18,20 @@ POINTER = ir.PointerType()
 _FLOATS = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 
 
+def is_opaque(dtype: np.dtype) -> bool:
+    """Whether it is a record or a string, which is only ever copied."""
+    return dtype.kind in "SUV" and not is_bfloat16(dtype)
+
+
+def is_short_float(dtype: np.dtype) -> bool:
+    return dtype == F16 or is_bfloat16(dtype)
+
+
 def llvm_type(dtype: np.dtype) -> ir.Type:
     """Times are 64-bit counts, and a record or a string is its address."""
     if dtype.kind == "f":
         return _FLOATS[dtype.itemsize]
-    if dtype.kind in "SUV":
+    if is_opaque(dtype):
         return POINTER
     return ir.IntType(1 if dtype.kind == "b" else 8 * dtype.itemsize)
 
@@ -145,11 +156,16 @@ class Term:
 
     def to_bits_of(self, dtype: np.dtype) -> Term:
         """The value of `dtype` that the low bits of this integer hold."""
-        return self.to(unsigned(dtype)).viewed(dtype) if dtype.kind == "f" else self.to(dtype)
+        is_float = dtype.kind == "f" or is_bfloat16(dtype)
+        return self.to(unsigned(dtype)).viewed(dtype) if is_float else self.to(dtype)
 
     def to(self, dtype: np.dtype) -> Term:
         """Converted as in C. A float must fit the integer."""
         b, wanted = self.b, llvm_type(dtype)
+        if is_bfloat16(self.dtype) and dtype != self.dtype:
+            return Term(b, widened(b, self.value), F32).to(dtype)
+        if is_bfloat16(dtype) and dtype != self.dtype:
+            return Term(b, rounded(b, self.to(F32).value), dtype)
         if dtype.kind == "b" and self.dtype.kind != "b":
             return self != 0
         if wanted == self.value.type:
@@ -198,7 +214,7 @@ def either(condition: Term, x: Value, y: Value) -> Value:
 
 
 def read(b: Writer, pointer: ir.Value, dtype: np.dtype, align: int) -> Value:
-    if dtype.kind in "SUV":
+    if is_opaque(dtype):
         return Term(b, pointer, dtype)
     terms = []
     for index, part in enumerate(part_dtypes(dtype)):

@@ -21,6 +21,7 @@ from numba_vulkan.algorithms.elementwise.forms import Form
 from numba_vulkan.algorithms.elementwise.promotion import Rules, Typed
 from numba_vulkan.algorithms.reduce.folding import fold
 from numba_vulkan.algorithms.reduce.passes import Reduction
+from numba_vulkan.base.bfloat import is_bfloat16
 from numba_vulkan.device.streams import Stream
 
 Axes = int | tuple[int, ...] | None
@@ -118,12 +119,13 @@ def _request(
         work, identity = np.promote_types(loop, _SINGLE), 0
         reduction = Reduction("add", axes, loop, seeded=True, averaged=True)
     elif isinstance(how, str):
-        loop = work = promotion.check(form.dtype)
+        loop = work = _SINGLE if is_bfloat16(form.dtype) else promotion.check(form.dtype)
         reduction = Reduction(how, axes, np.dtype(np.intp))
     elif isinstance(how, np.ufunc):
         loop = _loop(how, form.dtype, dtype, out)
         # As in NumPy, sums and products of float16 are kept in float32.
-        work = _SINGLE if loop == _HALF and how in (np.add, np.multiply) else loop
+        widens = is_bfloat16(loop) or (loop == _HALF and how in (np.add, np.multiply))
+        work = _SINGLE if widens else loop
         identity, in_order = how.identity, how.identity is None and how not in _EXTREMA
         if in_order and len(axes) > 1:
             raise ValueError(

@@ -1,4 +1,4 @@
-"""bfloat16 is held as its bits, which are the upper half of a float32's.
+"""Conversions to and from bfloat16.
 
 `numba_vulkan.frontend.lowering.halves` has its arithmetic.
 """
@@ -14,15 +14,14 @@ from numba.core import types
 from numba.core.datamodel import models, register_default
 from numba.extending import overload
 
-from numba_vulkan.base.bfloat import BFloat16
+from numba_vulkan.base.bfloat import BFloat16, rounded, widened
 from numba_vulkan.frontend.target.descriptor import lowering_registry, vulkan_target
 
 if TYPE_CHECKING:
     from numba_vulkan.frontend.target.builder import KernelBuilder
     from numba_vulkan.frontend.translation.context import TargetContext
 
-I16, I32 = ir.IntType(16), ir.IntType(32)
-_SIGN, _QUIET_NAN = 0x8000, 0x7FC0
+I16 = ir.IntType(16)
 
 
 @register_default(BFloat16)
@@ -36,8 +35,7 @@ class _Model(models.PrimitiveModel):
 def _widen(
     context: TargetContext, builder: KernelBuilder, old: BFloat16, new: Any, value: ir.Value
 ) -> ir.Value:
-    single = builder.bitcast(builder.shl(builder.zext(value, I32), I32(16)), ir.FloatType())
-    return context.cast(builder, single, types.float32, new)
+    return context.cast(builder, widened(builder, value), types.float32, new)
 
 
 @lowering_registry.lower_cast(types.Float, BFloat16)
@@ -46,15 +44,8 @@ def _widen(
 def _round(
     context: TargetContext, builder: KernelBuilder, old: Any, new: BFloat16, value: ir.Value
 ) -> ir.Value:
-    """To nearest even, and by way of float32 whatever the type, as ml_dtypes does."""
-    single = context.cast(builder, value, old, types.float32)
-    bits = builder.bitcast(single, I32)
-    upper = builder.lshr(bits, I32(16))
-    bias = builder.add(builder.and_(upper, I32(1)), I32(0x7FFF))
-    rounded = builder.lshr(builder.add(bits, bias), I32(16))
-    nan = builder.or_(builder.and_(upper, I32(_SIGN)), I32(_QUIET_NAN))
-    is_nan = builder.fcmp_unordered("uno", single, single)
-    return builder.trunc(builder.select(is_nan, nan, rounded), I16)
+    """By way of float32 whatever the type, as ml_dtypes does."""
+    return rounded(builder, context.cast(builder, value, old, types.float32))
 
 
 @lowering_registry.lower_constant(BFloat16)

@@ -9,7 +9,8 @@ import numpy as np
 from numba_vulkan.algorithms.elementwise.rules import common, complexes, floats, integers, times
 from numba_vulkan.algorithms.elementwise.rules.casts import cast
 from numba_vulkan.algorithms.elementwise.rules.common import COMPARISONS
-from numba_vulkan.algorithms.elementwise.terms import F16, F32, Term, Value, parts
+from numba_vulkan.algorithms.elementwise.terms import F32, Term, Value, is_short_float, parts
+from numba_vulkan.base.bfloat import is_bfloat16
 
 __all__ = ["COMPARISONS", "cast", "compute", "find"]
 
@@ -25,6 +26,8 @@ _OF_HALVES = ("where", "nextafter", "spacing")
 
 
 def find(name: str, dtypes: Sequence[np.dtype]) -> Callable[..., Value] | None:
+    if is_bfloat16(dtypes[0]):
+        return None if name in _OF_HALVES else find(name, [F32])
     timed = any(dtype.kind in "mM" for dtype in dtypes)
     return common.RULES.get(name) or (times.RULES if timed else _BY_KIND[dtypes[0].kind]).get(name)
 
@@ -33,7 +36,9 @@ def compute(name: str, operands: Sequence[Value], dtype: np.dtype) -> Value:
     if name == "cast":
         return cast(operands[0], dtype)
     if name not in _OF_HALVES:
-        operands = [x.to(F32) if isinstance(x, Term) and x.dtype == F16 else x for x in operands]
+        operands = [
+            x.to(F32) if isinstance(x, Term) and is_short_float(x.dtype) else x for x in operands
+        ]
     kinds = [x.dtype if isinstance(x, Term) else np.dtype(complex) for x in operands]
     rule = find(name, kinds)
     assert rule is not None, "promotion lets only known operations through"

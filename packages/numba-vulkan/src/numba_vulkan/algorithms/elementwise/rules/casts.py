@@ -8,9 +8,12 @@ from numba_vulkan.algorithms.elementwise.rules import times
 from numba_vulkan.algorithms.elementwise.rules.common import truth
 from numba_vulkan.algorithms.elementwise.terms import F16, F32, I32, I64, U64, Complex, Term, Value
 from numba_vulkan.algorithms.elementwise.terms import where as select
+from numba_vulkan.base.bfloat import is_bfloat16
 
 
 def cast(x: Value, dtype: np.dtype) -> Value:
+    if isinstance(x, Term) and is_bfloat16(x.dtype) and x.dtype != dtype:
+        x = x.to(F32)
     if dtype.kind == "b":
         return truth(x)
     if dtype.kind == "c":

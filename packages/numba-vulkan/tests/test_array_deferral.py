@@ -8,6 +8,7 @@ import random
 import subprocess
 import sys
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -207,17 +208,34 @@ def test_fused_products_are_rounded_before_they_are_added():
         assert (d[0] * d[1] + d[2]).tobytes() == (host[0] * host[1] + host[2]).tobytes()
 
 
-def test_a_loop_keeps_memory_flat_and_compiles_a_few_kernels():
+def run_loop(turns):
+    """After half the turns and after all: the kernels, the device's bytes and Python's blocks."""
     with open_device() as device:
         x = y = xp.asarray(np.ones(64, np.float32))
         states = []
-        for turn in range(1, 4001):
-            x = x + y * float(turn % 3)
-            if turn % 2000 == 0:
-                assert float(x[0]) == 1 + sum(i % 3 for i in range(1, turn + 1))
-                states.append((len(device._routines), device.raw._memory.device.reserved))
-    assert states[0][1] == states[1][1] and states[1][0] <= 6
+        for turn in range(1, turns + 1):
+            x = x + y * float(turn % 2)
+            if turn % (turns // 2) == 0:
+                assert float(x[0]) == 1 + turn // 2
+                gc.collect()
+                reserved = device.raw._memory.device.reserved
+                states.append((len(device._routines), reserved, sys.getallocatedblocks()))
     device.close()
+    return states
+
+
+def test_a_loop_keeps_memory_flat_and_compiles_a_few_kernels():
+    early, late = run_loop(8000)
+    assert late[0] <= 6 and late[1] == early[1] and late[2] - early[2] < 2000
+
+
+def test_deferred_arrays_keep_only_so_much_memory_alive():
+    total, seen = 0, []
+    for _ in range(30):
+        part = xp.asarray(np.ones(1 << 18, np.float32))
+        seen.append(weakref.ref(part._storage))
+        total = total + part
+    assert sum(ref() is not None for ref in seen) <= 13 and float(total[5]) == 30
 
 
 def test_a_captured_array_and_a_replay_write_after_earlier_reads(x):
@@ -299,4 +317,4 @@ def test_the_cache_keeps_to_its_size_and_drops_what_was_used_least_recently(tmp_
 if __name__ == "__main__":
     first, count = int(sys.argv[2]) if sys.argv[2:] else 0, int(sys.argv[1])
     run_programs(range(first, first + count))
-    print(f"{count} programs agree")
+    print(f"{count} programs agree; kernels, bytes and blocks of a loop:", *run_loop(100_000))

@@ -71,7 +71,7 @@ class ndarray(Operators, Methods, Hosted):
         if memptr is None and strides is None:
             fresh = empty_array(shape, dtype, order)
         else:
-            place = memptr and Pointer(memptr.mem, memptr.ptr - memptr.mem.address)
+            place = Pointer(memptr.mem, memptr.ptr - memptr.mem.address) if memptr else None
             fresh = wrap(DeviceArray(*described(shape, dtype, strides, order), gpu_data=place))
         self._become(fresh)
         self.device = fresh.device

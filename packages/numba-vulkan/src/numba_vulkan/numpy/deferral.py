@@ -33,7 +33,9 @@ MOST_WEIGHT = 500
 #: An operand that is heavier is computed first, where it would be computed anew for each repeat.
 _MOST_REPEATED = 10
 _MOST_WAITING = 64
-#: Deferred arrays may keep this share of the device's memory alive. Small operands are not counted.
+#: One deferred array may keep this many others' memory alive, and all of them together this share
+#: of the device's. Small operands are not counted.
+_MOST_HELD = 12
 _HELD_SHARE = 4
 _NOTABLE_BYTES = 1 << 20
 
@@ -143,8 +145,10 @@ class Deferrable(Expression):
             storage.watched = True
             held += storage.nbytes
         self._waiting = Waiting(self, stream, parts)
-        backlog.items[id(self)] = self._waiting.array
+        backlog.items[id(self)] = weakref.ref(self)
         if held > _NOTABLE_BYTES or len(backlog.items) > _MOST_WAITING:
+            if len(set(self._storages)) > _MOST_HELD:
+                self._start()
             _thin_out(self.device)
 
 

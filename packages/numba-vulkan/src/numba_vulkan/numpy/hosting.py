@@ -96,7 +96,7 @@ class Hosted(Deferrable):
                 self._start()
             waiting, (storage,), (address,) = self._waiting, self._storages, self._addresses
         if storage.shared is not None or not dtype.itemsize:
-            return self.get().reshape(())[()]
+            return self.get().reshape(1)[0]
         data = transfers.fetch(storage, address, dtype.itemsize, stream)
         # Another thread that writes to the original starts the copy first.
         return np.frombuffer(data, dtype)[0] if self._waiting is waiting else self._scalar()

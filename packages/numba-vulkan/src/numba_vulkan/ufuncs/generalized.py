@@ -96,13 +96,13 @@ class GUFunc:
     def _select(self, inputs: Sequence[Operand], outs: Sequence[Array | None]) -> Sequence[Any]:
         """The types in which the function takes its arguments."""
         if not self._signatures:
-            if any(out is None for out in outs):
+            if len(known := [out for out in outs if out is not None]) < len(outs):
                 raise TypeError(f"{self.__name__} has no signatures, so pass it its outputs")
             return [
                 element_type(dtype_of(value))[(slice(None),) * max(len(axes), 1)]
                 if axes or i >= self.nin
                 else element_type(dtype_of(value))
-                for i, (value, axes) in enumerate(zip([*inputs, *outs], self._axes, strict=True))
+                for i, (value, axes) in enumerate(zip([*inputs, *known], self._axes, strict=True))
             ]
         usable = [
             i

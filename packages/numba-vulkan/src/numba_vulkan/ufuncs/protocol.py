@@ -31,8 +31,8 @@ def array_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> An
     values = [operand(value) for value in inputs]
     if any(not isinstance(value, int) and dtype_of(value).kind in "OSU" for value in values):
         return NotImplemented
-    run = _matmul if ufunc is np.matmul and method == "__call__" else METHODS.get(method)
-    if run is None or (ufunc.signature and run is not _matmul):
+    run = METHODS.get(f"{ufunc.__name__}.{method}" if ufunc.signature else method)
+    if run is None:
         raise absent(f"{ufunc.__name__}.{method}".removesuffix(".__call__"))
     if kwargs and (unknown := kwargs.keys() - _keywords(run)):
         raise absent(f"{ufunc.__name__} with {', '.join(f'{name}=' for name in sorted(unknown))}")
@@ -119,4 +119,9 @@ def _matmul(
     return call.delivered(lone_on_host=True)[0]
 
 
-METHODS: dict[str, Callable[..., object]] = {"__call__": _call, "reduce": _reduce, "outer": _outer}
+METHODS: dict[str, Callable[..., object]] = {
+    "__call__": _call,
+    "reduce": _reduce,
+    "outer": _outer,
+    "matmul.__call__": _matmul,
+}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from llvmlite import ir
@@ -109,9 +109,8 @@ def _cell(b: Writer, dtype: np.dtype) -> ir.Value:
 
 def kernel_around(function: VulkanDispatcher, source: str, **names: object) -> VulkanDispatcher:
     """The ``kernel`` that `source` defines, with the class and options of its ``function``."""
-    scope = {"__name__": __name__, "function": function, **names}
+    scope: dict[str, Any] = {"__name__": __name__, "function": function, **names}
     exec(compile(source, "<ufunc loop>", "exec"), scope)
     kernel = scope["kernel"]
-    assert callable(kernel)
     kernel.__name__ = kernel.__qualname__ = function.__name__
     return type(function)(kernel, function.targetoptions)

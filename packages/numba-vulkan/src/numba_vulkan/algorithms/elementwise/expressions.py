@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Hashable, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from numba_vulkan.algorithms.elementwise.promotion import Elementwise
 from numba_vulkan.arrays.array import DeviceArray, unchecked
 from numba_vulkan.arrays.storage import Storage
 
-Number = bool | int | float | complex | np.generic
-Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
+#: NumPy's stubs say that ``array[()]`` is an array, so that type is let in.
+Number = bool | int | float | complex | np.generic | np.ndarray
 #: Gives a number as the kernel's arguments, each of 4 or 8 bytes.
 Packer = Callable[[Number], tuple[bytes, ...]]
 
@@ -127,7 +127,7 @@ class Step(NamedTuple):
 
 
 _new = object.__new__
-_steps: dict[Hashable, Step] = {}
+_steps: dict[object, Step] = {}
 _TIMES = (np.datetime64, np.timedelta64)
 
 
@@ -138,7 +138,7 @@ def applied(
     rules: promotion.Rules = promotion.USUAL,
 ) -> E:
     """The expression, as a new `kind` of object, for an operation under NumPy's promotion."""
-    key: tuple[Hashable, ...] = (operation, rules)
+    key: tuple[object, ...] = (operation, rules)
     storages: tuple[Storage, ...] = ()
     addresses: tuple[int, ...] = ()
     numbers: tuple[bytes, ...] = ()

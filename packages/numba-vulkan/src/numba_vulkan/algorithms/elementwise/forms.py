@@ -92,7 +92,7 @@ def remember(table: dict[Key, Value], key: Key, value: Value) -> Value:
     return value
 
 
-_forms: dict[Hashable, Form] = {}
+_forms: dict[object, Form] = {}
 
 
 def node(

@@ -123,7 +123,7 @@ def _build(design: Design, device: Device) -> Program:
     code = callee.digest(spec) if callee else ""
     key = repr((cache.toolchain(), design, code, spec.mode, _spelt(device.features)))
     path = None if code is None else cache.entry(hashlib.sha256(key.encode()).hexdigest(), "fused")
-    parts = _decoded(path and cache.load(path))
+    parts = _decoded(cache.load(path)) if path else None
     if parts is None:
         parts = _compile(design, spec, callee)
         if path:

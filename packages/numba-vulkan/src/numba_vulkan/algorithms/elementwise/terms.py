@@ -250,7 +250,9 @@ class Variable:
         self.set(first)
 
     def set(self, value: Value | float) -> None:
-        given = parts(value) if isinstance(value, Term | Complex) else (value, 0)
+        given: Sequence[Term | float] = (
+            parts(value) if isinstance(value, Term | Complex) else (value, 0)
+        )
         for cell, dtype, term in zip(self._cells, self._dtypes, given, strict=False):
             self._b.store(self._b.term(term, dtype).value, cell)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -107,7 +106,7 @@ def _name(how: How) -> str:
     return how if isinstance(how, str) else how.__name__ if isinstance(how, np.ufunc) else how.name
 
 
-_requests: dict[Hashable, Request] = {}
+_requests: dict[object, Request] = {}
 
 
 def _request(
@@ -149,7 +148,7 @@ def _loop(
     promotion.check(given)
     loop = ufunc.resolve_dtypes(
         (out if dtype is None else None, given, None),
-        signature=(dtype and type(dtype), None, None),
+        signature=(None if dtype is None else type(dtype), None, None),  # type: ignore[arg-type]
         casting="unsafe",
         reduction=True,
     )[0]

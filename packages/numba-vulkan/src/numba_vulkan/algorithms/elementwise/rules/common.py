@@ -9,7 +9,7 @@ from numba_vulkan.algorithms.elementwise.terms import BOOL, Complex, Term, Value
 
 Table = dict[str, Callable[..., Value]]
 
-COMPARISONS: Table = {
+COMPARISONS: dict[str, Callable[..., Term]] = {
     "equal": operator.eq,
     "not_equal": operator.ne,
     "less": operator.lt,

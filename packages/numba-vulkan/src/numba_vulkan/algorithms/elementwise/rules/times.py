@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from fractions import Fraction
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from numba_vulkan.algorithms.elementwise.rules import integers
 from numba_vulkan.algorithms.elementwise.rules.common import COMPARISONS, Table
-from numba_vulkan.algorithms.elementwise.terms import BOOL, F64, I64, Term, where
+from numba_vulkan.algorithms.elementwise.terms import BOOL, F64, I64, Term, Value, parts, where
 
 NOT_A_TIME = -(2**63)
 
@@ -78,11 +79,11 @@ def of_float(x: Term) -> Term:
 
 
 def _unless_missing(
-    rule: Callable[..., Term], otherwise: float = NOT_A_TIME
+    rule: Callable[..., Value], otherwise: float = NOT_A_TIME
 ) -> Callable[..., Term]:
     def guarded(*operands: Term) -> Term:
-        missing = functools.reduce(Term.__or__, map(isnat, operands))
-        return where(missing, otherwise, rule(*operands))
+        missing = functools.reduce(operator.or_, map(isnat, operands))
+        return where(missing, otherwise, *parts(rule(*operands)))
 
     return guarded
 

@@ -156,7 +156,7 @@ assert is_cupy_type(chunks._meta) and type((chunks @ chunks).compute()) is cupy.
 assert deserialize(*serialize(a)).tolist() == a.tolist()
 labelled = xarray.DataArray(a).where(a > 2)
 assert type(labelled.data) is cupy.ndarray and labelled.sum().to_numpy() == 12
-child = "import cupy; print(cupy.ndarray)"
+child = "import dask.array, cupy; print(cupy.ndarray)"
 print(subprocess.check_output([sys.executable, "-c", child], text=True))
 """
 

@@ -26,11 +26,12 @@ def _token(a: ndarray) -> tuple[object, ...]:
     return __name__, a.dtype.str, a.shape, *sums
 
 
-def _register(dask_array: ModuleType) -> None:
-    dask_array.register_chunk_type(ndarray)
-    sys.modules["dask.base"].normalize_token.register(ndarray, _token)
+def _register() -> None:
+    """dask.array imports CuPy on its way, so under the stand-in it may be only half there."""
+    importlib.import_module("dask.array.chunk_types").register_chunk_type(ndarray)
+    importlib.import_module("dask.base").normalize_token.register(ndarray, _token)
     # The scheduler keeps a task near its inputs by their sizes.
-    sys.modules["dask.sizeof"].sizeof.register(ndarray, lambda a: a.nbytes)
+    importlib.import_module("dask.sizeof").sizeof.register(ndarray, lambda a: a.nbytes)
 
 
 class _AfterImport:
@@ -52,7 +53,7 @@ class _AfterImport:
             def run_and_register(module: ModuleType) -> None:
                 run(module)
                 if module.__name__ == _DASK:
-                    _register(module)
+                    _register()
 
             spec.loader.exec_module = run_and_register  # type: ignore[method-assign]
         return spec
@@ -61,6 +62,6 @@ class _AfterImport:
 def register() -> None:
     """Dask is never imported for this: that would take longer than all the rest."""
     if _DASK in sys.modules:
-        _register(sys.modules[_DASK])
+        _register()
     else:
         sys.meta_path.insert(0, _AfterImport())

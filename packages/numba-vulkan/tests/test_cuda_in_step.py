@@ -77,6 +77,17 @@ def test_lanes_that_skip_a_branch_wait_for_those_that_take_it():
     assert np.array_equal(run(scan, 64, 32)[::-1], [*x[:32], *x[32:64].cumsum()])
 
 
+def test_steps_and_shuffles_in_one_kernel():
+    def rotate(x, out, n):
+        tile, t = cuda.shared.array(32, int32), cuda.threadIdx.x
+        value = cuda.shfl_xor_sync(0xFFFFFFFF, x[t], 1)
+        if t < n:
+            tile[t] = value
+            out[t] = tile[(t + 9) % 24]
+
+    assert np.array_equal(run(rotate, 32, 24)[:24], np.roll(x[np.arange(24) ^ 1], -9))
+
+
 def tree(x, out, n):
     tile, t = cuda.shared.array(0, int32), cuda.threadIdx.x
     other = tile[n:]
@@ -123,6 +134,20 @@ def with_syncwarp(x, out, n):
     out[t] = tile[t ^ 31]
 
 
+def by_floats(x, out, n):
+    tile, t = cuda.shared.array(64, int32), cuda.threadIdx.x
+    tile[t] = x[t]
+    out[t] = tile[int(t / 5) * 5 + t % 5]
+
+
+def in_slices(x, out, n):
+    row = cuda.shared.array(0, int32)[cuda.threadIdx.x * 3 :]
+    if cuda.grid(1) % 64 == 9:
+        row[1] += 1
+    row[0] += x[n]
+    out[cuda.threadIdx.x] = row[0]
+
+
 def compiled(function, **dialect):
     """For a device with subgroups of 8."""
     kernel, array = cuda.jit(function), int32[::1]
@@ -133,7 +158,9 @@ def compiled(function, **dialect):
     return compile_kernel(kernel, spec)
 
 
-@pytest.mark.parametrize("function", [tree, bitonic, histogram, with_syncwarp])
+@pytest.mark.parametrize(
+    "function", [tree, bitonic, histogram, with_syncwarp, by_floats, in_slices]
+)
 def test_a_kernel_with_proper_barriers_pays_nothing(function):
     assert compiled(function).spirv == compiled(function, warps_in_step=False).spirv
 

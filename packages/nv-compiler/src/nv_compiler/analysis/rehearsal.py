@@ -7,34 +7,55 @@ for each value that only a launch knows. A conflict is reported when two lanes a
 
 from __future__ import annotations
 
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from math import prod
+from math import ceil, floor, prod, trunc
 from typing import NamedTuple
 
 from nv_compiler.analysis.flow import Flow, Loop
 from nv_compiler.ir.folding import fold
 from nv_compiler.ir.graph import reachable
-from nv_compiler.ir.nodes import Block, Const, Instr, Value
+from nv_compiler.ir.nodes import Block, Const, Instr, Value, constant
 from nv_compiler.ir.operations import COLLECTIVE, accessed_type, in_space, is_pure
 
 #: Enough for a loop that halves or doubles its way through 1,024 threads.
 _MOST_PASSES = 12
 #: After so many instructions loops get two passes, and after twice as many, one.
 _EFFORT = 3000
-_SAMPLED_IDS = {"group_id": 0, "WorkgroupId": 0, "dynamic_shared_size": 1 << 20}
+#: Enough of float arithmetic for an index such as ``int(t / 5)``.
+_ON_FLOATS: dict[str, Callable[..., float]] = {
+    **dict.fromkeys(("sitofp", "uitofp", "fpext", "fptrunc"), float),
+    **dict.fromkeys(("fptosi", "fptoui", "ftrunc"), trunc),
+    **{f"f{name}": getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs")},
+    **{o + name: getattr(operator, name) for o in "ou" for name in ("lt", "le", "gt", "ge", "eq")},
+    "uno": lambda x, y: x != x or y != y,
+    "div": operator.truediv,
+    "floor": floor,
+    "ceil": ceil,
+}
 
 
 class _Known(IntEnum):
     """How far a rehearsed value can be trusted."""
 
     EXACTLY = 0
+    #: It rests on the workgroup's id, which is taken to be 0.
+    BY_GROUP = 1
     #: It rests on an argument, or on something else that is the same for all lanes.
-    BY_SAMPLE = 1
+    BY_SAMPLE = 2
     #: It rests on each lane's own data, which is taken to be 0.
-    NOT = 2
+    NOT = 3
+
+
+#: The ids for which the usual sample will not do.
+_IDS = {
+    **dict.fromkeys(("group_id", "WorkgroupId"), (_Known.BY_GROUP, 0)),
+    "dynamic_shared_size": (_Known.EXACTLY, 1 << 20),
+    "subgroup_lane": (_Known.NOT, 0),
+}
 
 
 @dataclass(frozen=True)
@@ -49,6 +70,8 @@ class _Arrival(NamedTuple):
     lanes: frozenset[int]
     #: One bit for each access that has been made on the way here since the last barrier.
     history: int
+    #: How many branches were taken against the samples. The way with the fewest sets the phis.
+    detours: int = 0
 
 
 class _Touch(NamedTuple):
@@ -118,7 +141,7 @@ class Rehearsal:
             self._run_body(loop)
         self.arrivals.pop(loop.header, None)
 
-    def _run_block(self, block: Block, lanes: frozenset[int], history: int) -> None:
+    def _run_block(self, block: Block, lanes: frozenset[int], history: int, detours: int) -> None:
         for instr in block.instrs:
             if instr in self.stops or (instr.op in COLLECTIVE and instr.attr != ("active",)):
                 history = 0
@@ -130,37 +153,49 @@ class Rehearsal:
                 # This may take a lock, which lets one lane through at a time.
                 lanes, history = frozenset({min(lanes)}), 0
         self.counted[block.terminator] = self.count
-        for target, taking in zip(block.successors, self._ways(block, lanes), strict=False):
-            if taking:
-                self._enter(block, target, _Arrival(taking, history))
+        sampled = self._sampled_ways(block, lanes)
+        for target, taking in zip(block.successors, sampled, strict=False):
+            if self._is_tried(block, target, all(sampled)):
+                self._enter(block, target, _Arrival(lanes, history, detours + (taking != lanes)))
+            elif taking:
+                self._enter(block, target, _Arrival(taking, history, detours))
 
-    def _ways(self, block: Block, lanes: frozenset[int]) -> list[frozenset[int]]:
-        """The lanes that go to each successor. Where that is in doubt, they go to both."""
+    def _sampled_ways(self, block: Block, lanes: frozenset[int]) -> list[frozenset[int]]:
+        """The lanes that go to each successor."""
         if len(block.successors) < 2:
             return [lanes]
-        (condition,), loop = block.terminator.args, self.flow.loop_of.get(block)
-        yes = frozenset(lane for lane in lanes if self._bits(condition, lane))
-        ways, known = [yes, lanes - yes], self._known(condition)
+        yes = frozenset(lane for lane in lanes if self._bits(block.terminator.args[0], lane))
+        return [yes, lanes - yes]
+
+    def _is_tried(self, block: Block, target: Block, lanes_part: bool) -> bool:
+        """Whether all lanes go to `target` whatever the samples say, since another launch may."""
+        if len(block.successors) < 2:
+            return False
+        known, loop = self._known(block.terminator.args[0]), self.flow.loop_of.get(block)
         # Another sample would send the first lanes the other way, but maybe never the last.
-        doubted = known is _Known.NOT or (known and not all(ways) and self.threads.start == 0)
+        by_sample = bool(known) and not lanes_part and self.threads.start == 0
+        doubted = by_sample or known is _Known.NOT
         if loop is None or loop.blocks.issuperset(block.successors):
-            return [lanes, lanes] if doubted else ways
-        left = self.passes_left[loop]
-        for side, target in enumerate(block.successors):
-            if (target not in loop.blocks and (doubted or not left)) or (
-                target in loop.blocks and doubted and left >= _MOST_PASSES - 2
-            ):
-                ways[side] = lanes
-        return ways
+            return doubted
+        if target in loop.blocks:
+            return doubted and self.passes_left[loop] >= _MOST_PASSES - 2
+        return doubted or not self.passes_left[loop]
 
     def _enter(self, source: Block, target: Block, arrival: _Arrival) -> None:
+        before = self.arrivals.get(target, arrival)
+        setting = (
+            arrival.lanes - before.lanes if arrival.detours > before.detours else arrival.lanes
+        )
         carried = [(p, p.args[p.targets.index(source)]) for p in target.phis if p in self.needed]
-        found = [(self._known(x), {n: self._bits(x, n) for n in arrival.lanes}) for _, x in carried]
+        found = [(self._known(x), {n: self._bits(x, n) for n in setting}) for _, x in carried]
         for (phi, _), (known, bits) in zip(carried, found, strict=True):
             self.known[phi] = max(known, self.known.get(phi, known))
             self.values[phi].update(bits)
-        lanes, history = self.arrivals.get(target, arrival)
-        self.arrivals[target] = _Arrival(lanes | arrival.lanes, history | arrival.history)
+        self.arrivals[target] = _Arrival(
+            before.lanes | arrival.lanes,
+            before.history | arrival.history,
+            min(before.detours, arrival.detours),
+        )
 
     def _bits(self, value: Value, lane: int) -> int:
         if isinstance(value, Instr):
@@ -183,18 +218,20 @@ class Rehearsal:
             self.known[instr] = known
             return
         if instr.op in ("id", "builtin"):
-            known = _Known.NOT if instr.attr[0] == "subgroup_lane" else _Known.BY_SAMPLE
-            results[()] = _SAMPLED_IDS.get(instr.attr[0], self.sample)
+            known, results[()] = _IDS.get(instr.attr[0], (_Known.BY_SAMPLE, self.sample))
         elif instr.op == "load" and len(results) == 1 and not in_space(instr, "local"):
             known, results = max(known, _Known.BY_SAMPLE), dict.fromkeys(results, self.sample)
         else:
             for bits in results:
                 args = [Const(x.type, n) for x, n in zip(instr.args, bits, strict=True)]
-                result = fold(instr.op, instr.type, args, instr.attr) if is_pure(instr) else None
+                result = _computed(instr, args) if is_pure(instr) else None
                 if not isinstance(result, Const):
                     known = _Known.NOT
                     break
                 results[bits] = result.bits
+            if known is _Known.BY_GROUP and instr.op == "icmp" and len(results) > 1:
+                # A test that picks lanes by their place is unlikely to pick all in another group.
+                known = _Known.EXACTLY
         self.values[instr].update({lane: results[bits] for lane, bits in operands.items()})
         self.known[instr] = known
 
@@ -231,6 +268,19 @@ class Rehearsal:
     def _subgroup(self, lane: int) -> int:
         """The first thread that surely runs in step with this one, and so is in its row."""
         return lane - lane % self.local_size[0] % self.width
+
+
+def _computed(instr: Instr, args: list[Const]) -> Value | None:
+    name = instr.attr if instr.op in ("math", "fcmp") else instr.op
+    if name not in _ON_FLOATS:
+        return fold(instr.op, instr.type, args, instr.attr)
+    numbers = (
+        x.real if x.type.is_float else x.signed if name == "sitofp" else x.bits for x in args
+    )
+    try:
+        return constant(instr.type, _ON_FLOATS[name](*numbers))
+    except (ArithmeticError, ValueError):
+        return None
 
 
 def _clash(first: _Touch, second: _Touch) -> bool:

@@ -12,6 +12,7 @@ it goes on once no lane of its warp is at a step of lower rank.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from math import prod
 
 from nv_compiler.analysis.flow import Flow
@@ -53,7 +54,7 @@ class _Rounds:
         self.function = kernel.function
         self.threads = prod(kernel.local_size)
         self.has_warps = contains(self.function, {"warp"})
-        self.has_steps = any(i.op == "warp" and i.attr == ("step",) for i in self.function)
+        self.kinds = {instr.attr[0] for instr in self.function if instr.op == "warp"}
         self.b = Builder(self.function)
         self.resume, self.round = Variable(I32), Variable(I32)
         self.kind, self.mask, self.offer, self.source, self.answer = (
@@ -176,7 +177,7 @@ class _Rounds:
         if not self.has_warps:
             return self._any(alive)[0]
         in_warp = b.icmp("ne", b.get(self.kind), _KINDS["barrier"])
-        ready = b.and_(in_warp, self._trade())
+        ready = b.and_(in_warp, self._leads(in_warp) if self.kinds == {"step"} else self._trade())
         anyone, progress = self._any(alive, ready)
         # Once no lane can move, the threads at barriers are all that are left.
         b.set(self.may_run, b.select(in_warp, ready, b.not_(progress)))
@@ -185,6 +186,20 @@ class _Rounds:
             b.set(self.resume, _ENDED)
             b.set(self.kind, _KINDS["barrier"])
         return anyone
+
+    def _leads(self, steps: Value) -> Value:
+        """Whether no lane is at an earlier step. It is all of `_trade` that steps alone need."""
+        b, board = self.b, shared_words(self.threads, "nv.steps")
+        thread = b.emit("builtin", I32, attr=("LocalInvocationIndex", 0))
+        least = rank = b.select(steps, b.get(self.offer), -1)
+        b.emit("store", VOID, thread, rank, attr=board)
+        b.block.instrs.append(self._barrier())
+        for lane in range(min(WARP, self.threads)):
+            other = b.add(b.and_(thread, -WARP), lane)
+            place = b.emit("umin", I32, other, Const(I32, self.threads - 1))
+            theirs = b.emit("load", I32, place, attr=replace(board, ordering=""))
+            least = b.emit("umin", I32, least, theirs)
+        return b.icmp("eq", least, rank)
 
     def _trade(self) -> Value:
         """Set this lane's answer, and tell whether all the lanes that it waits for are there."""
@@ -214,7 +229,7 @@ class _Rounds:
             # A lane that has ended, or waits at a barrier, will not come.
             coming = b.icmp("ne", its_kind, _KINDS["barrier"])
             missing = b.or_(missing, b.and_(b.and_(named, coming), b.not_(here)))
-            if self.has_steps:
+            if "step" in self.kinds:
                 stepping = b.and_(b.and_(exists, here), b.icmp("eq", kind, _KINDS["step"]))
                 missing = b.or_(missing, b.and_(stepping, b.icmp("ult", its_offer, offer)))
             alongside = b.and_(exists, b.icmp("eq", its_offer, offer))

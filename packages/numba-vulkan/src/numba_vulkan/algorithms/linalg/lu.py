@@ -75,7 +75,8 @@ def _eliminate(
     device, narrow = stream.device, narrowing(a)
     pivots, singular = empty((count, size), _INT32, device), empty((1,), _INT32, device)
     assign(singular, 0, stream)
-    large = size > 2 * THREADS and not device.features.is_cpu
+    # A processor gains nothing from more threads, but its driver may cap the loops of each.
+    large = size > (16 if device.features.is_cpu else 2) * THREADS
     threads = 1 << min(device.features.max_invocations, 1024).bit_length() - 1 if large else THREADS
     for first in range(0, size if count else 0, _PANEL):
         width, rows, panel = min(_PANEL, size - first), size - first, a.at(first, first)

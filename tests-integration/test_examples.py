@@ -1,11 +1,13 @@
 """The programs in examples/ and benchmarks/."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
 
+import numba_vulkan as nv
 from programs import ROOT, example, python
 
 EXAMPLES, BENCHMARKS = ROOT / "examples", ROOT / "benchmarks"
@@ -83,3 +85,12 @@ def test_the_other_benchmarks_pass_their_checks(tmp_path, script, option, row):
 
 def test_a_front_end_of_ones_own_needs_no_numba(tmp_path):
     assert python(EXAMPLES / "own_front_end.py", folder=tmp_path).strip() == "hypot(4, 3) = 5.0"
+
+
+def test_a_library_that_ships_its_tunings_times_nothing_on_its_first_call(tmp_path):
+    """Its file was made under Python 3.12, on lavapipe and on NVIDIA's cards."""
+    shutil.copytree(EXAMPLES / "shipped_tunings", tmp_path / "shipped_tunings")
+    is_known = nv.get_device().name.startswith("llvmpipe")
+    output = python("-m", "shipped_tunings", folder=tmp_path, NV_AUTOTUNE=str(int(is_known)))
+    assert [line.split()[-1] for line in output.splitlines()] == ["(defaults)"] * 3
+    assert not list(tmp_path.rglob("autotune.json"))

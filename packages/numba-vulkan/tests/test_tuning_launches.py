@@ -178,6 +178,8 @@ def test_an_edited_callee_tunes_again(launches):
         "nv.cuda.jit(plain)[1, 1]",
         "nv.jit(forking)[1, 1]",
         "nv.cuda.reduce(lambda a, b: a + b + EDIT)",
+        "nv.vectorize(lambda a: a + EDIT)",
+        "nv.guvectorize(['f4[:], f4[:]'], '(n)->(n)')(copying)",
     ],
 )
 def test_an_edit_shows_through_what_was_bound_beforehand(bound):
@@ -186,6 +188,7 @@ def test_an_edit_shows_through_what_was_bound_beforehand(bound):
         exec(
             "def plain(a): a[0] = EDIT\n"
             "def forking(a): a[0] = fork(1, 2) + EDIT\n"
+            "def copying(a, b): b[0] = a[0] + EDIT\n"
             f"launch = {bound}\n"
             "def tuned(a): yield 'only', lambda: launch(a)",
             scope,

@@ -256,3 +256,45 @@ def test_the_fingerprint_follows_all_code_that_is_reached(text):
 @pytest.mark.parametrize(("old", "new"), [("x + 2", "x"), ("[], 0", "[1], 1"), ("\n\n", "\n#\n\n")])
 def test_the_fingerprint_ignores_the_rest(old, new):
     assert code_digest(SOURCE.replace(old, new)) == code_digest(SOURCE)
+
+
+PORTABLE = '''
+import dataclasses
+from nv_autotune.reading.fingerprint import fingerprint
+SIZES, pair = (8, 16), (lambda: "é" * 2, lambda a: lambda: a + 1)
+@dataclasses.dataclass
+class Tile:
+    width: int = 4
+    def names(self): return [f"{n:>{self.width}}{n!r}" for n in SIZES if n in {8, 9}]
+def generator(a: int = 1):
+    """Says nothing about the code."""
+    for name in Tile().names():
+        yield name, lambda: (pair, [k for k in range(a)], -1.5, b"x", None, ...)
+print(fingerprint(generator).code)
+'''
+
+
+def test_the_digest_is_the_same_under_any_version_of_python(tmp_path):
+    """Shipped files hold these digests. This one was taken under 3.11, 3.12 and 3.14."""
+    assert run_script(tmp_path / "program.py", PORTABLE) == "98e313c1642d6c2c"
+    assert (
+        run_script(tmp_path / "program.py", PORTABLE.replace("a + 1", "a + 2"))
+        != "98e313c1642d6c2c"
+    )
+
+
+def test_source_that_was_edited_after_it_ran_does_not_speak_for_the_old_code(tmp_path):
+    def loaded(returned, on_disk):
+        path, scope = tmp_path / f"{returned}{on_disk}.py", {"__name__": "program"}
+        path.write_text(f"def f(): return {on_disk}")
+        exec(compile(f"def f(): return {returned}", str(path), "exec"), scope)
+        return fingerprint(scope["f"]).code
+
+    assert loaded(1, on_disk=2) != loaded(2, on_disk=2)
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="release 0.1 hashed bytecode")
+def test_what_release_0_1_tuned_is_not_tuned_again(tmp_path, store_folder):
+    shutil.copytree(DATA / "tuned-by-0.1", store_folder)
+    assert run_script(tmp_path / "program.py", PROGRAM, 3) == "1 fast"
+    assert Store(store_folder).file.read_text() != (DATA / "tuned-by-0.1/autotune.json").read_text()

@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from numba_vulkan.device.devices import Which
     from nv_autotune.backends.markers import Mask
 
+#: Options that `jit` gained after release 0.1. Counting them would drop every stored and every
+#: shipped choice when this package is upgraded.
+_LATER = ("soft_float64",)
+
 
 @register_backend
 class VulkanBackend(Backend):
@@ -34,7 +38,7 @@ class VulkanBackend(Backend):
         "numba_vulkan": (
             *("py_func", "targetoptions"),
             *("dispatcher", "local_size", "_kernel"),
-            *("_reducer.function", "_numba_type_.dispatcher"),
+            *("_function", "_core"),
         )
     }
     current_device = staticmethod(devices.get_device)
@@ -49,6 +53,13 @@ class VulkanBackend(Backend):
     @classmethod
     def device_of(cls, array: Any) -> Hashable:
         return array.device
+
+    @classmethod
+    def parts_of(cls, kernel: Any) -> list[Any]:
+        return [
+            {k: v for k, v in part.items() if k not in _LATER} if isinstance(part, dict) else part
+            for part in super().parts_of(kernel)
+        ]
 
     @staticmethod
     def model_of(name: str) -> str:

@@ -45,6 +45,7 @@ class Fingerprint:
         self._packages = {_package(getattr(home, "__module__", None))}
         names = attributes_read(home)
         starts = [Reference(value) for value in code]
+        self._only_arguments = not starts
         starts += [Reference(value, names=names, constant=False) for value in arguments]
         walk = Walk(self._is_users, self._parts_of)
         self.references = [at for start in starts for at in walk.starting_at(start)]
@@ -63,7 +64,7 @@ class Fingerprint:
     @functools.cached_property
     def bytecode(self) -> str:
         """`code` as release 0.1 took it, under which that release's records are still found."""
-        return digest(*self._code_parts(bytecode_text))
+        return digest(*["None"] * self._only_arguments, *self._code_parts(bytecode_text))
 
     @functools.cached_property
     def data(self) -> str:

@@ -57,8 +57,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """A merge of two branches can leave a record twice, and JSON would keep the last in silence."""
     found: dict[str, Any] = {}
     for name, value in pairs:
-        if found.setdefault(name, value) != value:
+        if name in found:
             raise Malformed(f"{name!r} is there twice")
+        found[name] = value
     return found
 
 

@@ -30,6 +30,8 @@ def _register() -> None:
     """dask.array imports CuPy on its way, so under the stand-in it may be only half there."""
     importlib.import_module("dask.array.chunk_types").register_chunk_type(ndarray)
     importlib.import_module("dask.base").normalize_token.register(ndarray, _token)
+    percentiles = importlib.import_module("dask.array.dispatch").percentile_lookup
+    percentiles.register(ndarray, lambda *args: percentiles.dispatch(np.ndarray)(*args))
     # The scheduler keeps a task near its inputs by their sizes.
     importlib.import_module("dask.sizeof").sizeof.register(ndarray, lambda a: a.nbytes)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from numpy import uint64
+from numpy import floor, uint64
 
 from numba_vulkan.algorithms.random.philox import Source, normal, uniforms
 from numba_vulkan.launch.dispatcher import jit
@@ -57,7 +57,7 @@ def poisson(key: uint64, draw: uint64, index: int, mean: float) -> float:
     for turn in range(_TURNS):
         u, v = uniforms(source, turn)
         edge = 0.5 - abs(u - 0.5)
-        k = float(math.floor((2 * a / edge + b) * (u - 0.5) + mean + 0.43))
+        k = floor((2 * a / edge + b) * (u - 0.5) + mean + 0.43)
         if edge >= 0.07 and v <= 0.9277 - 3.6224 / (b - 2):
             return k
         hat = math.log(v * scale / (a / (edge * edge) + b))
@@ -75,12 +75,12 @@ def _rarer_successes(source: Source, n: float, p: float) -> float:
     spread = math.sqrt(n * p * (1 - p))
     b = 1.15 + 2.53 * spread
     a, scale = 0.0248 * b + 0.01 * p - 0.0873, (2.83 + 5.1 / b) * spread
-    mode = float(math.floor((n + 1) * p))
+    mode = floor((n + 1) * p)
     tilt = math.log(odds * (n - mode) / mode)
     for turn in range(_TURNS):
         u, v = uniforms(source, turn)
         edge = 0.5 - abs(u - 0.5)
-        k = float(math.floor((2 * a / edge + b) * (u - 0.5) + n * p + 0.5))
+        k = floor((2 * a / edge + b) * (u - 0.5) + n * p + 0.5)
         if not 0 <= k <= n:
             continue
         if edge >= 0.07 and v <= 0.92 - 4.2 / b:
@@ -101,7 +101,7 @@ def hypergeometric(
 ) -> float:
     """Inversion, outwards from the mode, in about as many turns as the standard deviation."""
     total = good + bad
-    low = high = float(math.floor((n + 1) * (good + 1) / (total + 2)))
+    low = high = floor((n + 1) * (good + 1) / (total + 2))
     chance = 0.0
     for whole, part, sign in ((good, low, 1.0), (bad, n - low, 1.0), (total, n, -1.0)):
         chance += sign * (

@@ -46,11 +46,11 @@ def argwhere(a: Any) -> ndarray:
     return result
 
 
-def where(condition: Any, /, *choices: Any) -> Any:
+def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
     """``where(condition, x, y)`` picks from `x` or `y`. With a condition alone it is `nonzero`."""
-    if len(choices) == 2:
-        return elementwise.where(condition, *choices)
-    if choices:
+    if x is not None and y is not None:
+        return elementwise.where(condition, x, y)
+    if x is not None or y is not None:
         raise ValueError("either both or neither of x and y should be given")
     return nonzero(condition)
 

@@ -276,10 +276,10 @@ print(fingerprint(generator).code)
 
 def test_the_digest_is_the_same_under_any_version_of_python(tmp_path):
     """Shipped files hold these digests. This one was taken under 3.11, 3.12 and 3.14."""
-    assert run_script(tmp_path / "program.py", PORTABLE) == "98e313c1642d6c2c"
+    assert run_script(tmp_path / "program.py", PORTABLE) == "b8b8dfd48ca27651"
     assert (
         run_script(tmp_path / "program.py", PORTABLE.replace("a + 1", "a + 2"))
-        != "98e313c1642d6c2c"
+        != "b8b8dfd48ca27651"
     )
 
 

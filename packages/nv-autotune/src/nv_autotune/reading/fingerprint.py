@@ -93,7 +93,10 @@ class Fingerprint:
         return {queue_of(at.value) for at in self.references} - {None}
 
     def _code_parts(self, text_of: Callable[[CodeType], Iterable[str]]) -> Iterator[str]:
-        for at in self.references:
+        classes: list[Reference] = []  # The name of each follows its members.
+        for at in (*self.references, Reference(None, constant=False)):
+            while classes and classes[-1].depth >= at.depth:
+                yield classes.pop().value.__qualname__
             value = at.value
             if isinstance(value, _CONSTANTS):
                 if at.constant:
@@ -104,8 +107,10 @@ class Fingerprint:
                 yield from text_of(value.__code__)
             elif isinstance(value, frozenset) and at.constant:
                 yield spell(spell(value, strict=False))
-            elif isinstance(value, FunctionType) or (isinstance(value, type) and not OWNERS[value]):
+            elif isinstance(value, FunctionType):
                 yield value.__qualname__
+            elif isinstance(value, type) and not OWNERS[value]:
+                classes.append(at)
 
     def _parts_of(self, value: Any) -> list[Any]:
         parts = parts_of(value)

@@ -18,7 +18,7 @@ def test_an_operation_gives_the_cpus_bits(name, variant):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("name", ["log", "cbrt"])
+@pytest.mark.parametrize("name", ["exp2", "cbrt"])
 def test_a_function_is_within_its_bound(name):
     arrays = operands(name, 5000, np.float64)
     error, at = worst_error(name, arrays, evaluate(name, *arrays, variant="soft"), 20, False)
@@ -27,8 +27,8 @@ def test_a_function_is_within_its_bound(name):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_long_kernel_shares_its_routines_and_keeps_its_results(monkeypatch):
-    monkeypatch.setattr(shared_calls, "_LONG_KERNEL", 0)
-    monkeypatch.setitem(SOFT, "looping", {"float64": False, "caps_loops": False})
+    monkeypatch.setattr(shared_calls, "_LONG_KERNEL_ON_CPU", 0)
+    monkeypatch.setitem(SOFT, "looping", {"float64": False, "caps_loops": False, "is_cpu": True})
     arrays = operands("erfc", 300, np.float64)
     error, at = worst_error(
         "erfc", arrays, evaluate("erfc", *arrays, variant="looping"), 300, False

@@ -336,7 +336,7 @@ PASSES = (
     # Where a driver allows a kernel only so many passes of loops, none can be spared for this.
     Pass(
         "shared_calls",
-        lambda c: share_calls(c.function),
+        lambda c: share_calls(c.function, c.features),
         lambda c: not (c.features.float64 or c.features.caps_loops),
     ),
     # Control flow.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from nv_compiler.ir.types import F32, F64, I32, Type
 from nv_compiler.mathlib.encoding import SIGN, magnitude, rounded_bits
 from nv_compiler.mathlib.formats import DOUBLE, HALF, SINGLE, Format
-from nv_compiler.mathlib.formula import Term, subroutine, where
+from nv_compiler.mathlib.formula import Term, guarded, subroutine, where
 
 
 def _shorten(top: Term, fraction: Term, source: Format, target: Format) -> Term:
@@ -34,6 +34,16 @@ def double_to_half(x: Term) -> Term:
 @subroutine
 def double_bits_to_float(low: Term, high: Term) -> Term:
     return _shorten_double(low, high, SINGLE).view(F32)
+
+
+@guarded(double_bits_to_float)
+def common_double_to_float(low: Term, high: Term) -> tuple[Term, Term]:
+    """Where the result is normal, that is a shift. The rounding may carry into infinity."""
+    rebased = (high & ~SIGN) - ((DOUBLE.bias - SINGLE.bias) << 20)
+    kept = rebased << 3 | low >> 29
+    bits = kept + (low << 3 | kept & 1).above(SIGN).to(I32)
+    is_normal = (rebased - (1 << 20)).below((SINGLE.infinite_exponent - 1) << 20)
+    return (bits | high & SIGN).view(F32), is_normal
 
 
 def half_to_float(bits: Term) -> Term:

@@ -24,7 +24,7 @@ from nv_compiler.mathlib.encoding import (
     unpack,
 )
 from nv_compiler.mathlib.formats import DOUBLE, Format
-from nv_compiler.mathlib.formula import Term, give, subroutine, when, where
+from nv_compiler.mathlib.formula import Cell, Term, give, subroutine, when, where
 
 
 def _is_nan(x: Term) -> Term:
@@ -129,13 +129,6 @@ class _Wide:
             condition, _Wide(~self.high + (self.low == 0).to(self.low.type), -self.low)
         )
 
-    @property
-    def leading_zeros(self) -> Term:
-        short = self.high == 0
-        return where(short, self.low, self.high).leading_zeros + where(
-            short, self.low.type.bits, 0, I32
-        )
-
     def shifted_right(self, count: Term) -> _Wide:
         """The lowest bit of the result is set if any bit that fell off was."""
         word, width = self.low.type, self.low.type.bits
@@ -147,11 +140,10 @@ class _Wide:
         return _Wide(high >> part, low | (lost != 0).to(word))
 
     def upper_word_after(self, count: Term) -> Term:
-        """The high word after a shift to the left. Its lowest bit is set if any below it is."""
+        """The high word after a short shift to the left, with a last bit for all below it."""
         word, width = self.low.type, self.low.type.bits
-        far, part = count >= width, count & (width - 1)
-        high, low = where(far, self.low, self.high), where(far, 0, self.low)
-        return high << part | low >> 1 >> (width - 1 - part) | (low << part != 0).to(word)
+        sticky = (self.low << count != 0).to(word)
+        return self.high << count | self.low >> 1 >> (width - 1 - count) | sticky
 
 
 @subroutine
@@ -175,7 +167,13 @@ def multiply_add(x: Term, y: Term, z: Term) -> Term:
     total = product.unless(swap, addend) + lesser.negated_if(opposite)
     reversed_ = total.high < 0
     size = total.negated_if(reversed_)
-    shift = (size.leading_zeros - 1).min(field)
+    high, low, room = Cell(size.high), Cell(size.low), Cell(field)
+    with when((size.high == 0) & (field >= format.word.bits - 1)):
+        high.set(size.low >> 1)
+        low.set(size.low << format.word.bits - 1)
+        room.set(field - (format.word.bits - 1))
+    size, field = _Wide(high.get(), low.get()), room.get()
+    shift = (size.high.leading_zeros - 1).min(field)
     m = size.upper_word_after(shift)
     sign = where(swap, z.top, product_sign) ^ where(reversed_, -1, 0, I32)
     bits = where(m == 0, 0, _rounded(m, field - shift, format))

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from nv_compiler.analysis.flow import Flow
+from nv_compiler.features import Features
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import Block, Const, Function, Instr, Value, Variable
 from nv_compiler.ir.operations import ROLLED
@@ -22,14 +23,14 @@ from nv_compiler.ir.types import I32, VOID, Type
 _SHORTEST = 80
 #: The instructions that a block must save.
 _LEAST_SAVING = 500
-#: A kernel of fewer instructions is left alone, since it runs faster so. SwiftShader builds this
-#: many in some seconds, and has crashed on twice as many.
-_LONG_KERNEL = 18_000
+#: A kernel of fewer instructions is left alone, since it runs several times as fast so. SwiftShader
+#: builds the second figure in some seconds, and has crashed on twice as many.
+_LONG_KERNEL, _LONG_KERNEL_ON_CPU = 60_000, 18_000
 
 
-def share_calls(function: Function) -> None:
+def share_calls(function: Function, features: Features) -> None:
     """Start with the code that is likely to run least, and stop once the kernel is short enough."""
-    excess = _inlined_size(function) - _LONG_KERNEL
+    excess = _inlined_size(function) - (_LONG_KERNEL_ON_CPU if features.is_cpu else _LONG_KERNEL)
     if excess <= 0:
         return
     excess -= _share_in_routines(function)

@@ -27,7 +27,7 @@ _ROUTINES: dict[str, Callable[..., Term]] = {
     "fabs": lambda x: encoding.magnitude(x).view(F64),
     **{op: partial(software.whole, op=op) for op in ("floor", "ceil", "ftrunc", "rint")},
     "fpext": conversions.float_to_double,
-    "fptrunc": lambda x: conversions.double_bits_to_float(x.bottom, x.top),
+    "fptrunc": lambda x: conversions.common_double_to_float(x.bottom, x.top),
     "div": software.divide,
     "sqrt": software.sqrt,
     "rsqrt": lambda x: software.divide(x.like(1.0), software.sqrt(x)),

@@ -94,3 +94,11 @@ def test_a_library_that_ships_its_tunings_times_nothing_on_its_first_call(tmp_pa
     output = python("-m", "shipped_tunings", folder=tmp_path, NV_AUTOTUNE=str(int(is_known)))
     assert [line.split()[-1] for line in output.splitlines()] == ["(defaults)"] * 3
     assert not list(tmp_path.rglob("autotune.json"))
+
+
+def test_attention_agrees_with_numpy_where_blocks_are_not_full():
+    attention, random = example("attention"), np.random.default_rng(0)
+    q, k, v = (random.standard_normal((1, n, 64)).astype(np.float16) for n in (70, 45, 45))
+    out = np.zeros_like(q)
+    attention.attention[2, attention.QUERIES](q, k, v, out)
+    np.testing.assert_allclose(out[0], attention.with_numpy(q[0], k[0], v[0]), atol=2e-3)

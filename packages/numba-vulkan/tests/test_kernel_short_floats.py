@@ -55,7 +55,7 @@ def test_every_number_computes_as_on_the_host(dtype):
 TABLE, THIRD = np.array([1.5, -2.25], BFLOAT16), BFLOAT16(1 / 3)
 
 
-def test_bfloat16_is_a_number_like_any():
+def test_bfloat16_is_a_number_like_any(capsys):
     def uses(a, scalar, out):
         kept = nv.shared.array(2, BFLOAT16)
         kept[0], kept[1] = 257, 0.1
@@ -66,6 +66,7 @@ def test_bfloat16_is_a_number_like_any():
         out[3], out[4], out[5] = scalar * TABLE[1], max(a[0], a[1]), int(a[2]) + (1 if a[1] else 0)
         out[6], out[7], out[8] = math.exp(a[0]), np.float32(a[1]) / 3, a[0] * np.int8(101)
         out[9] = math.isnan(a[0]) + float(a[2])
+        print(a[0])
 
     a, scalar, out = np.array([1.1, -7, 300.5], BFLOAT16), BFLOAT16(0.7), np.zeros(10)
     run(uses, a, scalar, out)
@@ -75,6 +76,7 @@ def test_bfloat16_is_a_number_like_any():
         *(-7 / 3, a[0] * BFLOAT16(101), 300),
     ]
     np.testing.assert_array_equal(out, [float(x) for x in expected])
+    assert capsys.readouterr().out == f"{a[0]!s}\n"
 
 
 def test_bfloat16_arrays_travel():

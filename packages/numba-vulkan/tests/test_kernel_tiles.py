@@ -117,3 +117,10 @@ def test_mistakes_are_named(function, message):
 
 
 small_callee = nv.jit(small)
+
+
+def test_a_device_with_the_extension_has_shapes_unless_it_lacks_what_they_need():
+    features = nv.get_device().raw.features
+    assert bool(features.matrix_shapes) == ("CooperativeMatrixKHR" in features.other_capabilities)
+    assert not features.masked(memory_model=False).matrix_shapes
+    assert "float16" not in {name for name, *_ in features.masked(float16=False).matrix_shapes}

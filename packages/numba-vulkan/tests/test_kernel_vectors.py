@@ -89,6 +89,11 @@ def test_float32_stays_float32():
     np.testing.assert_array_equal(out, a * a[::-1])
 
 
+def test_they_print_as_lists(capsys):
+    run(lambda a: print(nv.mat2(a), nv.vec2(0.5, 1)), np.array([[1, 2], [3, 4]]))
+    assert capsys.readouterr().out == "[[1, 2], [3, 4]] [0.5, 1.0]\n"
+
+
 def test_a_wrong_length_or_index_is_an_error():
     @nv.jit
     def copy(a, i, out):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -104,7 +104,7 @@ def multiply_halves(c: DeviceArray, a: Stack, b: Stack, terms: int, stream: Stre
         _operand(stack, (count, extent, terms), steps * tiling.depth, stream)
         for stack, extent in ((a, rows), (b.transposed(), columns))
     )
-    product = _product(tiling, c.dtype.type, a_along, b_along)
+    product = _product(tiling, c.dtype, a_along, b_along)
     launch = product[tiling.grid(count, rows, columns), tiling.threads, stream]
     launch.with_options(merge=1)(c, first, second, steps)
     return True
@@ -190,8 +190,9 @@ def _mover(side: int, depth: int, threads: int, along: bool) -> tuple:
 
 
 @functools.cache
-def _product(tiling: Tiling, element: type, a_along: bool, b_along: bool) -> VulkanDispatcher:
+def _product(tiling: Tiling, dtype: np.dtype, a_along: bool, b_along: bool) -> VulkanDispatcher:
     rows, columns, down, across, depth, slabs, ahead = tiling
+    element: Any = dtype.type
     height, width, threads = rows * down, columns * across, tiling.threads
     aim_a, fetch_a, lay_a, a_count, a_lines, a_pitch = _mover(height, depth, threads, a_along)
     aim_b, fetch_b, lay_b, b_count, b_lines, b_pitch = _mover(width, depth, threads, b_along)

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import ArrayLike, DTypeLike
 
 from numba_vulkan.algorithms import matmul as tiled
+from numba_vulkan.algorithms.elementwise.terms import is_short_float
 from numba_vulkan.numpy import reductions, ufuncs
 from numba_vulkan.numpy.arguments import delivered, together
 from numba_vulkan.numpy.array import ndarray, stream_of, unwrap, wrap
@@ -40,7 +41,7 @@ def _sum_of_products(a: ndarray, b: ndarray, axis: int) -> ndarray:
     dtype = a.dtype if a.dtype == b.dtype else np.promote_types(a.dtype, b.dtype)
     if dtype.kind == "b":
         return reductions.any(a & b, axis)
-    if dtype.char == "e":
+    if is_short_float(dtype):
         return reductions.sum(a.astype(np.float32) * b, axis).astype(dtype)
     return reductions.sum(a * b, axis, dtype)
 

@@ -12,7 +12,10 @@ from numba.core.typing import Signature
 from numba.np.numpy_support import as_dtype
 
 from numba_vulkan.base import printing
+from numba_vulkan.base.bfloat import BFloat16, widened
 from numba_vulkan.base.errors import UnsupportedError
+from numba_vulkan.frontend.lowering.vectors import as_tuple
+from numba_vulkan.frontend.target.bundles import Small
 from numba_vulkan.frontend.target.descriptor import cuda_target
 from numba_vulkan.frontend.target.descriptor import lowering_registry as registry
 
@@ -65,6 +68,20 @@ def _tuple(
         ", ", context, builder, ty, cgutils.unpack_tuple(builder, value, len(ty))
     )
     return f"({text},)" if len(ty) == 1 else f"({text})", fields
+
+
+@printed.register(BFloat16)
+def _bfloat16(
+    ty: BFloat16, context: TargetContext, builder: KernelBuilder, value: ir.Value
+) -> Piece:
+    return "{:g}", [(types.float32, widened(builder, value))]
+
+
+@printed.register(Small)
+def _small(ty: Small, context: TargetContext, builder: KernelBuilder, value: ir.Value) -> Piece:
+    items = cgutils.unpack_tuple(builder, as_tuple(builder, ty, value), ty.shape[0])
+    text, fields = _joined(", ", context, builder, [ty.item] * len(items), items)
+    return f"[{text}]", fields
 
 
 @registry.lower(print, types.VarArg(types.Any))

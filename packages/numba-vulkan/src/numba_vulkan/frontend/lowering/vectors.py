@@ -15,7 +15,7 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
 from numba_vulkan.frontend.lowering.assignment import assign_small
 from numba_vulkan.frontend.lowering.bundles import IN_PLACE
 from numba_vulkan.frontend.lowering.views import View
-from numba_vulkan.frontend.target.bundles import Small, unpack
+from numba_vulkan.frontend.target.bundles import Bundle, Small, unpack
 from numba_vulkan.frontend.target.descriptor import (
     lowering_registry,
     typing_registry,
@@ -57,7 +57,7 @@ for _index, _name in enumerate(_COMPONENTS):
     )
 
 
-def _as_tuple(builder: KernelBuilder, small: Small, value: ir.Value) -> ir.Value:
+def as_tuple(builder: KernelBuilder, small: Small, value: ir.Value) -> ir.Value:
     """The tuple of a vector's numbers, or of a matrix's rows."""
     if len(small.shape) == 1:
         return value
@@ -81,12 +81,12 @@ class _Indexing(AbstractTemplate):
 
 
 @lowering_registry.lower(operator.getitem, Small, types.Any)
-def _index(
+def _item(
     context: TargetContext, builder: KernelBuilder, signature: Signature, args: Sequence[ir.Value]
 ) -> ir.Value:
     (held, indexty), (value, given) = signature.args, args
     for index in [given] if indexty == types.intp else cgutils.unpack_tuple(builder, given):
-        size, items = index.type(held.shape[0]), _as_tuple(builder, held, value)
+        size, items = index.type(held.shape[0]), as_tuple(builder, held, value)
         at = builder.select(cgutils.is_neg_int(builder, index), builder.add(index, size), index)
         message = f"index {{}} is out of bounds for a {held}"
         inside = builder.icmp_unsigned("<", at, size)
@@ -105,7 +105,7 @@ def _iterate(
 ) -> ir.Value:
     small, iterator = signature.args[0], signature.return_type
     over_tuple = context.get_function("getiter", iterator(iterator.container))
-    return over_tuple(builder, [_as_tuple(builder, small, args[0])])
+    return over_tuple(builder, [as_tuple(builder, small, args[0])])
 
 
 @typing_registry.register_global(len)
@@ -157,8 +157,10 @@ def _declare_update(function: Any) -> None:
         metadata = {"target": vulkan_target.name}  # noqa: RUF012
 
         def generic(self, args: Any, kws: Any) -> Signature | None:
-            if not (isinstance(args[0], types.Array) and isinstance(args[1], Small)):
+            if not (isinstance(args[0], types.Array) and isinstance(args[1], Bundle)):
                 return None
+            if not isinstance(args[1], Small):
+                raise errors.TypingError("a tile reaches an array only through matrix.store.")
             _check_target(self.context, *args)
             return args[0](*args)
 

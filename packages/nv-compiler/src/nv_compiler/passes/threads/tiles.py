@@ -147,13 +147,13 @@ class _Tiles:
 
     @cached_property
     def lane(self) -> Value:
-        b, index = self.prologue, Const(I32, 0)
+        b = self.prologue
         ids = (
             b.mul(b.emit("id", I32, attr=("local_id", axis)), prod(self.local_size[:axis]))
             for axis in range(3)
             if self.local_size[axis] > 1
         )
-        return b.and_(reduce(b.add, ids, index), WARP - 1)
+        return b.and_(reduce(b.add, ids), WARP - 1)
 
     def _origin(self, layout: _Layout, axis: int) -> Value:
         """The row or column at which this subgroup's first fragment starts."""
@@ -203,7 +203,7 @@ class _Tiles:
                 b.set(result, x)
             return Const(VOID, 0)
 
-        suited = reduce(b.and_, conditions, TRUE)
+        suited = reduce(b.and_, conditions)
         b.choose(suited, lambda: arm(self._on_cores), lambda: arm(self._by_scalars))
         return [b.get(result) for result in results]
 

@@ -18,7 +18,8 @@ import numba_vulkan.numpy as ours
 from stopwatch import duration, once, print_table
 
 #: Seconds for one batch of calls, of which there are three.
-BATCH = 0.004
+BATCH = 0.005
+SLOW = 0.1
 
 
 class Inputs:
@@ -97,9 +98,16 @@ def sample(result):
 
 
 def seconds(call, wait):
-    calls = max(1, min(100, int(BATCH / (first := once(call, wait)))))
-    batches = (once(lambda: [call() for _ in range(calls)], wait) for _ in range(3))
-    return statistics.median(batches) / calls if first < 25 * BATCH else first
+    """The median of three batches, after two more calls. A slow call is timed once."""
+    if (alone := once(call, wait)) > SLOW:
+        return alone
+    calls = max(1, int(BATCH / once(call, wait)))
+
+    def batch():
+        for _ in range(calls):
+            call()
+
+    return statistics.median(once(batch, wait) for _ in range(3)) / calls
 
 
 def measure(case, theirs, our_inputs, their_inputs):

@@ -76,7 +76,18 @@ def test_masks_of_any_length_density_and_alignment(stream, rng):
 
 
 def test_sorts_are_stable_with_nan_last(stream, rng):
-    for shape in [(1,), (2,), (1000,), (1024,), (1025,), (9001,), (300, 5), (3, 513), (3, 2500)]:
+    for shape in [
+        (1,),
+        (2,),
+        (1000,),
+        (1024,),
+        (1025,),
+        (9001,),
+        (300, 5),
+        (3, 513),
+        (2, 2500),
+        (2, 5000),
+    ]:
         a = awkward_floats(rng, shape)
         order = np.argsort(a, kind="stable")
         equal(sorting.argsort(nv.to_device(a), stream).copy_to_host(), order, err_msg=str(shape))
@@ -84,7 +95,8 @@ def test_sorts_are_stable_with_nan_last(stream, rng):
 
 def test_sorted_values_keep_their_bits_in_both_directions(rng):
     stream = nv.get_device().default_stream
-    for size in (700, 5000):
+    # The larger size has so many tiles that their counts are scanned.
+    for size in (700, 5000 if stream.device.features.is_cpu else 1_100_000):
         floats = awkward_floats(rng, size)
         for a in (floats, floats.astype(float), floats.view(np.int32), floats.view(np.uint32)):
             for descending in (False, True):

@@ -17,7 +17,7 @@ from numba_vulkan.algorithms.library import kernel
 from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.scan import scan
 from numba_vulkan.algorithms.words import GROUP, WORDS, absent, bit_count, flat, groups_for, noise
-from numba_vulkan.arrays.array import DeviceArray, empty
+from numba_vulkan.arrays.array import DeviceArray, empty, unchecked
 from numba_vulkan.device.streams import Stream
 from numba_vulkan.frontend.intrinsics import local
 from numba_vulkan.frontend.intrinsics.grid import global_id, group_id, local_id
@@ -33,24 +33,37 @@ _TIMED_SIZE = 2**24
 
 def true_positions(mask: DeviceArray, stream: Stream) -> DeviceArray:
     """Where a boolean array is true, counted in C order. It waits, to learn how often."""
-    return _compact(absent(mask, _POSITION), mask, stream)
+    return selected(None, mask, stream)
 
 
-def selected(array: DeviceArray, mask: DeviceArray, stream: Stream) -> DeviceArray:
+def selected(array: DeviceArray | None, mask: DeviceArray, stream: Stream) -> DeviceArray:
     """``array[mask]`` for a mask of the array's size, and elements of 1, 2, 4 or 8 bytes."""
-    words = _compact(flat(array, stream, WORDS[array.itemsize]), mask, stream)
-    return words._view(words.shape, words.strides, array.dtype)
+    dtype, count = _POSITION if array is None else array.dtype, 0
+    if mask.size:
+        bits, ends, last = _counted(mask, stream)
+        count = last.copy_to_host(stream=stream).item()
+    if not count:
+        return empty((0,), dtype, mask.device)
+    # The device is idle now. Rounding the count up lets nearby counts share a plan.
+    room = (count | (1 << max(count.bit_length() - 5, 0)) - 1) + 1
+    out = _moved(array, bits, ends, room, stream)
+    return unchecked(out._storage, out.address, (count,), out.strides, dtype)
 
 
-def _compact(source: DeviceArray, mask: DeviceArray, stream: Stream) -> DeviceArray:
-    size, device = mask.size, mask.device
-    if not size:
-        return empty((0,), source.dtype, device)
-    bits, ends, last = _counted(mask, stream)
-    out = empty((int(last.copy_to_host(stream=stream)[0]),), source.dtype, device)
-    if out.shape[0]:
-        each = EACH.pick(device, source.itemsize)
-        _move_kernel(each)[groups_for(size, GROUP * each), GROUP, stream](out, source, bits, ends)
+@planned
+def _moved(
+    array: DeviceArray | None,
+    bits: DeviceArray,
+    ends: DeviceArray,
+    room: int,
+    stream: Stream,
+    each: int | None = None,
+) -> DeviceArray:
+    source = absent(bits, WORDS[8]) if array is None else flat(array, stream, WORDS[array.itemsize])
+    out = empty((room,), source.dtype, bits.device)
+    each = each or EACH.pick(bits.device, source.itemsize)
+    launch = _move_kernel(each)[groups_for(32 * bits.size, GROUP * each), GROUP, stream]
+    launch(out, source, bits, ends)
     return out
 
 
@@ -123,15 +136,9 @@ def _shares(features: Features, itemsize: int) -> int:
 def _trial(stream: Stream, itemsize: int) -> Callable[[int], DeviceArray]:
     source = noise(_TIMED_SIZE, WORDS[itemsize], stream)
     mask = noise(_TIMED_SIZE, WORDS[1], stream, 0x01010101)
-    bits, ends, _ = _counted(mask, stream)
-    out = _compact(source, mask, stream)
-
-    def run(each: int) -> DeviceArray:
-        groups = groups_for(_TIMED_SIZE, GROUP * each)
-        _move_kernel(each)[groups, GROUP, stream](out, source, bits, ends)
-        return out[::1000].copy(stream=stream)
-
-    return run
+    bits, ends, last = _counted(mask, stream)
+    count = last.item()
+    return lambda each: _moved(source, bits, ends, count, stream, each)[::1000]
 
 
 #: How many elements a thread moves.

@@ -52,7 +52,7 @@ def as_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
 
 def one_axis(a: ndarray, axis: int | None, scalars: bool = True) -> tuple[ndarray, int]:
     """The array and its axis, from 0 up. It is flattened for None, or if it is a 0-d one."""
-    a = a.ravel() if axis is None or (scalars and not a.ndim) else a
+    a = a.ravel() if a.ndim != 1 and (axis is None or (scalars and not a.ndim)) else a
     return a, normalize_axis_index(0 if axis is None else axis, a.ndim)
 
 

@@ -107,6 +107,8 @@ def _lone_mask(a: ndarray, key: tuple[Any, ...]) -> ndarray | None:
 
 def fitted(values: ndarray, selection: Selection) -> DeviceArray:
     """The values, which must broadcast to the selection."""
+    if not values.ndim or values.shape == selection.shape:
+        return unwrap(values)
     shape = (1,) * (values.ndim - len(selection.shape)) + selection.shape
     if any(n not in (1, m) for n, m in zip(values.shape[::-1], shape[::-1], strict=False)):
         raise ValueError(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +12,7 @@ from numba_vulkan.numpy import elementwise
 from numba_vulkan.numpy.arguments import together
 from numba_vulkan.numpy.array import asarray, empty_array, ndarray, stream_of, unwrap, wrap
 from numba_vulkan.numpy.joining import concatenate
+from numba_vulkan.numpy.selections import unraveled
 from numba_vulkan.numpy.sorting import argsort
 
 __all__ = ["argwhere", "digitize", "flatnonzero", "nonzero", "searchsorted", "where"]
@@ -29,11 +29,7 @@ def nonzero(a: Any) -> tuple[ndarray, ...]:
     a = asarray(a)
     if not a.ndim:
         raise ValueError("Calling nonzero on 0d arrays is not allowed. Use atleast_1d first.")
-    positions = flatnonzero(a)
-    if a.ndim == 1:
-        return (positions,)
-    steps = [max(math.prod(a.shape[axis + 1 :]), 1) for axis in range(a.ndim)]
-    return tuple(positions // step % max(n, 1) for step, n in zip(steps, a.shape, strict=True))
+    return unraveled(flatnonzero(a), a.shape)
 
 
 def argwhere(a: Any) -> ndarray:

@@ -152,16 +152,22 @@ def _picks(array: DeviceArray, item: Indices, axis: int) -> list[Pick]:
     shape, strides = (part[axis : axis + item.ndim] for part in (array.shape, array.strides))
     check_mask(item, shape, axis)
     if isinstance(item, np.ndarray):
-        rest: Indices = np.flatnonzero(item)
+        positions: Indices = np.flatnonzero(item)
     else:
-        rest = wrap(true_positions(unwrap(item), stream_of(item)))
+        positions = wrap(true_positions(unwrap(item), stream_of(item)))
     # Axes that follow each other in memory need only one index between them.
-    (extent, stride), *inner = layout.merged(shape, strides) or [(1, 0)]
-    picks = []
-    for size, step in reversed(inner):
-        picks.append(Pick(rest % max(size, 1), size, step, axis))
-        rest = rest // max(size, 1)
-    return [Pick(rest, extent, stride, axis), *picks]
+    extents, steps = zip(*layout.merged(shape, strides) or [(1, 0)], strict=True)
+    parts = zip(unraveled(positions, extents), extents, steps, strict=True)
+    return [Pick(indices, extent, step, axis) for indices, extent, step in parts]
+
+
+def unraveled(positions: Any, shape: Shape) -> tuple[Any, ...]:
+    """The index along each axis, for positions in C order that are known to lie in `shape`."""
+    indices = []
+    for extent in shape[:0:-1]:
+        indices.append(positions % max(extent, 1))
+        positions = positions // max(extent, 1)
+    return positions, *reversed(indices)
 
 
 def _arranged(

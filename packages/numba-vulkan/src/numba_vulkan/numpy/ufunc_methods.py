@@ -29,6 +29,10 @@ def _running_dtype(ufunc: np.ufunc, given: np.dtype, asked: np.dtype | None) -> 
     return ufunc.accumulate(np.empty(0, given), dtype=asked).dtype
 
 
+def _as(a: ndarray, dtype: np.dtype) -> ndarray:
+    return a if a.dtype == dtype else a.astype(dtype)
+
+
 def _prepared(
     ufunc: np.ufunc, a: Any, axis: int, dtype: DTypeLike | None, out: ndarray | None
 ) -> tuple[ndarray, int, np.dtype]:
@@ -41,7 +45,7 @@ def _prepared(
     a, axis = one_axis(a, axis)
     asked = np.dtype(dtype) if dtype is not None else None if out is None else out.dtype
     result = _running_dtype(ufunc, a.dtype, asked)
-    a = a.astype(result, copy=False)
+    a = _as(a, result)
     # A float16 total would stop growing at 2048, or wherever its parts happen to be cut.
     widen = is_short_float(result) and ufunc in REGROUPABLE
     return a.astype(np.float32) if widen else a, axis, result
@@ -56,7 +60,7 @@ def accumulate(
 ) -> ndarray:
     a, axis, result = _prepared(ufunc, a, axis, dtype, out)
     totals = wrap(scan(ufunc, unwrap(a), axis, stream_of(a)))
-    return delivered(totals.astype(result, copy=False), out, "unsafe")
+    return delivered(_as(totals, result), out, "unsafe")
 
 
 def reduceat(
@@ -83,7 +87,7 @@ def reduceat(
     stops = run_stops(starts, extent)
     stops = where(stops > starts, stops, starts + 1)
     totals = reduce_ranges(ufunc, unwrap(a), axis, unwrap(starts), unwrap(stops), stream_of(a))
-    return delivered(wrap(totals).astype(result, copy=False), out, "unsafe")
+    return delivered(_as(wrap(totals), result), out, "unsafe")
 
 
 def at(ufunc: np.ufunc, a: ndarray, indices: Any, b: Any = None) -> None:
@@ -106,7 +110,7 @@ def at(ufunc: np.ufunc, a: ndarray, indices: Any, b: Any = None) -> None:
         if _combines_in(ufunc, a.dtype, values.dtype):
             if ufunc is np.subtract and a.dtype.kind in "fc":
                 ufunc, values = np.add, -values.astype(a.dtype)
-            values = values.astype(a.dtype, copy=False)
+            values = _as(values, a.dtype)
             if ufunc is np.add and a.dtype.kind == "c" and not unwrap(a).overlaps(unwrap(values)):
                 at(ufunc, a.real, key, values.real)
                 at(ufunc, a.imag, key, values.imag)
@@ -133,7 +137,7 @@ def _combines_in(ufunc: np.ufunc, target: np.dtype, given: np.dtype) -> bool:
 
 
 def _applied(ufunc: np.ufunc, current: ndarray, *others: ndarray) -> ndarray:
-    return ufunc(current, *others).astype(current.dtype, copy=False)
+    return _as(ufunc(current, *others), current.dtype)
 
 
 def _at_sorted(ufunc: np.ufunc, selection: Selection, values: ndarray | None) -> None:

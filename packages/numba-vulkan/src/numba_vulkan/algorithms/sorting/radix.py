@@ -2,6 +2,7 @@
 
 For each digit, one kernel counts its values in every tile, a scan turns the counts into places,
 and another kernel orders each tile in shared memory and writes it out. No group waits for another.
+Where a row has few tiles, each group adds up the counts itself, which saves the scan's launches.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import numpy as np
 
 from numba_vulkan.algorithms.choices import Choice, size_group
 from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.scan import scan
 from numba_vulkan.algorithms.sorting.teams import Teams, teams_of
 from numba_vulkan.algorithms.words import (
@@ -37,7 +39,7 @@ if TYPE_CHECKING:
     from nv_compiler import Features
 
 _DIGITS = 256
-_SIZES = (2**16, 2**24)
+_SIZES = (2**15, 2**19, 2**24)
 
 
 class Tile(NamedTuple):
@@ -62,8 +64,11 @@ def sort_rows(
     tile = tile or TILE.pick(device, key_bytes, result, size_group(size, _SIZES))
     rows, parts = size // length, groups_for(length, tile.threads * tile.each)
     grid = rows * parts, tile.threads, stream
+    # Adding up the counts then takes a thread no longer than ordering its keys does.
+    scanned = parts * 16 > tile.threads * tile.each
     count = _count_kernel(key_bytes, *tile)[grid]
-    move = _move_kernel(key_bytes, *tile, teams, tracks)[grid]
+    move = _move_kernel(key_bytes, *tile, teams, tracks, scanned)[grid]
+    steps = (parts, 1) if scanned else (1, _DIGITS)
 
     # The passes go back and forth between two arrays, so that the last one fills the result.
     passes = groups_for(bits, 8)
@@ -73,8 +78,8 @@ def sort_rows(
     origins = absent(positions)
     for number in range(passes):
         left, shift = passes - 1 - number, 8 * number
-        count(counts, keys, length, parts, shift, coding)
-        ends = scan(np.add, counts, 1, stream)
+        count(counts, steps, keys, length, parts, shift, coding)
+        ends = scan(np.add, counts, 1, stream) if scanned else counts
         moved = key_arrays[left % 2] if left else values, position_arrays[left % 2]
         move(*moved, keys, origins, ends, length, parts, shift, coding)
         keys, origins = moved
@@ -99,13 +104,22 @@ def _place_of_tile(length: Any, parts: Any, width: Any) -> Any:
     return row, part, np.uint64(row * length + part * width), last
 
 
+@kernel(narrow=False)
+def _sum_up_to(sums: Any, digit: Any, lanes: Any) -> Any:
+    """The running sum over all digits, from those that start anew every `lanes` digits."""
+    total = np.int64(sums[digit])
+    for earlier in range(lanes - 1, _DIGITS - 1, lanes):
+        total += sums[earlier] if earlier < digit else 0
+    return total
+
+
 @functools.cache
 def _count_kernel(key_bytes: int, threads: int, each: int) -> VulkanDispatcher:
     register = WORDS[key_bytes].type
 
     @kernel(narrow=False)
     def count_digits(
-        counts: Any, keys: Any, length: Any, parts: Any, shift: Any, coding: Any
+        counts: Any, steps: Any, keys: Any, length: Any, parts: Any, shift: Any, coding: Any
     ) -> None:
         tally, held = shared.array(_DIGITS, np.int32), local.array(each, register)
         t = local_id(0)
@@ -120,14 +134,14 @@ def _count_kernel(key_bytes: int, threads: int, each: int) -> VulkanDispatcher:
                 atomic.add(tally, _digit(held[k], shift, coding), 1)
         barrier()
         for digit in range(t, _DIGITS, threads):
-            counts[row, np.uint64(digit * parts + part)] = tally[digit]
+            counts[row, np.uint64(digit * steps[0] + part * steps[1])] = tally[digit]
 
     return count_digits
 
 
 @functools.cache
 def _move_kernel(
-    key_bytes: int, threads: int, each: int, teams: Teams, tracks: bool
+    key_bytes: int, threads: int, each: int, teams: Teams, tracks: bool, scanned: bool
 ) -> VulkanDispatcher:
     lanes, join, take_turn, running_sum = teams
     width, team_count = threads * each, threads // lanes
@@ -138,10 +152,13 @@ def _move_kernel(
         out: Any, out_origins: Any, keys: Any, origins: Any, ends: Any, length: Any, parts: Any,
         shift: Any, coding: Any,
     ) -> None:  # fmt: skip
-        """`out` is empty where only positions are wanted, and `origins` is in the first pass."""
+        """`out` is empty where only positions are wanted, and `origins` is in the first pass.
+
+        `ends` holds the counts: `scanned` in the order of digits, or else as they are, by tiles.
+        """
         stage, staged_origins = shared.array(width, register), shared.array(tracked, np.uint32)
         tallies = shared.array((team_count, _DIGITS), np.int32)
-        sums, offsets = shared.array(_DIGITS, np.int32), shared.array(_DIGITS, np.uint32)
+        sums, offsets = shared.array((2, _DIGITS), np.int32), shared.array(_DIGITS, np.uint32)
         held, turns = local.array(each, register), local.array(each, np.uint32)
         row, part, first, last = _place_of_tile(length, parts, width)
         for k in range(team_count * _DIGITS // threads):
@@ -153,8 +170,16 @@ def _move_kernel(
         for k in range(each):
             held[k] = keys[first + min(np.uint32(own + k * lanes), last)]
         for digit in range(t, _DIGITS, threads):
-            cell = digit * parts + part
-            offsets[digit] = ends[row, np.uint64(cell - 1)] if cell else 0
+            if scanned:
+                cell = digit * parts + part
+                offsets[digit] = ends[row, np.uint64(cell - 1)] if cell else 0
+            else:
+                in_row = from_here = np.int32(0)
+                for other in range(np.int32(parts)):
+                    counted = np.int32(ends[row, np.uint64(other * _DIGITS + digit)])
+                    in_row = np.int32(in_row + counted)
+                    from_here = np.int32(from_here + counted * (other >= part))
+                sums[1, digit], offsets[digit] = running_sum(in_row, lane), -from_here
         for k in range(each):
             # Slots past the row's end take the last digit, and so stay behind all others.
             inside = np.uint32(own + k * lanes) <= last
@@ -167,16 +192,14 @@ def _move_kernel(
             total = 0
             for other in range(team_count):
                 total += tallies[other, digit]
-            sums[digit] = running_sum(np.int32(total), lane)
+            sums[0, digit] = running_sum(np.int32(total), lane)
         barrier()
         for digit in range(t, _DIGITS, threads):
-            start = np.int64(sums[digit])
-            for earlier in range(lanes - 1, _DIGITS - 1, lanes):
-                start += sums[earlier] if earlier < digit else 0
+            start = _sum_up_to(sums[0], digit, lanes)
             for other in range(team_count - 1, -1, -1):
                 start -= tallies[other, digit]
                 tallies[other, digit] = start
-            offsets[digit] -= start
+            offsets[digit] += (0 if scanned else _sum_up_to(sums[1], digit, lanes)) - start
         barrier()
 
         for k in range(each):
@@ -206,9 +229,10 @@ def _tiles(features: Features, itemsize: int, result: str, size: int) -> Tile | 
     if features.is_cpu:
         tile = Tile(4 * lanes, 8)
     else:
-        tile = Tile(lanes * autotune(8, 4), autotune(16, 8, 4) if size > 2**20 else autotune(8, 4))
+        most = 16 if features.max_shared_bytes >= 2**15 else 8
+        tile = Tile(lanes * autotune(8, 4), autotune(most, most // 2))
     slot_bytes = itemsize + 4 * (result == "positions")
-    needed = tile.threads * tile.each * slot_bytes + (tile.threads // lanes + 2) * 4 * _DIGITS + 64
+    needed = tile.threads * tile.each * slot_bytes + (tile.threads // lanes + 3) * 4 * _DIGITS + 64
     fits = needed <= features.max_shared_bytes and tile.threads <= features.max_invocations
     return tile if fits else None
 
@@ -216,13 +240,14 @@ def _tiles(features: Features, itemsize: int, result: str, size: int) -> Tile | 
 def _trial(stream: Stream, itemsize: int, result: str, size: int) -> Callable[[Tile], DeviceArray]:
     keys, tracks = noise(size, WORDS[itemsize], stream), result == "positions"
 
-    def run(tile: Tile) -> DeviceArray:
+    @planned
+    def run(keys: DeviceArray, stream: Stream, tile: Tile) -> DeviceArray:
         values = absent(keys) if tracks else _spare(keys)
         positions = empty((size * tracks,), WORDS[4], keys.device)
         sort_rows(values, positions, keys, size, coding_of(keys.dtype), 8 * itemsize, stream, tile)
         return (positions if tracks else values)[:: size // 1000]
 
-    return run
+    return functools.partial(run, keys, stream)
 
 
 _CASES = [

@@ -71,3 +71,13 @@ def test_operators_hold_where_their_steps_would_overflow():
     wide = z.astype(complex)
     expected = np.repeat([wide[0] / wide[1], 5e-30, wide[0] ** 0.5], 2)
     np.testing.assert_allclose(out, expected, rtol=1e-6)
+
+
+def test_a_small_constant_power_is_plain_products():
+    @nv.jit
+    def kernel(z):
+        z[0], z[1], z[2] = z[0] ** 0, z[1] ** 2, z[2] ** 7
+
+    kernel[1, 1](z := np.array([0, 1 + 1j, 2 - 1j]))
+    assert z.tolist() == [1, 2j, (2 - 1j) ** 7]
+    assert all(len(compiled.spirv) < 5000 for compiled in kernel.kernels.values())

@@ -259,6 +259,7 @@ def of_one(function, value, **options):
         lambda x: float(int(math.ceil(x))),  # noqa: RUF046
         lambda x: float(math.trunc(-x) % 1000),
         lambda x: float(min(int(x), 7)),
+        lambda x: (int(x) * 31 + 2**30) & 0xFFFFFFFF,
         lambda x: 0 <= int(x) < 2**31 - 1,
     ],
 )
@@ -281,6 +282,7 @@ def test_a_rounded_float_as_an_index_is_not_checked():
     def kernel(x, image, counts):
         row, column = int(x[0]), int(math.floor(x[1]))  # noqa: RUF046
         x[2] = image[row, column] + image[row + 1, 2 * column] * (x[1] - column)
+        counts[0] = int(x[3]) * 3
         if 0 <= row < len(counts):
             nv.atomic.add(counts, round(x[0]), 1)
 
@@ -299,6 +301,7 @@ def accumulate(x):
     ("function", "words"),
     [
         (lambda x: np.int64(x) * np.int64(x), r"arithmetic on int64(?s:.*)np.int64\(x\) \*"),
+        (lambda x: np.left_shift(x, 33), r"a shift by 33(?s:.*)left_shift"),
         (accumulate, r"arithmetic on uint64(?s:.*)total \+="),
         (lambda x: (x << 32) | 5, r"a shift by 32(?s:.*)x << 32"),
         (lambda x: (x * x) >> np.int32(40), r"a shift by 40(?s:.*)x \* x"),

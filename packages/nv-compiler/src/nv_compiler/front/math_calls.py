@@ -84,6 +84,8 @@ def lower_math(
     if name in _OPERATIONS:
         return [b.emit(_OPERATIONS[name], x.type, x)]
     if name in mathlib.NAMES and _fits(name, args):
+        if product := mathlib.multiply_out(b, name, args):
+            return [product]
         fits = result is (I32 if name == "frexp_exponent" else x.type)
         return [b.emit("math", result, *args, attr=name, flags=flags)] if fits else None
     if name in _WRITE_THROUGH_POINTER:

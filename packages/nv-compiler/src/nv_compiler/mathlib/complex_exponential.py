@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from math import inf, nan
 
-from nv_compiler.ir.nodes import Const
 from nv_compiler.ir.types import I32
 from nv_compiler.mathlib import exponential, trigonometry
 from nv_compiler.mathlib.coefficients import LN2, PI
@@ -21,7 +20,7 @@ _sin, _cos = subroutine(trigonometry.sin), subroutine(trigonometry.cos)
 #: Beyond this, sinh and cosh are both half the exponential.
 _STEEP = 20.0
 #: NumPy multiplies out the whole powers below this, and so gives (1 + 1j) ** 2 exactly.
-_MULTIPLIED = 100
+MULTIPLIED = 100
 
 
 def _growth(x: Pair) -> Unbounded:
@@ -130,10 +129,10 @@ def _polar_power(x: Term, y: Term, u: Term, v: Term) -> Complex:
     )
 
 
-def _constant_power(x: Term, y: Term, count: int) -> Complex:
+def constant_power(x: Term, y: Term, count: int) -> Complex:
     if count < 2:
         return (x, y) if count else (x.like(1.0), x.like(0.0))
-    rest = _constant_power(*multiply(x, y, x, y), count // 2)
+    rest = constant_power(*multiply(x, y, x, y), count // 2)
     return multiply(x, y, *rest) if count % 2 else rest
 
 
@@ -158,7 +157,7 @@ def _power(x: Term, y: Term, u: Term, v: Term, *, part: int) -> Term:
         give(x.like((1.0, 0.0)[part]))
     with when(is_zero(x) & is_zero(y)):
         give(where(u > 0, 0.0, nan, x.type))
-    with when(is_zero(v) & is_integer(u) & (abs(u) < _MULTIPLIED) & (abs(u) >= 1.0)):
+    with when(is_zero(v) & is_integer(u) & (abs(u) < MULTIPLIED) & (abs(u) >= 1.0)):
         power = _whole_power(x, y, abs(u).to(I32))
         extent = abs(power[0]) + abs(power[1])
         in_range = is_finite(extent) & ((u > 0) | (extent > x.format.least_exact))
@@ -168,7 +167,4 @@ def _power(x: Term, y: Term, u: Term, v: Term, *, part: int) -> Term:
 
 
 def pow(x: Term, y: Term, u: Term, v: Term) -> Complex:
-    known = isinstance(u.value, Const) and isinstance(v.value, Const) and v.value.real == 0
-    if known and isinstance(u.value, Const) and u.value.real in range(_MULTIPLIED):
-        return _constant_power(x, y, int(u.value.real))
     return _power(x, y, u, v, part=0), _power(x, y, u, v, part=1)

@@ -8,7 +8,7 @@ from functools import partial
 
 from nv_compiler.features import Features
 from nv_compiler.ir.builder import Builder
-from nv_compiler.ir.nodes import Instr, Value
+from nv_compiler.ir.nodes import Const, Instr, Value
 from nv_compiler.ir.types import F32, F64, Type
 from nv_compiler.mathlib import (
     arithmetic,
@@ -87,6 +87,17 @@ def expand(
 ) -> Value:
     """Append the code of one function, which may branch and call, and give its result."""
     return routine(name, result, features, fast)(*terms(b, args, features)).value
+
+
+def multiply_out(b: Builder, name: str, args: Sequence[Value]) -> Value | None:
+    """Plain products in place of a part of a complex power, if that is as small as ``z ** 2``."""
+    exponent = [x.real for x in args[2:] if isinstance(x, Const)]
+    if not name.startswith("complex_pow") or exponent[1:] != [0]:
+        return None
+    if exponent[0] not in range(complex_exponential.MULTIPLIED):
+        return None
+    x, y = terms(b, args[:2], Features())
+    return complex_exponential.constant_power(x, y, int(exponent[0]))[name.endswith("imag")].value
 
 
 def round_double(b: Builder, instr: Instr, args: list[Value], features: Features) -> Value | None:

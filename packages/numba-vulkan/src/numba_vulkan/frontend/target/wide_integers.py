@@ -7,6 +7,7 @@ import operator
 from numbers import Integral
 from typing import TYPE_CHECKING
 
+import numpy as np
 from numba.core import ir, types
 
 if TYPE_CHECKING:
@@ -14,15 +15,23 @@ if TYPE_CHECKING:
 
 #: The low 32 bits of their results follow from those of their operands.
 _MODULAR = {operator.add, operator.sub, operator.mul, operator.iadd, operator.isub, operator.imul}
+_MASKS = {operator.and_, operator.iand}
 _REMAINDERS = {operator.mod, operator.imod}
-_SHIFTS = {operator.lshift, operator.rshift, operator.ilshift, operator.irshift}
+_SHIFTS = (
+    operator.lshift,
+    operator.rshift,
+    operator.ilshift,
+    operator.irshift,
+    np.left_shift,
+    np.right_shift,
+)
 _LIBRARIES = ("builtins", "math", "cmath", "numpy", "numba_vulkan")
 
 
 class Need(enum.IntEnum):
     """What the uses of an integer ask of it, from the cheapest to meet."""
 
-    #: It only picks elements, which it does rightly if it is in range at all.
+    #: It is cut to 32 bits anyway, or picks elements, which it does rightly if it is in range.
     LOW_BITS = 0
     #: No use would cut it down, so it can keep all its bits.
     ALL_BITS = 1
@@ -34,6 +43,16 @@ def is_wide(ty: types.Type) -> bool:
     if isinstance(ty, types.BaseTuple):
         return any(map(is_wide, ty))
     return isinstance(ty, types.Integer) and ty.bitwidth == 64
+
+
+def _is_short(ty: types.Type | None) -> bool:
+    return isinstance(ty, types.Integer) and not is_wide(ty)
+
+
+def _is_mask(lower: KernelLower, variable: ir.Var) -> bool:
+    """Whether `variable` is a constant with none but the low 32 bits."""
+    value = getattr(lower.typeof(variable.name), "literal_value", -1)
+    return isinstance(value, int) and 0 <= value < 2**32
 
 
 def is_library_call(lower: KernelLower, call: ir.Expr) -> bool:
@@ -76,8 +95,10 @@ def need_of(lower: KernelLower, variable: ir.Var) -> Need:
 def _use(lower: KernelLower, statement: ir.Stmt, name: str) -> tuple[Need, bool | None]:
     """What one statement asks. If it passes the value on, also whether it wraps it."""
     if not isinstance(statement, ir.Assign):
-        if isinstance(statement, ir.SetItem | ir.StaticSetItem) and statement.value.name != name:
-            return Need.LOW_BITS, None
+        if isinstance(statement, ir.SetItem | ir.StaticSetItem):
+            element = getattr(lower.typeof(statement.target.name), "dtype", None)
+            if statement.value.name != name or _is_short(element):
+                return Need.LOW_BITS, None
         stores = isinstance(statement, ir.SetItem | ir.StaticSetItem | ir.SetAttr | ir.Print)
         return Need.ALL_BITS if stores else Need.TO_FIT, None
     value, result = statement.value, lower.typeof(statement.target.name)
@@ -91,9 +112,13 @@ def _use(lower: KernelLower, statement: ir.Stmt, name: str) -> tuple[Need, bool 
             return Need.ALL_BITS, None
         if value.fn in _REMAINDERS and value.rhs.name != name:
             return Need.ALL_BITS, None
+        if value.fn in _MASKS and any(_is_mask(lower, side) for side in (value.lhs, value.rhs)):
+            return Need.LOW_BITS, None
         if value.fn in _MODULAR:
             return Need.LOW_BITS, True
     if op == "call" and is_library_call(lower, value):
+        if _is_short(_named_type(lower, value)):
+            return Need.LOW_BITS, None
         if keeps_value(lower, value):
             return Need.LOW_BITS, False
         if getattr(lower.typeof(value.func.name), "typing_key", None) in (min, max):
@@ -109,8 +134,10 @@ def _use(lower: KernelLower, statement: ir.Stmt, name: str) -> tuple[Need, bool 
 
 def request_for_64_bits(lower: KernelLower, expr: ir.Expr, wraps: bool) -> str | None:
     """Words for how `expr` plainly counts on 64 bits, if it does."""
-    shifts = expr.op in ("binop", "inplace_binop") and expr.fn in _SHIFTS
-    if shifts and (amount := max(_constants(lower, expr.rhs), default=0)) >= 32:
+    counts = [expr.rhs] if expr.op in ("binop", "inplace_binop") and expr.fn in _SHIFTS else []
+    if expr.op == "call" and getattr(lower.typeof(expr.func.name), "typing_key", 0) in _SHIFTS:
+        counts = expr.args[1:2]
+    if (amount := max((n for count in counts for n in _constants(lower, count)), default=0)) >= 32:
         return f"a shift by {amount}"
     for used in expr.list_vars() if wraps else ():
         for source in lower.dataflow.sources(used):

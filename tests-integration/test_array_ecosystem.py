@@ -36,7 +36,7 @@ def test_numpys_own_functions():
 
 
 def test_einops():
-    einops = pytest.importorskip("einops.array_api")
+    einops = pytest.importorskip("einops")
     stays_on_the_device(
         lambda a: [
             einops.rearrange(a, "(b h) w -> h (w b)", b=3),

@@ -49,6 +49,7 @@ from numpy_oracle import agree, both_raise, samples, table
     xp.gradient(m, xp.arange(4) ** 2, axis=1), xp.trapezoid(m, k), xp.trapezoid(m, dx=2, axis=0)
     xp.trapezoid(m, m * m, axis=0)
     xp.unwrap(m), xp.unwrap(i, period=4, axis=0), xp.unwrap(v, 9)
+    xp.interp(k / 2, k[k.argsort()], x[1:]), xp.interp(f, [0, 1, 1, 9], k), xp.interp(e, k, k)
     xp.interp(m, [-3, 0, 2, 9], k), xp.interp(x, [0, 1.5], [1, 2j], -1, 7)
     xp.interp(v, k, m[0], period=5), xp.interp(1, [1], [4])
     [xp.convolve(*a, mode) for a in ((v, m[0]), (m[0], v)) for mode in ("full", "same", "valid")]
@@ -94,6 +95,7 @@ def test_each_method_of_quantiles(method):
     xp.nanargmax(h, 1)
     xp.nanmax(e, 0)
     xp.quantile(m, 1.5)
+    xp.quantile(e, 0.5, 0)
     xp.percentile(m, -1)
     xp.quantile(z, 0.5)
     xp.quantile(m, 0.5, method="best")

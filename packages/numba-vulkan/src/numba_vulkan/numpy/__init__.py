@@ -9,7 +9,7 @@ if not hasattr(_numpy, "__array_namespace_info__"):
     raise ImportError(f"numba_vulkan.numpy needs NumPy 2.1 or later, not {_numpy.__version__}.")
 
 from numba_vulkan.numpy import absent as _absent
-from numba_vulkan.numpy import dask_support as _dask_support
+from numba_vulkan.numpy import ecosystem as _ecosystem
 from numba_vulkan.numpy import fft, lib, linalg, random
 from numba_vulkan.numpy.array import asarray, asnumpy, evaluate, ndarray
 from numba_vulkan.numpy.bits import *
@@ -53,7 +53,7 @@ __all__ = [
     if not name.startswith("_") and (name in _numpy.__all__ or not isinstance(value, _Module))
 ]
 __getattr__ = _absent.refusing(_numpy)
-_dask_support.register()
+_ecosystem.register()
 
 
 def __dir__() -> list[str]:

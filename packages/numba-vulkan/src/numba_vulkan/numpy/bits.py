@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import operator
+
 import numpy as np
 from numpy import base_repr, binary_repr
 from numpy.typing import ArrayLike
@@ -18,11 +21,10 @@ def _lines(a: ndarray, axis: int | None) -> ndarray:
     return a.ravel() if axis is None else moveaxis(with_axes(a, 1), axis, -1)
 
 
-def _shifts(a: ndarray, bitorder: str) -> ndarray:
+def _shifts(bitorder: str) -> range:
     if bitorder not in ("big", "little"):
         raise ValueError("'order' must be either 'little' or 'big'")
-    places = arange(8, dtype=np.uint8, device=a.device)
-    return 7 - places if bitorder == "big" else places
+    return range(7, -1, -1) if bitorder == "big" else range(8)
 
 
 def _with_length(lines: ndarray, length: int) -> ndarray:
@@ -40,8 +42,14 @@ def packbits(a: ArrayLike, /, axis: int | None = None, bitorder: str = "big") ->
         raise TypeError("Expected an input array of integer or boolean data type")
     lines = _lines(a, axis)
     count = -(-lines.shape[-1] // 8)
-    bits = _with_length(lines, 8 * count).reshape((*lines.shape[:-1], count, 8))
-    packed = ((bits != 0).astype(np.uint8) << _shifts(a, bitorder)).sum(-1, np.uint8)
+    bits = _with_length(lines, 8 * count)
+    packed = functools.reduce(
+        operator.or_,
+        (
+            (bits[..., k::8] != 0) * np.uint8(1 << shift)
+            for k, shift in enumerate(_shifts(bitorder))
+        ),
+    )
     return moveaxis(packed, -1, axis or 0)
 
 
@@ -55,5 +63,7 @@ def unpackbits(
     total = 8 * lines.shape[-1]
     if count is not None and count < -total:
         raise ValueError("-count larger than number of elements")
-    bits = (lines[..., None] >> _shifts(a, bitorder) & 1).reshape((*lines.shape[:-1], total))
+    order = _shifts(bitorder)
+    shifts = arange(order.start, order.stop, order.step, np.uint8, device=a.device)
+    bits = (lines[..., None] >> shifts & 1).reshape((*lines.shape[:-1], total))
     return moveaxis(bits if count is None else _with_length(bits, count), -1, axis or 0)

@@ -25,19 +25,19 @@ _NUMBERS = (int, float, complex, np.generic)
 def empty(
     shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: Which = None
 ) -> ndarray:
-    return empty_array(as_shape(shape), np.dtype(dtype), order, device)
+    return empty_array(shape, np.dtype(dtype), order, device)
 
 
 def zeros(
     shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: Which = None
 ) -> ndarray:
-    return elementwise.full(as_shape(shape), 0, np.dtype(dtype), order, device)
+    return elementwise.full(shape, 0, np.dtype(dtype), order, device)
 
 
 def ones(
     shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: Which = None
 ) -> ndarray:
-    return elementwise.full(as_shape(shape), 1, np.dtype(dtype), order, device)
+    return elementwise.full(shape, 1, np.dtype(dtype), order, device)
 
 
 def full(
@@ -50,7 +50,7 @@ def full(
 ) -> ndarray:
     if isinstance(fill_value, _NUMBERS):
         value = np.full((), fill_value, dtype)
-        return elementwise.full(as_shape(shape), value.flat[0], value.dtype, order, device)
+        return elementwise.full(shape, value.flat[0], value.dtype, order, device)
     values = asarray(fill_value, dtype, device=device)
     result = empty(shape, values.dtype, order, device=values.device)
     result[...] = values

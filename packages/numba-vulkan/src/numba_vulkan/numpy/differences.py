@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
+from numba_vulkan.algorithms.interpolation import interpolated
 from numba_vulkan.numpy import ufuncs
 from numba_vulkan.numpy.arguments import (
     Axes,
@@ -18,9 +19,10 @@ from numba_vulkan.numpy.arguments import (
     lined_up,
     together,
 )
-from numba_vulkan.numpy.array import asarray, ndarray
+from numba_vulkan.numpy.array import asarray, ndarray, stream_of, wrap
+from numba_vulkan.numpy.array import unwrap as unwrap_memory
 from numba_vulkan.numpy.creation import empty_like, zeros
-from numba_vulkan.numpy.elementwise import clip, where
+from numba_vulkan.numpy.elementwise import where
 from numba_vulkan.numpy.joining import concatenate
 from numba_vulkan.numpy.lib.stride_tricks import sliding_window_view
 from numba_vulkan.numpy.mathematics import by_parts
@@ -145,9 +147,9 @@ def interp(
     period: float | None = None,
 ) -> ndarray:
     x, xp, fp = together(x, xp, fp)
-    for places in (x, xp):
-        check_cast(places.dtype, np.dtype(np.float64), "safe")
-    x, xp = x.astype(np.float64, copy=False), xp.astype(np.float64, copy=False)
+    for given in (x, xp):
+        check_cast(given.dtype, np.dtype(np.float64), "safe")
+    xp = xp.astype(np.float64, copy=False)
     fp = fp.astype(np.result_type(fp.dtype, np.float64), copy=False)
     if xp.ndim != 1 or fp.ndim != 1:
         raise ValueError("Data points must be 1-D sequences")
@@ -159,24 +161,17 @@ def interp(
         if period == 0:
             raise ValueError("period must be a non-zero value")
         period, left, right = abs(period), None, None
-        x, xp = x % period, xp % period
+        x, xp = x.astype(np.float64) % period, xp % period
         order = xp.argsort()
         xp, fp = xp[order], fp[order]
         xp = concatenate([xp[-1:] - period, xp, xp[:1] + period])
         fp = concatenate([fp[-1:], fp, fp[:1]])
-    above = xp.searchsorted(x, "right")
-    i, j = (clip(k, 0, len(xp) - 1) for k in (above - 1, above))
-    x0, x1 = xp.take(i), xp.take(j)
+    points, places = unwrap_memory(x.ravel()), unwrap_memory(xp)
 
     def line(values: ndarray) -> ndarray:
-        y0, y1 = values.take(i), values.take(j)
-        slope = (y1 - y0) / (x1 - x0)
-        y = slope * (x - x0) + y0
-        # From an infinite value the line is NaN, and from its other end it may not be.
-        y = where(ufuncs.isnan(y), slope * (x - x1) + y1, y)
-        return where(ufuncs.isnan(x), x, where((i == j) | (x == x0) | (y0 == y1), y0, y))
+        return wrap(interpolated(points, places, unwrap_memory(values), stream_of(points)))
 
-    result = by_parts(line, fp)
+    result = by_parts(line, fp).reshape(x.shape)
     result = result if left is None else where(x < xp[:1].reshape(()), left, result)
     return result if right is None else where(x > xp[-1:].reshape(()), right, result)
 

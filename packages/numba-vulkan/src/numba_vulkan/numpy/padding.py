@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from numba_vulkan.numpy import quantiles, reductions, ufuncs
 from numba_vulkan.numpy.arguments import setting
 from numba_vulkan.numpy.array import asarray, ndarray
-from numba_vulkan.numpy.creation import empty, zeros
+from numba_vulkan.numpy.creation import empty, full, zeros
 from numba_vulkan.numpy.elementwise import where
 from numba_vulkan.numpy.ranges import arange, linspace
 from numba_vulkan.numpy.shapes import moveaxis
@@ -158,7 +158,11 @@ def pad(
                 f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'"
             )
     order = "F" if a.flags.f_contiguous and not a.flags.c_contiguous else "C"
-    result = empty(shape, a.dtype, order, device=a.device)
+    if mode == "constant" and len(constants := set(options.flat)) == 1:
+        # One fill of the whole costs less than a launch for each margin.
+        result, rule = full(shape, constants.pop(), a.dtype, order, device=a.device), None
+    else:
+        result = empty(shape, a.dtype, order, device=a.device)
     result[tuple(centre)] = a
     if rule is None or not result.size:
         return result

@@ -166,6 +166,8 @@ class _Quantiles:
             weights=None if weights is None else [1],
         ).dtype
         lines = _Lines(a, axis, keepdims, self.__name__.startswith("nan"))
+        if not count_along(a, axis) and not self.__name__.startswith("nan"):
+            raise IndexError(f"cannot take a {self.__name__} of no elements")
         if not a.size:
             return full((*wanted.shape, *lines.shape), np.nan, inexact(dtype), device=a.device)
         scale = 100 if self.__name__.endswith("percentile") else 1

@@ -39,6 +39,8 @@ def arange(
         raise TypeError("arange() requires stop to be specified.")
     if stop is None:
         start, stop = 0, start
+    if dtype is None and type(start) is type(stop) is type(step) is int and (start, step) == (0, 1):
+        return indices_along((max(stop, 0),), 0, np.int64, device)
     given = [setting(v) for v in (0 if start is None else start, stop, 1 if step is None else step)]
     dtype = np.result_type(np.intp, *given) if dtype is None else np.dtype(dtype)
     first, end, stride = (value.item() for value in given)
@@ -53,7 +55,7 @@ def arange(
     # As in NumPy, the step is the distance of the first two elements after rounding.
     head = head.astype(np.float32) if dtype == np.float16 else head
     index = indices_along((count,), 0, head.dtype, device)
-    return (index * np.diff(head)[0] + head[0]).astype(dtype, copy=False)
+    return (index * (head[1:] - head[:1])[0] + head[0]).astype(dtype, copy=False)
 
 
 def _count(first: float, end: float, stride: float) -> int:

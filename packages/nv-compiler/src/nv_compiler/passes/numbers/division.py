@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
+
 from nv_compiler.features import Features
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import Const, Function, Instr, Value
@@ -16,19 +19,51 @@ def lower_divisions(function: Function, features: Features) -> None:
         if instr.op not in _DIVISIONS:
             return None
         x, y = args
-        if x.type is not I64 or isinstance(y, Const) or features.is_cpu or not features.int64:
+        if x.type is not I64 or not features.int64:
+            return _divide(b, instr.op, x, y)
+        if max(_largest(x), _largest(y)) < 2**32:
+            return _in_words(b, instr.op, x, y)
+        if isinstance(y, Const) or features.is_cpu:
             return _divide(b, instr.op, x, y)
         # 64 bits take several times as long, and operands are nearly always small.
         small = b.icmp("eq", b.emit("high", I32, b.or_(x, y)), 0)
-        op, words = "u" + instr.op[1:], [b.resize(x, I32), b.resize(y, I32)]
         return b.choose(
-            small,
-            lambda: b.resize(b.emit(op, I32, *words), I64),
-            lambda: _divide(b, instr.op, x, y),
+            small, lambda: _in_words(b, instr.op, x, y), lambda: _divide(b, instr.op, x, y)
         )
 
     if contains(function, _DIVISIONS):
         rewrite(function, rule)
+
+
+#: The most that an operation gives, from the most that each operand is. None of them is negative.
+_BOUNDS: dict[str, Callable[[int, int], int]] = {
+    "add": operator.add,
+    "mul": operator.mul,
+    "and": min,
+    "umin": min,
+    "umax": max,
+    "urem": lambda x, y: x,
+    "udiv": lambda x, y: x,
+    "lshr": lambda x, y: x,
+}
+
+
+def _largest(value: Value, depth: int = 6) -> int:
+    """A bound on an integer, read without a sign."""
+    widest = 2**value.type.bits - 1
+    if isinstance(value, Const):
+        return value.bits
+    if not (depth and isinstance(value, Instr)):
+        return widest
+    if value.op == "zext":
+        return _largest(value.args[0], depth - 1)
+    if value.op not in _BOUNDS:
+        return widest
+    return min(_BOUNDS[value.op](*(_largest(arg, depth - 1) for arg in value.args)), widest)
+
+
+def _in_words(b: Builder, op: str, x: Value, y: Value) -> Value:
+    return b.resize(b.emit("u" + op[1:], I32, b.resize(x, I32), b.resize(y, I32)), I64)
 
 
 def _divide(b: Builder, op: str, x: Value, y: Value) -> Value:

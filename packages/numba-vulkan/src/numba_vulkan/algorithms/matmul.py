@@ -16,6 +16,7 @@ import numpy as np
 from numba.core import types
 from numba.extending import overload
 
+from numba_vulkan.algorithms.choices import Choice
 from numba_vulkan.algorithms.elementwise import assign
 from numba_vulkan.algorithms.half_products import multiply_halves, suits_cores
 from numba_vulkan.algorithms.library import kernel
@@ -23,12 +24,15 @@ from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.stacks import Stack, bind, narrowing, new_stack, place, stack_of
 from numba_vulkan.arrays import layout
 from numba_vulkan.arrays.array import DeviceArray, empty
+from numba_vulkan.arrays.creation import to_device
 from numba_vulkan.device.devices import Device
 from numba_vulkan.device.streams import Stream
 from numba_vulkan.frontend.intrinsics import local, shared
 from numba_vulkan.frontend.intrinsics.grid import global_id, group_id, local_id
 from numba_vulkan.frontend.intrinsics.sync import barrier
 from numba_vulkan.launch.dispatcher import VulkanDispatcher, jit
+from nv_autotune.forks import autotune
+from nv_compiler import Features
 
 #: What is done with a product: the result is set to it, or it is added or subtracted.
 SET, ADD, SUBTRACT = range(3)
@@ -66,21 +70,46 @@ class Tile(NamedTuple):
         down = -(-sizes.rows // (self.rows * self.down))
         return sizes.matrices * down * -(-sizes.columns // (self.columns * self.across))
 
-    def fits(self, device: Device, itemsize: int) -> bool:
+    def fits(self, features: Features, itemsize: int) -> bool:
         sides = self.rows * self.down + self.columns * self.across
-        nbytes, limits = 2 * self.depth * (sides * itemsize + 32), device.features
-        return (
-            nbytes <= limits.max_shared_bytes and self.down * self.across <= limits.max_invocations
-        )
+        nbytes, threads = 2 * self.depth * (sides * itemsize + 32), self.down * self.across
+        return nbytes <= features.max_shared_bytes and threads <= features.max_invocations
 
 
-_SMALLEST = Tile(2, 4, 16, 8, 4)
-#: By the size of an element, from the fastest tile on large matrices to one that always fits.
+#: By the size of an element: the tiles for large results and for middling ones, with the best on an
+#: H200 first, and the one for small results, which fits every device.
+_LARGE, _MIDDLING = 4096, 1024
 _TILES = {
-    4: (Tile(16, 8, 16, 16, 8, True), Tile(8, 4, 8, 16, 16), Tile(2, 4, 16, 8, 16)),
-    8: (Tile(8, 8, 16, 16, 8, True), Tile(4, 4, 16, 16, 16), Tile(2, 4, 16, 8, 8)),
-    16: (Tile(4, 4, 16, 16, 8), _SMALLEST),
+    (4, _LARGE): (Tile(8, 16, 16, 8, 16, True), Tile(8, 8, 16, 16, 8, True)),
+    (4, _MIDDLING): (Tile(8, 4, 8, 16, 16), Tile(4, 4, 16, 16, 8)),
+    (8, _LARGE): (Tile(8, 8, 8, 16, 8, True), Tile(4, 8, 16, 8, 8, True)),
+    (8, _MIDDLING): (Tile(4, 4, 16, 16, 8), Tile(4, 8, 16, 8, 8)),
+    (16, _LARGE): (Tile(4, 4, 16, 16, 8),),
+    (16, _MIDDLING): (Tile(4, 4, 8, 16, 4),),
 }
+_SMALL_TILES = {4: Tile(2, 4, 16, 8, 16), 8: Tile(2, 4, 16, 8, 8), 16: Tile(2, 4, 16, 8, 4)}
+
+
+def _tiles(features: Features, itemsize: int, side: int) -> Tile | None:
+    larger = () if features.is_cpu else _TILES[itemsize, side]
+    tile = autotune(*larger, _SMALL_TILES[itemsize])
+    return tile if tile.fits(features, itemsize) else None
+
+
+def _trial(stream: Stream, itemsize: int, side: int) -> Callable[[Tile], DeviceArray]:
+    side = side // (16 if stream.device.features.is_cpu else itemsize // 4)
+    a = to_device(np.random.default_rng(0).random((side, side), f"f{itemsize}"), stream)
+    sizes, stack = Sizes(1, side, side, side), stack_of(a, (1, side, side), stream)
+
+    def run(tile: Tile) -> DeviceArray:
+        c = new_stack((1, side, side), a)
+        multiply(c, stack, stack, sizes, stream, tile=tile)
+        return c.data[:: side + 1]
+
+    return run
+
+
+TILE = Choice("matmul", _tiles, _trial, cases=[case for case in _TILES if case[0] < 16])
 
 
 @planned
@@ -144,7 +173,14 @@ def _spread(array: DeviceArray, batch: layout.Shape) -> DeviceArray:
 
 
 def multiply(
-    c: Stack, a: Stack, b: Stack, sizes: Sizes, stream: Stream, how: int = SET, conjugate: int = 0
+    c: Stack,
+    a: Stack,
+    b: Stack,
+    sizes: Sizes,
+    stream: Stream,
+    how: int = SET,
+    conjugate: int = 0,
+    tile: Tile | None = None,
 ) -> None:
     """Put ``a @ b`` into `c`. `conjugate` is 1 to conjugate `a` first, and 2 for `b`."""
     count, rows, columns, terms = sizes
@@ -153,7 +189,8 @@ def multiply(
         c, a, b, rows, columns = c.transposed(), b, a, columns, rows
         sizes, conjugate = Sizes(count, rows, columns, terms), -conjugate % 3
     device, narrow = stream.device, narrowing(c, a, b)
-    tile, groups, parts, each = _plan(sizes, device, c.data.dtype)
+    tile = tile or _tile(sizes, device, c.data.itemsize)
+    groups, parts, each = _cut(sizes, tile, device)
     threads = tile.down * tile.across
     for start in range(0, terms, parts * each):
         left = min(terms - start, parts * each)
@@ -176,10 +213,8 @@ def multiply(
             a, b, how = a.at(0, left), b.at(0, left), how or ADD
 
 
-@functools.lru_cache(maxsize=1024)
-def _plan(sizes: Sizes, device: Device, dtype: np.dtype) -> tuple[Tile, int, int, int]:
-    """The tile, how many cover the result, the parts of a launch, and the terms of a part."""
-    tile = _tile(sizes, device, dtype.itemsize)
+def _cut(sizes: Sizes, tile: Tile, device: Device) -> tuple[int, int, int]:
+    """How many tiles cover the result, the parts of a launch, and the terms of a part."""
     groups = tile.groups(sizes)
     # A second launch, to add the parts, costs the host as long as a thread takes for 512 terms.
     parts = (
@@ -187,20 +222,20 @@ def _plan(sizes: Sizes, device: Device, dtype: np.dtype) -> tuple[Tile, int, int
     )
     parts = max(parts, 1)
     longest = _LONGEST_SUM_ON_CPU if device.features.is_cpu else _LONGEST_SUM
-    return tile, groups, parts, min(-(-sizes.terms // (parts * tile.depth)) * tile.depth, longest)
+    return groups, parts, min(-(-sizes.terms // (parts * tile.depth)) * tile.depth, longest)
 
 
 def _tile(sizes: Sizes, device: Device, itemsize: int) -> Tile:
     """The largest that fills the device, and lies mostly within the result."""
     results = sizes.matrices * sizes.rows * sizes.columns
-    *larger, smallest = _TILES[itemsize]
-    for tile in () if device.features.is_cpu else larger:
+    # A few terms leave a large tile's threads waiting for memory at its start and its end.
+    for side in (_LARGE, _MIDDLING) if sizes.terms >= 128 else (_MIDDLING,):
+        tile = TILE.pick(device, itemsize, side)
         groups = tile.groups(sizes)
         covered = groups * tile.rows * tile.down * tile.columns * tile.across
-        busy = groups * max(sizes.terms // 512, 1) >= _ENOUGH_GROUPS // 2
-        if busy and covered <= 1.3 * results and tile.fits(device, itemsize):
+        if groups * max(sizes.terms // side, 1) >= _ENOUGH_GROUPS // 2 and covered <= 1.3 * results:
             return tile
-    return smallest
+    return _SMALL_TILES[itemsize]
 
 
 def _lie(stack: Stack, rows: int, columns: int) -> int:

@@ -1,84 +1,164 @@
-"""The default strategy: try next where a model of the costs expects the most improvement."""
+"""The default strategy: try next where a model of the costs expects the most improvement.
+
+It goes from coarse to fine. Sizes with many values are at first kept to powers of two, which span
+their range in few steps. When the best has stood for a while, every other step looks elsewhere. The
+last steps try the best point's neighbours.
+"""
 
 from __future__ import annotations
 
 import math
-from statistics import NormalDist
+import numbers
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
+from nv_autotune.search.priors import Hint
 from nv_autotune.search.space import Lattice, Point
 from nv_autotune.search.strategies import Random
-from nv_autotune.search.surrogate import Surrogate
+from nv_autotune.search.surrogate import MOST_FITTED, Surrogate, is_round, scores_of, thinned
 
-_RANDOM_START = 8
+#: The trials before there is a model, each the most unlike those before it among a few drawn.
+_START, _START_WITH_HINTS, _DRAWN = 8, 4, 12
 #: The model rates a sample of the space, and the points one or two changes from the best few.
-_SAMPLE, _LEADERS, _NEAR_EACH = 500, 6, 200
-#: A longer history is thinned to this, which bounds the time of a step.
-_MOST_FITTED = 160
+_SAMPLE, _LEADERS, _NEAR_EACH = 400, 5, 150
 #: An improvement counts from this far above the best score, so that polishing the present
 #: leader does not crowd out the search for a better region.
 _MARGIN = 0.4
+#: The coarse part lasts for this many trials, and for no more than this share of the budget.
+_COARSE, _COARSE_SHARE = 45, 0.9
+#: A gain of less than this share does not end a plateau. After so many trials on one, other
+#: settings of the switches are tried, and after so many more, the sizes between powers of two.
+_PROGRESS, _TRY_SWITCHES, _TRY_FINE = 0.02, 4, 14
+#: This share of the budget goes to the neighbours of the best point.
+_LAST_LOOK = 0.08
 
 
 class Bayesian(Random):
-    def __init__(self, lattice: Lattice, seed: int | None) -> None:
+    def __init__(
+        self, lattice: Lattice, seed: int | None, budget: int, hints: Sequence[Hint] = ()
+    ) -> None:
         super().__init__(lattice, seed)
-        self._model = Surrogate(lattice.domains)
+        self._budget, self._hints = budget, hints
+        self._model = Surrogate(lattice.domains, [hint.model for hint in hints])
         self._sizes = np.array([len(domain) for domain in lattice.domains])
+        #: For each parameter that has a coarse grid, which of its values are on it.
+        self._grids = {a: g for a, d in enumerate(lattice.domains) if (g := _grid(d)) is not None}
+        self._near: dict[Point, np.ndarray] = {}
 
     def propose(self) -> Point:
         costs = np.array(list(self.costs.values()))
-        measured = costs[np.isfinite(costs)]
-        if np.sum(~np.isnan(costs)) < _RANDOM_START or len(set(measured)) < 2:
-            return super().propose()
-        # Points under way count as middling, which keeps parallel workers apart. Failures count
-        # as poor but not as the worst, since the best often lies just short of a limit.
-        middling, poor = np.quantile(measured, [0.5, 0.75])
-        costs = np.nan_to_num(costs, nan=middling, posinf=poor)
-        order = np.argsort(costs, kind="stable")
-        points, scores = np.array(list(self.costs))[order], _scores(costs[order])
-        fitted = self._thinned(len(points))
-        self._model.fit(points[fitted], scores[fitted])
+        start = _START_WITH_HINTS if self._hints else _START
+        leaders = (hint.leaders[0] for hint in self._hints[:start] if hint.leaders)
+        if promised := next((point for point in leaders if point not in self.costs), None):
+            return promised
+        if np.sum(~np.isnan(costs)) < start or len(set(costs[np.isfinite(costs)])) < 2:
+            return self._opening() or super().propose()
 
-        near = [self._neighbours(leader) for leader in points[:_LEADERS]]
-        pool = np.concatenate([self.lattice.sample(self._rng, _SAMPLE), *near])
-        promise = _expected_improvement(*self._model.predict(pool), scores[0] + _MARGIN)
-        ranked = (tuple(pool[i].tolist()) for i in np.argsort(-promise, kind="stable"))
-        return (
-            next((point for point in ranked if point not in self.costs), None) or super().propose()
-        )
+        points, scores = np.array(list(self.costs)), scores_of(costs)
+        order = np.argsort(-scores, kind="stable")
+        points, scores = points[order], scores[order]
+        fitted = thinned(len(points), self._rng)
+        self._model.fit(points[fitted], scores[fitted])
+        for pool, margin in self._pools(points, _plateau(costs, start)):
+            if len(pool):
+                promise = _expected_improvement(*self._model.predict(pool), scores[0] + margin)
+                if found := self._first_new(pool[np.argsort(-promise, kind="stable")]):
+                    return found
+        return super().propose()
 
     def replay(self) -> None:
-        if len(self.costs) < _MOST_FITTED:
+        if len(self.costs) < MOST_FITTED:
             self.propose()
 
-    def _thinned(self, count: int) -> np.ndarray:
-        """Positions in a history that is sorted by cost: the best, and a sample of the rest."""
-        if count <= _MOST_FITTED:
-            return np.arange(count)
-        half = _MOST_FITTED // 2
-        return np.r_[:half, half + self._rng.choice(count - half, half, replace=False)]
+    def _opening(self) -> Point | None:
+        drawn = self._coarse_sample()[:_DRAWN]
+        if self._hints:
+            drawn = drawn if len(self.costs) >= _START_WITH_HINTS else self._most_promised()
+        if self.costs:
+            likeness = (self._model.likeness(drawn, np.array(list(self.costs))) ** 3).sum(axis=1)
+            drawn = drawn[np.argsort(likeness, kind="stable")]
+        return self._first_new(drawn)
 
-    def _neighbours(self, point: np.ndarray) -> np.ndarray:
+    def _most_promised(self) -> np.ndarray:
+        pool = self.lattice.sample(self._rng, _SAMPLE)
+        return pool[np.argsort(-self._model.hinted(pool).sum(axis=1), kind="stable")[:_DRAWN]]
+
+    def _pools(self, ranked: np.ndarray, plateau: int) -> Iterator[tuple[np.ndarray, float]]:
+        """Where to look, and with what margin. The first pool that has a new point serves."""
+        done, leaders = len(ranked), [tuple(point) for point in ranked[:_LEADERS].tolist()]
+        if self._budget - done <= _LAST_LOOK * self._budget:
+            near = self._neighbours(leaders[0])
+            yield near[(near != ranked[0]).sum(axis=1) == 1], 0.0
+        if plateau >= _TRY_SWITCHES and plateau % 2:
+            # A switch often selects other code, which the model would write off on few trials.
+            for leader in ranked[:3]:
+                yield self._switched(leader), _MARGIN
+        leaders += [point for hint in self._hints for point in hint.leaders[:1]]
+        near = np.concatenate([self._neighbours(leader) for leader in leaders])
+        is_early = done < min(_COARSE, _COARSE_SHARE * self._budget) and not self._model.is_hinted
+        if self._grids and is_early and (plateau < _TRY_FINE or plateau % 2):
+            yield np.concatenate([self._coarse_sample(), near[self._is_coarse(near)]]), _MARGIN
+        yield np.concatenate([self.lattice.sample(self._rng, _SAMPLE), near]), _MARGIN
+
+    def _first_new(self, points: np.ndarray) -> Point | None:
+        found = (tuple(point.tolist()) for point in points)
+        return next((point for point in found if point not in self.costs), None)
+
+    def _is_coarse(self, points: np.ndarray) -> np.ndarray:
+        inside = np.ones(len(points), bool)
+        for axis, grid in self._grids.items():
+            inside &= grid[points[:, axis]]
+        return inside
+
+    def _coarse_sample(self) -> np.ndarray:
+        points = self.lattice.sample(self._rng, 2 * _SAMPLE if self._grids else _SAMPLE)
+        for axis, grid in self._grids.items():
+            off = ~grid[points[:, axis]]
+            points[off, axis] = self._rng.choice(np.flatnonzero(grid), off.sum())
+        return points[self.lattice.contains(points)][:_SAMPLE]
+
+    def _switched(self, point: np.ndarray) -> np.ndarray:
+        """Points that differ from `point` only in parameters with two values."""
+        switches = np.flatnonzero(self._sizes == 2)
+        near = np.tile(point, (24 if len(switches) else 0, 1))
+        near[:, switches] = self._rng.integers(2, size=(len(near), len(switches)))
+        return near[self.lattice.contains(near)]
+
+    def _neighbours(self, center: Point) -> np.ndarray:
         """Those in the space of the points that differ in one value, and of some that do in two."""
+        if center in self._near:
+            return self._near[center]
+        point = np.array(center)
         axes = np.repeat(np.arange(len(point)), self._sizes)
         values = np.concatenate([np.arange(size) for size in self._sizes])
         singles = self._rng.permutation(len(axes))[:_NEAR_EACH]
         # Each parameter is as likely to change as another, however many values it has.
-        changed = self._rng.choice(np.flatnonzero(self._sizes > 1), (2, _NEAR_EACH))
-        near = np.tile(point, (len(singles) + _NEAR_EACH, 1))
+        changed = self._rng.choice(np.flatnonzero(self._sizes > 1), (2, 2 * _NEAR_EACH))
+        near = np.tile(point, (len(singles) + 2 * _NEAR_EACH, 1))
         near[np.arange(len(singles)), axes[singles]] = values[singles]
         for axis in changed:
             shifted = point[axis] + self._rng.integers(1, self._sizes[axis])
             near[np.arange(len(singles), len(near)), axis] = shifted % self._sizes[axis]
-        return near[self.lattice.contains(near)]
+        self._near[center] = np.unique(near[self.lattice.contains(near)], axis=0)
+        return self._near[center]
 
 
-def _scores(costs: np.ndarray) -> np.ndarray:
-    """Sorted costs as normal scores of their ranks, so that neither unit nor outliers matter."""
-    ranks = (np.searchsorted(costs, costs, "left") + np.searchsorted(costs, costs, "right")) / 2
-    return -np.array([*map(NormalDist().inv_cdf, (ranks / len(costs)).tolist())])
+def _grid(values: Sequence[Any]) -> np.ndarray | None:
+    """Which values are powers of two, if they are sizes such as a workgroup's and have others."""
+    if not all(isinstance(value, numbers.Integral) for value in values) or max(values) < 32:
+        return None
+    grid = np.array([is_round(value) for value in values])
+    return grid if 3 <= grid.sum() < len(grid) else None
+
+
+def _plateau(costs: np.ndarray, start: int) -> int:
+    """How many trials ago the best cost last fell by a share that matters."""
+    best = np.minimum.accumulate(np.nan_to_num(costs, nan=np.inf, posinf=np.inf))
+    with np.errstate(invalid="ignore"):
+        fell = best[:-1] - best[1:] > _PROGRESS * np.abs(best[1:])
+    return len(costs) - max(start, 2 + np.flatnonzero(fell).max(initial=-1))
 
 
 def _expected_improvement(mean: np.ndarray, spread: np.ndarray, best: float) -> np.ndarray:

@@ -89,12 +89,15 @@ class Lattice:
 
     def point(self, config: Mapping[str, Any]) -> Point | None:
         """Where a configuration lies, if in the space. It may be as the store gives it back."""
+        found = self.place(config)
+        return found if found is not None and self.contains(np.array([found], int))[0] else None
+
+    def place(self, config: Mapping[str, Any]) -> Point | None:
+        """Like `point`, but the configuration need not meet the constraints."""
         if config.keys() != set(self.names):
             return None
-        found = [self._position(axis, config[name]) for axis, name in enumerate(self.names)]
-        if -1 in found or not self.contains(np.array([found], int))[0]:
-            return None
-        return tuple(found)
+        found = tuple(self._position(axis, config[name]) for axis, name in enumerate(self.names))
+        return None if -1 in found else found
 
     def contains(self, points: np.ndarray) -> np.ndarray:
         inside = np.full(len(points), self.size > 0)

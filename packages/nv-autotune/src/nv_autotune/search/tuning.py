@@ -6,7 +6,7 @@ import contextlib
 import functools
 import operator
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal
 
@@ -22,24 +22,23 @@ from nv_autotune.backends.registry import (
     resolve,
 )
 from nv_autotune.backends.tolerance import Tolerance
+from nv_autotune.errors import warn
 from nv_autotune.measuring.arrays import arrays_in
 from nv_autotune.reading.fingerprint import fingerprint, lasting_name
 from nv_autotune.search.bayesian import Bayesian
 from nv_autotune.search.evaluation import Evaluator, Job
 from nv_autotune.search.isolation import Isolated
+from nv_autotune.search.priors import hints_from, trials_of
 from nv_autotune.search.runners import Local, Pool, runner_for
 from nv_autotune.search.session import Result, Search
-from nv_autotune.search.space import Space
+from nv_autotune.search.space import Lattice, Space
 from nv_autotune.search.strategies import Exhaustive, Random, Strategy
 from nv_autotune.store.folder import open_store
 from nv_autotune.store.records import Record
 from nv_autotune.store.spelling import digest, spell
+from nv_autotune.trial import Trial
 
-STRATEGIES: dict[str, type[Strategy]] = {
-    "bayesian": Bayesian,
-    "random": Random,
-    "exhaustive": Exhaustive,
-}
+STRATEGIES = ("bayesian", "random", "exhaustive")
 
 
 def tune(
@@ -49,6 +48,7 @@ def tune(
     seed: int | None = None,
     *,
     strategy: Literal["bayesian", "random", "exhaustive"] | None = None,
+    prior: Result | Iterable[Result] | None = None,
     executor: Any = None,
     device: str | None = None,
     isolate: bool | Literal["fork", "spawn"] = False,
@@ -77,6 +77,9 @@ def tune(
         seed: Makes the strategy's choices repeatable.
         strategy: "bayesian", which learns as it goes and is the default if the budget does not
             cover the space; "random"; or "exhaustive", which goes in order.
+        prior: Results of `tune` on other devices or problem sizes. They guide the "bayesian"
+            strategy, and never stand in for a measurement. By default, a named search takes the
+            others of its name from the store; ``()`` takes none.
         executor: A `concurrent.futures.Executor` or a Dask client to measure on. Each device
             takes one measurement at a time.
         device: Part of the name of the device to use, if the executor's workers differ.
@@ -121,6 +124,9 @@ def tune(
             f"a named search must tell the values of {lattice.unstorable[0]!r} apart by their "
             "text: use strings, and look the objects up in the objective"
         )
+    earlier = None if prior is None else trials_of(prior)
+    if earlier and not any(lattice.place(trial.config) for trials in earlier for trial in trials):
+        warn("no configuration in prior= has this space's parameters and values, so it is unused.")
     key_text = "" if key is None else spell(key)
 
     code = fingerprint(objective)
@@ -135,12 +141,23 @@ def tune(
     title = name or lasting_name(objective)
     record = Record("search", title, runner.device, key_text, digest(code.code, rules))
     store = open_store() if name else None
-    search = Search(job, STRATEGIES[strategy](lattice, seed), runner, record, store)
+    if earlier is None:
+        others = store.searches(title) if store and strategy == "bayesian" else ()
+        earlier = [other.trials for other in others if other.id != record.id]
+    search = Search(job, _strategy(strategy, lattice, seed, budget, earlier), runner, record, store)
     with contextlib.closing(search):
         search.resume(digest(code.bytecode, rules))
         search.explore(budget, first)
         search.settle_near_ties()
     return search.result()
+
+
+def _strategy(
+    name: str, lattice: Lattice, seed: int | None, budget: int, earlier: list[Sequence[Trial]]
+) -> Strategy:
+    if name == "bayesian":
+        return Bayesian(lattice, seed, budget, hints_from(earlier, lattice))
+    return (Random if name == "random" else Exhaustive)(lattice, seed)
 
 
 def _found(objective: Any, arrays: Any, modules: Any) -> Backend | Callable[[], Backend]:

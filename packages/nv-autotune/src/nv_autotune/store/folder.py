@@ -71,6 +71,16 @@ class Store:
                     found += [Record.from_json(data, id)] if data.get("name") == name else []
         return found
 
+    def searches(self, name: str) -> list[Record]:
+        """What can be read of the searches with one name, the latest first."""
+        found = []
+        for path in self._journals.glob("*.jsonl"):
+            with contextlib.suppress(OSError, AttributeError, *DAMAGE):
+                with path.open("rb") as journal:
+                    is_wanted = json.loads(journal.readline()).get("name") == name
+                found += [_read_journal(path)] if is_wanted else []
+        return sorted(found, key=lambda record: (record.created, record.id), reverse=True)
+
     def save(self, record: Record) -> None:
         """Stores `record` in place of the one with its id."""
         with self._tolerating():

@@ -39,5 +39,5 @@ class Options:
     sparse_grid: bool = False
     #: The contents of external constant globals, by name. Large data is slow to pass as LLVM text.
     tables: tuple[tuple[str, bytes], ...] = field(default=(), repr=False)
-    #: The caller can supply `Shader.scratch_bytes`, where a processor keeps large local arrays.
+    #: The caller can supply `Shader.scratch_bytes`, where large local arrays are then kept.
     scratch: bool = False

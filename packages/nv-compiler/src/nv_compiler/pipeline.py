@@ -274,8 +274,8 @@ PASSES = (
     Pass("spilling", _spill_shared, lambda c: c.options.cuda_sizes),
     Pass(
         "local_spilling",
-        lambda c: spill_local(c.kernel, c.options.local_size),
-        lambda c: c.options.scratch and c.features.is_cpu,
+        lambda c: spill_local(c.kernel, c.options.local_size, c.features.is_cpu),
+        lambda c: c.options.scratch,
     ),
     Pass(
         "tables",

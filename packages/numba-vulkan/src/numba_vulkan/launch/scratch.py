@@ -13,8 +13,8 @@ from nv_compiler import Shader
 FIELD = "nv.scratch"
 #: The workgroups of one dispatch. So many fill a large GPU, and their shared arrays take 24 MiB.
 _MOST_GROUPS = 512
-#: Groups with large local arrays run in smaller dispatches.
-_MOST_BYTES = 32 << 20
+#: Groups with large local arrays run in smaller dispatches. A GPU needs more of them to be busy.
+_BYTES_ON_CPU, _BYTES_ON_GPU = 32 << 20, 256 << 20
 
 Commands = nv_runtime.Stream | nv_runtime.Recording
 #: The dispatches of a stream run one after another, so they can all use one buffer.
@@ -25,7 +25,8 @@ def provide(
     commands: Commands, shader: Shader, workgroups: Triple, limits: Triple
 ) -> tuple[Triple, Callable[[bytes], bytes]]:
     """The largest dispatch, and a function that puts its memory's address among the arguments."""
-    most = max(1, min(_MOST_GROUPS, _MOST_BYTES // shader.scratch_bytes))
+    room = _BYTES_ON_CPU if commands.device.features.is_cpu else _BYTES_ON_GPU
+    most = max(1, min(_MOST_GROUPS, room // shader.scratch_bytes))
     largest = at_most(most, triple(tuple(map(min, workgroups, limits))))
     needed = math.prod(largest) * shader.scratch_bytes
     buffer = _buffers.get(commands)

@@ -20,7 +20,9 @@ SCRATCH = "nv.scratch"
 _ALIGNMENT = 16
 #: lavapipe clears a local array with a store for each element, and compiles those in quadratic
 #: time: 0.7 s for 1,024 elements, and 4.7 s for 4,096.
-_MOST_LOCAL_BYTES = 1024
+_LOCAL_BYTES_ON_CPU = 1024
+#: NVIDIA's driver builds no pipeline with 16 KiB.
+_LOCAL_BYTES_ON_GPU = 8192
 
 
 def spill_shared(kernel: Kernel, room: int, dynamic_bytes: int) -> None:
@@ -50,14 +52,15 @@ def spill_shared(kernel: Kernel, room: int, dynamic_bytes: int) -> None:
     rewrite(function, rule)
 
 
-def spill_local(kernel: Kernel, local_size: tuple[int, int, int]) -> None:
-    """Leave only as much of a thread's own memory as a processor's driver compiles quickly."""
+def spill_local(kernel: Kernel, local_size: tuple[int, int, int], is_cpu: bool) -> None:
+    """Leave only as much of a thread's own memory as the driver takes without trouble."""
+    room = _LOCAL_BYTES_ON_CPU if is_cpu else _LOCAL_BYTES_ON_GPU
     operands = (x for instr in kernel.function for x in instr.args)
     sizes = {x: x.size or 0 for x in operands if isinstance(x, Object) and x.space == "local"}
     if sum(sizes.values()) > MAX_LOCAL_BYTES:
         return
     moved, kept = {}, sorted(sizes, key=sizes.__getitem__)
-    while sum(map(sizes.__getitem__, kept)) > _MOST_LOCAL_BYTES:
+    while sum(map(sizes.__getitem__, kept)) > room:
         array = kept.pop()
         moved[array] = sizes[array]
     _move(kernel, moved, owners=local_size)

@@ -143,7 +143,7 @@ def arranged(form: Form, like: Form) -> Form:
 
 
 def broadcast(shapes: Sequence[Shape]) -> Shape:
-    ndim = max(map(len, shapes))
+    ndim = max(map(len, shapes), default=0)
     result = [1] * ndim
     for shape in shapes:
         for axis, extent in enumerate(shape, ndim - len(shape)):

@@ -59,7 +59,7 @@ def rules_for(
 
 
 def absent(name: str) -> TypeError:
-    return TypeError(f"{name} does not run on the device. Apply it to a copy on the host instead.")
+    return TypeError(f"{name} does not run on the device. Apply it to copy_to_host() instead.")
 
 
 def kind_of(number: Any) -> Kind:

@@ -29,6 +29,7 @@ _INTEGERS = {
 }  # fmt: skip
 _ZERO, _ONE = np.float32(0), np.float32(1)
 _callee = jit(device=True)
+_as_int, _as_float = (getattr(libdevice, name) for name in ("float_as_int", "int_as_float"))
 _bits_of = accepting(uint16(bfloat16), name="bits_of")(lambda builder, x: x)
 _from_bits = accepting(bfloat16(uint16), name="from_bits")(lambda builder, x: x)
 
@@ -51,8 +52,8 @@ def _binary(names: str, f: Any, result: Any = bfloat16) -> None:
 @_callee
 def _rounded_to_odd(near: Any, error: Any) -> Any:
     """The float32 `near`, with a last bit that remembers `error` for a second rounding."""
-    bits = libdevice.float_as_int(near)
-    odd = libdevice.int_as_float(bits - ((error < 0) != (bits < 0)) | 1)
+    bits = _as_int(near)
+    odd = _as_float(bits - ((error < 0) != (bits < 0)) | 1)
     return odd if error < 0 or error > 0 else near
 
 
@@ -86,7 +87,7 @@ def _define_arithmetic() -> None:
         _unary(f"h{name}", _single(name))
     _unary("habs", abs)
     _unary("hneg", operator.neg)
-    _unary("hrcp", libdevice.frcp_rn)
+    _unary("hrcp", _callee(lambda x: _ONE / x))
 
 
 def _single(name: str) -> Any:
@@ -108,7 +109,7 @@ def _define_from_float(mode: str) -> None:
 
     def convert(value: Any) -> Any:
         x = float32(value)
-        bits = libdevice.float_as_int(x)
+        bits = _as_int(x)
         away = bits & 0xFFFF != 0 and (down if bits < 0 else up)
         return bfloat16(x) if x != x else _from_bits(uint16((bits >> 16) + away))
 

@@ -182,13 +182,19 @@ def _under_lock(b: Builder, type: Type, args: list[Value], access: Access) -> Va
         group = b.emit("builtin", I32, attr=("WorkgroupId", axis))
         number = b.add(number, b.mul(group, 617 ** (axis + 1)))
     offset = b.and_(b.shl(number, 2), LOCK_BYTES - 1)
-    lock, free = b.add(Param(I64, "nv.locks"), b.resize(offset, I64)), Const(I32, 0)
+    lock = b.add(Param(I64, "nv.locks"), b.resize(offset, I64))
+    free, held = Const(I32, 0), Const(I32, 1)
     on_lock = Access(4, ordering="monotonic", roots=frozenset({"nv.locks"}))
     places, half = (args[0], b.add(args[0], 4)), replace(access, align=4, operation="")
 
     seen, done = b.variable(Const(type, 0)), b.variable(free)
     with b.loop() as leave_if:
-        taken = b.emit("cmpxchg", I32, lock, free, Const(I32, 1), attr=on_lock)
+        # A subgroup's looks at one lock are one access, where its tries would queue up.
+        taken = b.choose(
+            b.icmp("eq", b.emit("load", I32, lock, attr=on_lock), free),
+            lambda: b.emit("cmpxchg", I32, lock, free, held, attr=on_lock),
+            lambda: held,
+        )
         with b.when(b.icmp("eq", taken, free)):
             b.emit("fence", VOID, attr="device")
             words = [b.emit("load", I32, place, attr=half) for place in places]

@@ -191,6 +191,18 @@ def test_a_costly_value_is_computed_once_if_two_arrays_need_it(x):
     np.testing.assert_allclose(results[1].get(), np.exp(x.get()) - 2, rtol=1e-6)
 
 
+def test_a_result_is_read_right_after_a_write_and_long_after_its_kernel(x):
+    early, changed = x.sum(), x.max()
+    changed[...] = x[3]
+    later = [x[:n].sum() for n in range(300)]
+    assert [float(each) for each in (early, changed, later[4], later[-1])] == [66, 3, 6, 66]
+
+
+def test_a_copy_can_be_assigned_back(x):
+    x[:] = x.copy()
+    assert x.tolist() == list(range(SIZE))
+
+
 def test_work_that_is_dropped_never_runs_and_a_wait_starts_the_rest(x):
     def action():
         _, kept = x - 1, x + 1

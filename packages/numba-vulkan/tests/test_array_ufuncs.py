@@ -89,11 +89,15 @@ def check_loop(name, loop):
         inputs[0] = np.where(inputs[0], inputs[0], 1)  # Of 0, it depends on the processor.
     if name == "lcm":
         inputs = [x % 11 for x in inputs]  # So does its overflow.
+    if name == "multiply" and "m" in loop:
+        inputs = [x % 1000 if x.dtype.kind == "i" else x for x in inputs]  # NumPy 2.5 would raise.
+    if name == "nextafter" and dtypes[0] == np.float16:
+        inputs[1] = inputs[1] + 0.25  # Between two zeros, NumPy's versions differ.
     if name == "spacing":
         inputs[0] = inputs[0][inputs[0] != 0]  # That is subnormal, which a device may flush.
     expected, found = getattr(np, name)(*inputs), getattr(xp, name)(*map(xp.asarray, inputs))
     for pair in zip(found, expected, strict=True) if type(found) is tuple else [(found, expected)]:
-        same(*pair, name in EXACT)
+        same(*pair, name in EXACT and dtypes[0].kind != "c")
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -46,6 +46,5 @@ def test_a_borrower_in_a_cycle_gives_back_a_buffer_that_is_still_held():
 def test_read_sees_the_work_so_far(any_path, nbytes):
     data = np.random.default_rng(0).bytes(6000)
     stream, buffer = any_path.stream(blocking=True), any_path.to_buffer(data)
-    stream.expect_more()
     stream.fill(buffer, 7, 0, 2)
     assert stream.read(buffer, 1, nbytes) == (b"\7" + data[2:])[:nbytes]

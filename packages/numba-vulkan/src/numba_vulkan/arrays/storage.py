@@ -38,7 +38,16 @@ observers: list[Observer] = []
 class Storage:
     """A buffer that arrays are views of. Unless they are `shared`, two never overlap."""
 
-    __slots__ = ("__weakref__", "address", "buffer", "device", "nbytes", "shared", "watched")
+    __slots__ = (
+        "__weakref__",
+        "address",
+        "buffer",
+        "device",
+        "echo",
+        "nbytes",
+        "shared",
+        "watched",
+    )
     #: The memory is another library's, and kernels work on a copy of it.
     foreign = False
     readonly = False
@@ -52,6 +61,8 @@ class Storage:
         self.shared: Sharing | None = None
         #: Deferred work may have yet to read it, or an `Observer` waits for a write to it.
         self.watched = False
+        #: Its number among the device's echoes, or 0. One that has an echo is `watched`.
+        self.echo = 0
 
     @staticmethod
     def allocate(device: Device, nbytes: int) -> Storage:
@@ -70,7 +81,7 @@ class Storage:
         if self.watched:
             with backlog.lock:
                 self.device._backlog.start_readers(self)
-                self.watched = False
+                self.watched, self.echo = False, 0
             for observer in [*observers]:
                 observer.writing(self)
         return True

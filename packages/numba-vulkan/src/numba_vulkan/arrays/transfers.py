@@ -164,11 +164,19 @@ def fetch(storage: Storage, address: int, nbytes: int, stream: Stream) -> bytes:
     if detours:
         refuse_while_recording("copy to the host")
         with traced("download", stream, nbytes=nbytes):
-            data = stream.raw.read(storage.buffer, address - storage.address, nbytes)
+            data = _read(storage, address - storage.address, nbytes, stream)
     else:
-        data = stream.raw.read(storage.buffer, address - storage.address, nbytes)
+        data = _read(storage, address - storage.address, nbytes, stream)
     stream.device._mailboxes.deliver()
     return data
+
+
+def _read(storage: Storage, offset: int, nbytes: int, stream: Stream) -> bytes:
+    if (echo := storage.echo) and not offset and stream is stream.device.default_stream:
+        stream.raw.synchronize()
+        if (data := stream.device._echoes.read(echo, nbytes)) is not None:
+            return data
+    return stream.raw.read(storage.buffer, offset, nbytes)
 
 
 def receive(

@@ -13,6 +13,7 @@ from numba_vulkan.base import settings
 from numba_vulkan.device import profiling
 from numba_vulkan.device.backlog import Backlog
 from numba_vulkan.device.current import current, refuse_while_recording
+from numba_vulkan.device.echoes import Echoes
 from numba_vulkan.device.mailboxes import Mailboxes
 from numba_vulkan.device.streams import Event, Stream
 
@@ -62,6 +63,10 @@ class Device:
         self.raw.default_stream.synchronize()
         return locks
 
+    @functools.cached_property
+    def _echoes(self) -> Echoes:
+        return Echoes(self.raw)
+
     @property
     def identity(self) -> dict[str, str]:
         """What tells this device and its driver from others, in any process."""
@@ -92,6 +97,7 @@ class Device:
         finally:
             self.closed = True
             self._mailboxes.close()
+            vars(self).pop("_echoes", None)
             self.raw.close()
             for table in (self._kinds, self._routines, self._plans, self._backlog.items):
                 table.clear()

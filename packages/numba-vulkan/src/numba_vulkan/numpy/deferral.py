@@ -144,8 +144,8 @@ class Deferrable(Expression):
                 return
             storage.watched = True
             held += storage.nbytes
-        self._waiting = Waiting(self, stream, parts)
         backlog.items[id(self)] = weakref.ref(self)
+        self._waiting = Waiting(self, stream, parts)
         if held > _NOTABLE_BYTES or len(backlog.items) > _MOST_WAITING:
             if len(set(self._storages)) > _MOST_HELD:
                 self._start()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +20,8 @@ from numba_vulkan.device.backlog import lock
 from numba_vulkan.device.devices import Which, get_device
 from numba_vulkan.numpy import deferral, ufuncs
 from numba_vulkan.numpy.array import asarray, described_form, empty_array, filled, ndarray
+
+_ANYWHERE = contextlib.nullcontext()
 
 
 def where(condition: Any, x: Any, y: Any, /) -> ndarray:
@@ -64,13 +67,16 @@ def indices_along(
 ) -> ndarray:
     """An array whose every element is its own index along `axis`."""
     place = get_device(device)
-    like = described_form(shape, dtype, "C", place)
+    form = _indices(described_form(shape, dtype, "C", place), axis)
+    return deferral.generate(ndarray, made(form), place)
+
+
+@functools.lru_cache(maxsize=256)
+def _indices(like: forms.Form, axis: int) -> forms.Form:
     steps = tuple(int(each == axis % len(like.shape)) for each in range(len(like.shape)))
-    whole = np.dtype(np.int64) if like.dtype.kind not in "iuf" else like.dtype
-    index = forms.node(
-        "index", (), whole, like.shape, forms.packed(whole, like.shape).strides, steps
-    )
-    return deferral.generate(ndarray, made(forms.cast(index, promotion.check(like.dtype))), place)
+    whole = forms.packed(like.dtype if like.dtype.kind in "iuf" else np.dtype(np.int64), like.shape)
+    index = forms.node("index", (), whole.dtype, whole.shape, whole.strides, steps)
+    return forms.cast(index, promotion.check(like.dtype))
 
 
 def scalar_function(function: Callable[..., Any]) -> Callable[..., ndarray]:
@@ -85,11 +91,11 @@ def scalar_function(function: Callable[..., Any]) -> Callable[..., ndarray]:
         return Callee(compiled, dtypes, result)
 
     def call(dtype: DTypeLike, *given: Any, device: Which = None) -> ndarray:
-        with get_device(device):
+        with _ANYWHERE if device is None else get_device(device):
             operands, stream = deferral.admitted(ndarray, given)
         dtypes = (x.dtype if isinstance(x, ndarray) else np.asarray(x).dtype for x in operands)
         # Compiling a kernel that names a deferred array takes the locks in this order too.
-        with global_compiler_lock, lock:
+        with global_compiler_lock._lock, lock:
             taken = [deferral.taken(x, stream) if isinstance(x, ndarray) else x for x in operands]
             expression = applied(callee(np.dtype(dtype), *dtypes), taken, Expression)
             return ndarray._of(running.computed(expression, stream), stream.device)

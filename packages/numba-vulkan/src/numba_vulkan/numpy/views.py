@@ -117,7 +117,12 @@ def settled_order(form: Form, order: str) -> str:
 
 def copied(form: Form, dtype: np.dtype, order: str) -> Form:
     """The form of a copy without gaps."""
-    if (order := settled_order(form, order)) != "K":
-        return forms.packed(dtype, form.shape, order)
-    axes = forms.memory_order(form.shape, [form])
-    return forms.load(dtype, form.shape, layout.strides_in_order(form.shape, dtype.itemsize, axes))
+    label = "copy", dtype, dtype.isalignedstruct, order
+    if (found := form.views.get(label)) is not None:
+        return found[0]
+    axes = {"C": range(len(form.shape)), "F": range(len(form.shape))[::-1]}.get(
+        settled_order(form, order)
+    )
+    slowest_first = forms.memory_order(form.shape, [form]) if axes is None else axes
+    strides = layout.strides_in_order(form.shape, dtype.itemsize, slowest_first)
+    return _remember(form, label, (forms.load(dtype, form.shape, strides), 0))[0]

@@ -10,20 +10,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from numba_vulkan.algorithms.elementwise import assign, promotion
-from numba_vulkan.algorithms.elementwise.expressions import Number
+from numba_vulkan.algorithms.elementwise import assign, promotion, running
+from numba_vulkan.algorithms.elementwise.calls import called
+from numba_vulkan.algorithms.elementwise.expressions import Expression, Number, as_array, loaded
 from numba_vulkan.algorithms.elementwise.promotion import absent
 from numba_vulkan.algorithms.matmul import matmul
 from numba_vulkan.algorithms.reduce.requests import Axes
 from numba_vulkan.arrays import DeviceArray, layout
 from numba_vulkan.ufuncs import applying
-from numba_vulkan.ufuncs.operands import Call, Operand, dtype_of, is_modern, operand, shape_of
+from numba_vulkan.ufuncs.operands import (
+    PYTHON_NUMBERS,
+    Call,
+    Operand,
+    dtype_of,
+    is_modern,
+    operand,
+    shape_of,
+)
 
 Outs = Sequence[object]
 
 
 def array_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     """Run ``ufunc.method(*inputs, **kwargs)`` on the device, by NumPy's rules."""
+    if method == "__call__" and not kwargs and (result := _quickly(ufunc, inputs)) is not None:
+        return result
     if any(map(is_modern, (*inputs, *kwargs.get("out", ())))):
         return NotImplemented
     if ufunc in (np.equal, np.not_equal) and any(value is None for value in inputs):
@@ -37,6 +48,24 @@ def array_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> An
     if kwargs and (unknown := kwargs.keys() - _keywords(run)):
         raise absent(f"{ufunc.__name__} with {', '.join(f'{name}=' for name in sorted(unknown))}")
     return run(ufunc, *values, **kwargs)
+
+
+def _quickly(ufunc: np.ufunc, inputs: Sequence[Any]) -> DeviceArray | None:
+    """The everyday case of an operator, in a third of the time. None for any other."""
+    arrays = [x for x in inputs if type(x) not in PYTHON_NUMBERS]
+    first = arrays[0]
+    for x in arrays:
+        if type(x) is not DeviceArray or x.device is not first.device or x.dtype.kind in "SUV":
+            return None
+    if ufunc.nout > 1 or ufunc.signature:
+        return None
+    result = called(ufunc, [loaded(x) if type(x) is DeviceArray else x for x in inputs], Expression)
+    form = result._form
+    if len(form.shape) > 1 and not layout.is_packed(form.shape, form.strides, form.itemsize):
+        return None
+    array = as_array(running.computed(result, first._stream(0)))
+    vars(array)["stream"] = first.stream
+    return array
 
 
 @functools.cache

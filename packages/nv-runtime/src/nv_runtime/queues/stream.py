@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from nv_runtime.errors import ArgumentError
@@ -11,7 +10,7 @@ from nv_runtime.memory.buffer import Buffer, bytes_of, span_of
 from nv_runtime.queues.commands import Commands
 from nv_runtime.queues.events import Event, Timer
 from nv_runtime.queues.recording import Recording
-from nv_runtime.queues.timeline import LONGEST_WINDOW, Timeline
+from nv_runtime.queues.timeline import Timeline
 from nv_runtime.vulkan.encoder import ALL_STAGES, ANY_ACCESS
 from nv_runtime.vulkan.loader import NULL, VK, struct
 
@@ -146,12 +145,6 @@ class Stream(Commands):
             self._context.require_usable()
             ticket = other._ticket if isinstance(other, Event) else other._timeline.ticket
             self._timeline.follow(other._timeline, ticket)
-
-    def expect_more(self) -> None:
-        """Let an idle device wait a moment for what follows the next command, to submit both."""
-        timeline = self._timeline
-        if timeline.ticket == timeline.submitted:
-            timeline.deadline = perf_counter() + LONGEST_WINDOW
 
     def flush(self) -> None:
         """Start the queued work now."""

@@ -5,6 +5,7 @@ Equal forms are one object, so whatever has been worked out for one is found aga
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Hashable, Sequence
 from typing import Protocol, TypeVar
@@ -137,6 +138,7 @@ def cast(form: Form, dtype: np.dtype) -> Form:
     return form if form.dtype == dtype else applied("cast", (form,), dtype)
 
 
+@functools.lru_cache(maxsize=1024)
 def arranged(form: Form, like: Form) -> Form:
     """`form` converted and broadcast, to give an array with the dtype and strides of `like`."""
     return node("cast", (form,), like.dtype, like.shape, like.strides)

@@ -88,8 +88,12 @@ class Launch:
         )
         fields, block = dataclasses.replace(shader, fields=tuple(as_bytes)).layout()
         self._pack: Callable[..., bytes] = block.pack
-        self._pick = operator.itemgetter(
-            *(places[f.source] if isinstance(f.source, str) else f.source for f in fields)
+        picks = [places[f.source] if isinstance(f.source, str) else f.source for f in fields]
+        # Nothing is left of a kernel that assigns an array to itself.
+        self._pick: Callable[..., Sequence[object]] = (
+            operator.itemgetter(*picks)
+            if len(picks) > 1
+            else lambda given: [given[i] for i in picks]
         )
 
     def run(self, arguments: tuple[int | bytes, ...], memory: object, stream: Stream) -> None:

@@ -7,10 +7,8 @@ from numba_vulkan.algorithms.elementwise.expressions import Expression, made, re
 from numba_vulkan.algorithms.reduce import passes
 from numba_vulkan.algorithms.reduce.passes import Reduction
 from numba_vulkan.arrays.storage import Storage, turns
+from numba_vulkan.device.current import current
 from numba_vulkan.device.streams import Stream
-
-#: A smaller reduction is over sooner than a submission, and its result is often fetched next.
-_BRIEF = 1 << 16
 
 
 def fold(
@@ -36,13 +34,16 @@ def _launch(
     if (plan := device._plans.get(key)) is None:
         plan = passes.result_form(form, reduction), passes.plan(*key, device)
         forms.remember(device._plans, key, plan)
-    if form.size <= _BRIEF:
-        stream.raw.expect_more()
+    number, echo = 0, device._echoes.nowhere
+    if plan[0].size == 1 and stream is device.default_stream and current.recording is None:
+        number, echo = device._echoes.claim()
     for launch, sizes in plan[1]:
         targets: tuple[Storage, ...] = ()
         for size in sizes:
             targets += (Storage.allocate(device, size),)
             addresses += (targets[-1].address,)
-        launch.run(addresses + numbers, (storages, targets), stream)
+        launch.run((*addresses, echo, *numbers), (storages, targets), stream)
         storages, addresses, numbers = targets, addresses[-len(sizes) :], initial
+    if number:
+        storages[0].echo, storages[0].watched = number, True
     return made(plan[0], storages, addresses)

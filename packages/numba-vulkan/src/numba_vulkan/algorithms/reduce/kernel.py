@@ -50,6 +50,8 @@ class Figures(NamedTuple):
     #: Whether the fold starts with the initial value.
     seeded: int
     divisor: int = 1
+    #: Whether the result, which is one number, also goes to the last address.
+    echoed: int = 0
 
 
 class Fold(NamedTuple):
@@ -132,13 +134,15 @@ class _Writing:
         with b.when(busy & (lane == 0)):
             place = item * given["item_step"] + piece * given["chunk_step"]
             count = len(self.fold.targets)
-            written = frame.addresses[-count:], total.get()[-count:], self.fold.targets
+            written = frame.addresses[-count - 1 : -1], total.get()[-count:], self.fold.targets
             for address, value, dtype in zip(*written, strict=True):
                 if self.fold.averaged:
                     sums = terms.parts(value)
                     value = terms.whole([x / given["divisor"].to(x.dtype) for x in sums])
                 at = terms.advanced(b, address, place, dtype.itemsize)
-                terms.write(b, at, rules.cast(value, dtype), dtype.alignment)
+                terms.write(b, at, result := rules.cast(value, dtype), dtype.alignment)
+            with b.when(given["echoed"] != 0):
+                terms.write(b, frame.addresses[-1], result, dtype.alignment)
         return frame.finish()
 
     def _element(self, position: Term, origin: Sequence[Term]) -> State:

@@ -47,7 +47,7 @@ class Reduction(NamedTuple):
 
 
 class Pass(NamedTuple):
-    """Its addresses are those that it reads and then its targets. The initial value comes first."""
+    """It takes the addresses that it reads, its targets and an echo. The initial value is first."""
 
     launch: Launch
     #: The bytes of each target.
@@ -82,10 +82,11 @@ def plan(form: Form, reduction: Reduction, pattern: Pattern, device: Device) -> 
         items, length = (math.prod(layout.pick(shape, axes)) for axes in (kept, folded))
         figures = _figures(items, length, by_rows, threads, reduction)
         chunks = -(-length // figures.chunk)
-        figures = figures._replace(divisor=form.size // items) if chunks == 1 else figures
+        if chunks == 1:
+            figures = figures._replace(divisor=form.size // items, echoed=items == 1)
         dtypes = [reduction.dtype] if chunks == 1 else [form.dtype, _POSITIONS][: 1 + searching]
 
-        targets = range(len(addresses), len(addresses) + len(dtypes))
+        targets = range(len(addresses), len(addresses) + len(dtypes) + 1)
         draft = Draft(shape, ((*addresses, *targets), numbers))
         initial, roots = draft.add(forms.number(form.dtype)), tuple(map(draft.add, sources))
         outer, inner = draft.walk(kept), draft.walk(folded)
@@ -120,7 +121,8 @@ def _power_above(count: int) -> int:
 
 def _figures(items: int, length: int, by_rows: bool, threads: int, asked: Reduction) -> Figures:
     each = min(max(_power_above(-(-items * length // ENOUGH_THREADS)), BLOCK), MOST_PER_LANE)
-    wanted = _power_above(-(-length // each))
+    # What one group can take in a single step is over soonest that way.
+    wanted = _power_above(length if items * length <= threads else -(-length // each))
     if asked.in_order:
         lanes = 1
     elif by_rows:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from numba_vulkan.algorithms.elementwise.rules import common, complexes, floats, integers, times
 from numba_vulkan.algorithms.elementwise.rules.casts import cast
 from numba_vulkan.algorithms.elementwise.rules.common import COMPARISONS
-from numba_vulkan.algorithms.elementwise.terms import F32, Term, Value, is_short_float, parts
+from numba_vulkan.algorithms.elementwise.terms import F32, Term, Value, is_short_float, parts, where
 from numba_vulkan.base.bfloat import is_bfloat16
 
 __all__ = ["COMPARISONS", "cast", "compute", "find"]
@@ -43,4 +44,6 @@ def compute(name: str, operands: Sequence[Value], dtype: np.dtype) -> Value:
     rule = find(name, kinds)
     assert rule is not None, "promotion lets only known operations through"
     result = rule(*operands)
+    if name == "sign" and kinds[0].kind == "m" and dtype.kind == "f":  # Since NumPy 2.5.
+        return where(times.isnat(*parts(operands[0])), math.nan, parts(result)[0].to(dtype))
     return parts(result)[0].to(dtype) if dtype.kind != "c" else result

@@ -98,7 +98,7 @@ def _neighbour(x: Term, outward: Term) -> Term:
 def _nextafter(x: Term, y: Term) -> Term:
     least = ((_bits(y) & -(1 << x.bits - 1)) | 1).viewed(x.dtype)
     moved = where(x == 0, least, _neighbour(x, ~((x < y) ^ (x > 0))))
-    return where(isnan(x) | isnan(y), x + y, where(x == y, x if x.dtype == F16 else y, moved))
+    return where(isnan(x) | isnan(y), x + y, where(x == y, y, moved))
 
 
 def _spacing(x: Term) -> Term:

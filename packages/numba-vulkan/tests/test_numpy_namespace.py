@@ -40,6 +40,24 @@ def test_numpy_leaves_other_libraries_arrays_their_turn():
     assert np.concatenate([xp.zeros(1), Other()]) == "theirs"
 
 
+def test_device_arrays_are_taken_where_they_lie():
+    d = nv.to_device(np.ones((2, 2)))
+    xp.fill_diagonal(d, 5)
+    xp.copyto(d[0], 3)
+    assert d.copy_to_host().tolist() == [[3, 3], [1, 5]]
+    assert xp.shares_memory(d, xp.asarray(d).T) and not xp.shares_memory(d[0], d[1])
+    with pytest.raises(TypeError, match="must be on the device"):
+        xp.copyto(np.ones((2, 2)), d)
+
+
+def test_results_stay_on_the_device_of_their_operands():
+    other = nv.runtime.open_device()
+    v = xp.asarray([1.0, 2.0], device=other)
+    results = xp.append(v, [1]), xp.linspace(v, 3, 2), xp.arange(v[1]), xp.random.normal(v)
+    assert [a.device for a in results] == [other] * 4
+    other.close()
+
+
 def test_functions_pickle_for_other_processes():
     for function in xp.std, xp.nanquantile, xp.atleast_2d, xp.load, xp.concatenate:
         assert pickle.loads(pickle.dumps(function)).__name__ == function.__name__

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import ArrayLike
 
+from numba_vulkan.arrays.array import DeviceArray
 from numba_vulkan.device.devices import Device
 from numba_vulkan.numpy.array import asarray, asnumpy, ndarray
 from numba_vulkan.numpy.results import output
@@ -18,8 +19,16 @@ Axes: TypeAlias = int | tuple[int, ...] | None
 ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 
 
+RESIDENT = (ndarray, DeviceArray)
+
+
 def device_among(*values: object) -> Device | None:
-    return next((value.device for value in values if isinstance(value, ndarray)), None)
+    return next((value.device for value in values if isinstance(value, RESIDENT)), None)
+
+
+def unmoved(value: ArrayLike) -> ndarray | np.ndarray:
+    """An array on the side where the value is, so that checking it moves nothing."""
+    return asarray(value) if isinstance(value, RESIDENT) else np.asarray(value)
 
 
 def together(*values: ArrayLike) -> list[ndarray]:
@@ -43,7 +52,7 @@ def _is_weak(value: object) -> bool:
 
 def setting(value: object) -> np.ndarray:
     """An argument that the host must read, such as a width or a list of quantiles."""
-    return asnumpy(value) if isinstance(value, ndarray) else np.asarray(value)
+    return asnumpy(value) if isinstance(value, RESIDENT) else np.asarray(value)
 
 
 def as_axes(axis: Axes, ndim: int) -> tuple[int, ...]:

@@ -12,6 +12,7 @@ from numba_vulkan.device.devices import Which, get_device
 from numba_vulkan.numpy import elementwise, ufuncs
 from numba_vulkan.numpy.arguments import ShapeLike, check_cast, device_among
 from numba_vulkan.numpy.array import asarray, empty_array, ndarray
+from numba_vulkan.numpy.indexing import written
 
 __all__ = [
     "array", "asanyarray", "asarray_chkfinite", "ascontiguousarray", "asfortranarray", "copy",
@@ -207,11 +208,7 @@ def from_dlpack(x: object, /, *, device: Which = None, copy: bool | None = None)
 def copyto(
     dst: ndarray, src: ArrayLike, casting: str = "same_kind", where: ArrayLike = True
 ) -> None:
-    if not isinstance(dst, ndarray):
-        raise TypeError(
-            f"copyto() needs an array on the device to copy to, not {type(dst).__name__}. "
-            "To download, use get(out=...)."
-        )
+    dst = written(dst)
     if isinstance(src, _NUMBERS):
         cell = np.empty((), dst.dtype)
         np.copyto(cell, src, casting)  # type: ignore[arg-type]

@@ -121,16 +121,16 @@ class finfo:
     """The limits of a floating type, or of an array's. They are Python's numbers."""
 
     def __init__(self, dtype: ndarray | DTypeLike) -> None:
-        self._limits = np.finfo(_typed(dtype))  # type: ignore[arg-type]
+        self.dtype = np.finfo(_typed(dtype)).dtype  # type: ignore[arg-type]
 
-    def __getattr__(self, name: str) -> float | np.dtype:
-        if name.startswith("_"):
+    def __getattr__(self, name: str) -> float:
+        if name.startswith("_") or name == "dtype":
             raise AttributeError(name)
-        value = getattr(self._limits, name)
+        value = getattr(np.finfo(self.dtype), name)
         return value.item() if isinstance(value, np.generic) else value
 
     def __repr__(self) -> str:
-        return repr(self._limits)
+        return repr(np.finfo(self.dtype))
 
 
 def iinfo(int_type: ndarray | DTypeLike) -> np.iinfo:

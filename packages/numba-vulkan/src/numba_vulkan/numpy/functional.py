@@ -25,7 +25,7 @@ def apply_along_axis(
     axis, outer = normalize_axis_index(axis, lines.ndim), lines.shape[:-1]
     if 0 in outer:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
-    results = together(*(func1d(lines[index], *args, **kwargs) for index in np.ndindex(outer)))
+    results = together(lines, *(func1d(lines[i], *args, **kwargs) for i in np.ndindex(outer)))[1:]
     inner, dtype = results[0].shape, results[0].dtype
     whole = stack(results, dtype=dtype, casting="unsafe").reshape((*outer, *inner))
     return moveaxis(whole, range(len(outer), whole.ndim), range(axis, axis + len(inner)))

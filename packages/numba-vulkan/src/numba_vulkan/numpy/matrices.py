@@ -14,6 +14,7 @@ from numba_vulkan.device.devices import Which
 from numba_vulkan.numpy.array import asarray, ndarray
 from numba_vulkan.numpy.creation import ones, zeros
 from numba_vulkan.numpy.elementwise import indices_along, where
+from numba_vulkan.numpy.indexing import written
 from numba_vulkan.numpy.ranges import arange
 from numba_vulkan.numpy.rearranging import resize
 
@@ -120,14 +121,13 @@ def _check_cube(a: ndarray) -> None:
 
 
 def fill_diagonal(a: ndarray, val: ArrayLike, wrap: bool = False) -> None:
-    if not isinstance(a, ndarray):
-        raise TypeError(f"fill_diagonal() needs an array on the device, not {type(a).__name__}")
+    a = written(a)
     if a.ndim != 2:
         _check_cube(a)
     elif wrap:
         a.flat[:: a.shape[1] + 1] = val
         return
-    cells = a._view((min(a.shape),), (sum(a.strides),), writeable=a.flags.writeable)
+    cells = a._view((min(a.shape),), (sum(a.strides),))
     if np.isscalar(val):
         cells[...] = val
     elif (values := asarray(val, device=a.device)).size:

@@ -41,6 +41,7 @@ def arange(
         start, stop = 0, start
     if dtype is None and type(start) is type(stop) is type(step) is int and (start, step) == (0, 1):
         return indices_along((max(stop, 0),), 0, np.int64, device)
+    device = device_among(start, stop, step) if device is None else device
     given = [setting(v) for v in (0 if start is None else start, stop, 1 if step is None else step)]
     dtype = np.result_type(np.intp, *given) if dtype is None else np.dtype(dtype)
     first, end, stride = (value.item() for value in given)

@@ -21,6 +21,7 @@ from numba_vulkan.numpy.arguments import (
     one_axis,
     setting,
     together,
+    unmoved,
 )
 from numba_vulkan.numpy.array import asarray, ndarray
 from numba_vulkan.numpy.creation import array, empty, empty_like, ones, zeros
@@ -98,8 +99,8 @@ def tile(A: ArrayLike, reps: ShapeLike) -> ndarray:
 def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> ndarray:
     a, axis = one_axis(asarray(a), axis)
     before, n, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
-    counts = repeats if isinstance(repeats, ndarray) else np.asarray(repeats)
-    if isinstance(repeats, ndarray | np.ndarray):
+    counts = unmoved(repeats)
+    if hasattr(repeats, "dtype"):
         check_cast(counts.dtype, np.dtype(np.int64), "same_kind")
     if counts.ndim > 1:
         raise ValueError("repeats must be a number or have one dimension")

@@ -15,7 +15,7 @@ from numba_vulkan.algorithms.random import philox
 from numba_vulkan.arrays.layout import as_shape
 from numba_vulkan.device.current import refuse_while_recording
 from numba_vulkan.numpy import ufuncs
-from numba_vulkan.numpy.arguments import ShapeLike, device_among, setting
+from numba_vulkan.numpy.arguments import ShapeLike, device_among, setting, unmoved
 from numba_vulkan.numpy.array import asarray, ndarray
 from numba_vulkan.numpy.elementwise import indices_along, scalar_function
 
@@ -65,7 +65,7 @@ class Draws:
     ) -> None:
         self.dtype = np.dtype(dtype)
         self._source, self._device = source, device_among(*parameters)
-        given = [p if isinstance(p, ndarray) else np.asarray(p) for p in parameters]
+        given = [unmoved(p) for p in parameters]
         if any(p.dtype.kind not in "biuf" for p in given):
             raise TypeError("the parameters of a distribution must be real numbers")
         #: Those from the host are still there, so that checking them waits for nothing.

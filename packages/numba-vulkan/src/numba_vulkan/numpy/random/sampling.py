@@ -16,7 +16,7 @@ from numba_vulkan.numpy.arguments import delivered, setting, together
 from numba_vulkan.numpy.array import asarray, ndarray
 from numba_vulkan.numpy.creation import empty, full
 from numba_vulkan.numpy.elementwise import clip, where
-from numba_vulkan.numpy.indexing import take_along_axis
+from numba_vulkan.numpy.indexing import take_along_axis, written
 from numba_vulkan.numpy.joining import concatenate
 from numba_vulkan.numpy.logic import allclose
 from numba_vulkan.numpy.random.counters import Draws, Size
@@ -88,9 +88,7 @@ class Sampling(Distributions):
             return x.take(self._order((length,)), axis)
 
     def shuffle(self, x: ndarray, axis: int = 0) -> None:
-        if not isinstance(x, ndarray):
-            raise TypeError(f"shuffle() needs an array on the device, not {type(x).__name__}")
-        x[...] = self.permutation(x, axis)
+        written(x)[...] = self.permutation(x, axis)
 
     def permuted(
         self, x: ArrayLike, *, axis: int | None = None, out: ndarray | None = None

@@ -209,3 +209,29 @@ def test_a_log_that_the_launches_keep_costs_no_further_look():
     for _ in range(5):
         double(ramp(4))
     assert len(passes) == 5
+
+
+@pytest.mark.parametrize("value", [np.float32("nan"), np.int8(0x7F), np.int16(0x7FF9)])
+def test_a_result_that_looks_unwritten_is_still_compared(value):
+    @autotune
+    def made():
+        yield "right", lambda: np.full(4, value)
+        yield "also right", lambda: np.full(4, value)
+        yield "wrong", lambda: np.zeros(4, value.dtype)
+
+    with pytest.warns(TuningWarning):
+        made()
+    assert list(made.rejected) == ["wrong"]
+
+
+def test_a_cache_of_kernels_that_grows_drops_no_choice():
+    clock, kernels = Clocked(), {0: lambda: None}
+
+    @autotune(key=lambda n: n, backend=clock, repeat=1)
+    def run(n):
+        yield "only", clock.launch(n, 1, kernels.setdefault(n, lambda: None))
+
+    for n in (1, 2, 1, 2):
+        run(n)
+        kernels[-len(kernels)] = lambda: 1
+    assert clock.log == [1, 1, 2, 2, 1, 2]

@@ -150,7 +150,7 @@ class Parameters:
         """An option such as ``ignore``, for a function that takes `by` other arguments first."""
         self.check(option, items := as_items(given))
         positions = {name: at for at, (name, _) in enumerate(self._positional)}
-        shifted = []
+        shifted: list[Any] = []
         for item in items:
             if isinstance(item, str):  # The argument may come by name or by position.
                 shifted += [item, positions[item] + by] if item in positions else [item]

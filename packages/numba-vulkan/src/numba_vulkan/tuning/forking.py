@@ -86,17 +86,18 @@ class Forked:
     def configure(self, key: Callable[..., Hashable] | None = None, **options: Any) -> None:
         """Takes the options of `autotune`, in which arguments are those of the kernel."""
         from numba_vulkan.arrays import DeviceArray
-        from nv_autotune.arguments import Parameters, rounded_up
+        from nv_autotune.arguments import Parameters, default_key, rounded_up
 
         kernel, given = self._kernel, options.get("restore")
         parameters = Parameters(kernel.py_func)
         captured = [value for value in reached(kernel.py_func) if isinstance(value, DeviceArray)]
-        own_key, own_restore = (callable(f) and parameters.adapter(f) for f in (key, given))
+        own_key = parameters.adapter(key or default_key)
+        own_restore = parameters.adapter(given) if callable(given) else None
 
         def grouping(_: Any, bind: Any, grid: tuple, /, *args: Any, **kwargs: Any) -> Hashable:
             # The workgroup comes last. It stays exact, since a variant may depend on it.
             args, kwargs = parameters.completed(args, kwargs)
-            return (*rounded_up(grid[:-1]), grid[-1]), own_key(*args, **kwargs)
+            return rounded_up(grid[:-1]), grid[-1], own_key(*args, **kwargs)
 
         def restore(_: Any, bind: Any, grid: tuple, /, *args: Any, **kwargs: Any) -> Any:
             args, kwargs = parameters.completed(args, kwargs)

@@ -31,7 +31,8 @@ def _named(fields: tuple[str, ...], values: tuple[Hashable, ...]) -> tuple[Hasha
 
 @functools.cache
 def _class_for(fields: tuple[str, ...]) -> Any:
-    made: Any = collections.namedtuple("Forks", fields)  # type: ignore[misc]
+    factory: Any = collections.namedtuple
+    made = factory("Forks", fields)
     made.__reduce__ = lambda self: (_named, (fields, tuple(self)))
     return made
 

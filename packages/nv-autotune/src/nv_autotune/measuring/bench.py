@@ -46,7 +46,7 @@ class Bench:
     def __init__(self, backend: Backend, tolerance: Tolerance | None, flush: bool = False) -> None:
         self.backend, self.tolerance, self.flush = backend, tolerance, flush
         self._reference: _Reference | None = None
-        #: The bytes of each NumPy array that a launch has returned.
+        #: The bytes of each NumPy array that a launch last returned.
         self.host_sizes: set[int] = set()
 
     @property
@@ -117,7 +117,7 @@ class Bench:
     def _differences(
         self, stage: Stage, reference: _Reference, tolerance: Tolerance
     ) -> Iterator[str | None]:
-        results, undefined = stage.results(), reference.coverage.undefined
+        results = stage.results()
         # NumPy's new memory is not always marked, so there a missing marker shows nothing.
         marked_for_sure = [k for k, array in results.items() if not isinstance(array, np.ndarray)]
         yield stage.coverage.difference(reference.coverage, marked_for_sure, tolerance)
@@ -125,7 +125,8 @@ class Bench:
         for found, expected in pairs if stage.exact else ():
             for label, copy in expected.copies.items():
                 if label in found:
-                    how = copy.difference(found[label], tolerance, undefined.get(label))
+                    padding = stage.coverage.padding(reference.coverage, label)
+                    how = copy.difference(found[label], tolerance, padding)
                     yield how and f"{label} {how}"
 
 
@@ -250,8 +251,8 @@ class Stage:
         self.exact = not any(mask.doubtful for mask in unwritten.values())
         for label, array in results.items():
             self.coverage.note_result(label, owner_of(array, self._backend).to_host(array))
-            if isinstance(array, np.ndarray) and array.ndim:
-                self._bench.host_sizes.add(array.nbytes)
+        if sizes := {a.nbytes for a in results.values() if isinstance(a, np.ndarray) and a.ndim}:
+            self._bench.host_sizes = sizes
 
     def results(self) -> dict[str, Any]:
         """What the last run returned, apart from the arrays on the stage."""

@@ -29,6 +29,11 @@ class Coverage:
         if undefined.any():
             self.undefined[label] = undefined
 
+    def padding(self, reference: Coverage, label: str) -> Mask | None:
+        """The elements of a result that neither this run nor the reference has defined."""
+        mine, theirs = self.undefined.get(label), reference.undefined.get(label)
+        return mine & theirs if mine and theirs and _are_alike(mine, theirs) else None
+
     def difference(
         self, reference: Coverage, strictly: Collection[str], tolerance: Tolerance
     ) -> str | None:
@@ -47,8 +52,12 @@ class Coverage:
         return None
 
 
+def _are_alike(these: Mask, those: Mask) -> bool:
+    return [part.shape for part in these.parts] == [part.shape for part in those.parts]
+
+
 def _beyond(these: Mask, those: Mask) -> str | None:
-    if [part.shape for part in these.parts] != [part.shape for part in those.parts]:
+    if not _are_alike(these, those):
         return None  # Comparing the values reports it.
     for part, other in zip(these.parts, those.parts, strict=True):
         if (more := np.asarray(part & ~other)).any():

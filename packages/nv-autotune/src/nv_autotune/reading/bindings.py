@@ -58,8 +58,9 @@ class Bindings:
             is_data = is_variable and (is_list or isinstance(at.value, tuple | range | frozenset))
             if at.holder and (is_code or is_data):
                 found.append(_Binding(*at.holder, _read(*at.holder), is_code))
+            # A container that grows, such as a cache of kernels, leaves the old code as it was.
             if is_list and (is_code or is_variable):
-                found.append(_Binding(at.value, _LENGTH, len(at.value), is_code))
+                found.append(_Binding(at.value, _LENGTH, len(at.value), False))
         self._keep({binding.place: binding for binding in found}.values())
 
     def hold(self) -> bool:
@@ -79,20 +80,20 @@ class Bindings:
         return True
 
     def code_has_changed(self) -> bool:
-        """Counts the changes, and says whether any of them is on the way to code."""
+        """Counts the changes of data, and says whether any change is on the way to code."""
         changed = [binding for binding in self._all if not binding.holds()]
-        self._changes.update(binding.place for binding in changed)
+        self._changes.update(binding.place for binding in changed if not binding.is_code)
         return any(binding.is_code for binding in changed)
 
     def forget_state(self) -> None:
-        """Stops watching the data that has changed. It serves after the function itself has run."""
+        """Stops watching what has changed. It serves after the function itself has run."""
         for binding in self._all:
             if not binding.holds():
                 self._changes[binding.place] = _MOST_CHANGES
         self._keep(self._all)
 
     def _keep(self, bindings: Iterable[_Binding]) -> None:
-        self._all = [b for b in bindings if b.is_code or self._changes[b.place] < _MOST_CHANGES]
+        self._all = [b for b in bindings if self._changes[b.place] < _MOST_CHANGES]
         values = [b for b in self._all if b.key is not _LENGTH]
         self._items = [(b.holder, b.key, b.value) for b in values if type(b.holder) is not CellType]
         self._cells = [(b.holder, b.value) for b in values if type(b.holder) is CellType]

@@ -24,6 +24,7 @@ def code_text(code: CodeType) -> str:
 
     Where the source is missing, or has changed since it was run, the bytecode stands in.
     """
+    linecache.checkcache(code.co_filename)
     source = "".join(linecache.getlines(code.co_filename))
     return _tree_text(code, source) or "\0".join(bytecode_text(code))
 

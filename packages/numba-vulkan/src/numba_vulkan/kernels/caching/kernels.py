@@ -57,7 +57,7 @@ class _Frozen:
 
 def cached_kernel(dispatcher: VulkanDispatcher, spec: Specialization) -> CompiledKernel:
     """Like `compile_kernel`. What cannot be cached is compiled each time."""
-    known = vars(dispatcher).setdefault("_frozen", {})
+    known = dispatcher.__dict__.setdefault("_frozen", {})
     if (which := (spec.mode, spec.argtypes)) not in known:
         known[which] = _Frozen.now(dispatcher, spec) if settings.cache_folder() else None
     if (frozen := known[which]) is None:

@@ -16,6 +16,7 @@ from numba_vulkan.algorithms.elementwise import assign
 from numba_vulkan.algorithms.library import kernel
 from numba_vulkan.algorithms.stacks import Stack, as_array, narrowing
 from numba_vulkan.arrays.array import DeviceArray, empty
+from numba_vulkan.device.devices import Device
 from numba_vulkan.device.streams import Stream
 from numba_vulkan.frontend.intrinsics import local, matrix, shared
 from numba_vulkan.frontend.intrinsics.grid import group_id, local_id
@@ -35,11 +36,9 @@ class Tiling(NamedTuple):
     columns: int
     down: int
     across: int
-    #: How many terms a slab holds, and how many slabs shared memory does.
+    #: How many terms a slab holds.
     depth: int
-    slabs: int
-    #: How many slabs are on their way through registers: 1 or 2.
-    ahead: int = 1
+    staged: bool = True
 
     @property
     def threads(self) -> int:
@@ -51,14 +50,15 @@ class Tiling(NamedTuple):
 
     def fits(self, features: Features) -> bool:
         sides = self.rows * self.down + self.columns * self.across
-        nbytes = 2 * self.slabs * (sides + 2 * _RUN) * (self.depth + _RUN)
+        slabs = 2 * (sides + 2 * _RUN) * (self.depth + _RUN)
+        nbytes = max(slabs, 4 * self.rows * (self.columns * self.across + _RUN))
         return nbytes <= features.max_shared_bytes and self.threads <= features.max_invocations
 
 
 #: From the fastest on large matrices to one that fits every device.
-_TILINGS = (Tiling(64, 64, 2, 4, 32, 1), Tiling(64, 32, 2, 4, 32, 2), Tiling(32, 32, 2, 2, 32, 1))
+_TILINGS = (Tiling(64, 64, 2, 2, 64), Tiling(64, 64, 2, 2, 32), Tiling(32, 32, 2, 2, 32))
 #: A processor's driver compiles slowly, and gains nothing from large tiles.
-_ON_CPU = Tiling(16, 16, 2, 2, 32, 1)
+_ON_CPU = Tiling(16, 16, 2, 2, 32)
 #: About this many workgroups keep a large GPU busy.
 _ENOUGH_GROUPS = 128
 
@@ -69,16 +69,6 @@ class Operand(NamedTuple):
     words: DeviceArray
     to_matrix: int
     to_line: int
-
-
-class Side(NamedTuple):
-    """An operand, with what a thread of the kernel keeps of it."""
-
-    operand: Operand
-    #: Where the thread's runs of the first slab lie, and the runs that are on their way.
-    places: np.ndarray
-    held: np.ndarray
-    slabs: np.ndarray
 
 
 def suits_cores(a: DeviceArray, b: DeviceArray) -> bool:
@@ -98,8 +88,9 @@ def multiply_halves(c: DeviceArray, a: Stack, b: Stack, terms: int, stream: Stre
     count, rows, columns = c.shape
     if not narrowing(a, b) or count * (rows + columns + 2 * _RUN) * (terms + 64) + c.size >= 2**30:
         return False
-    tiling = _tiling(stream.device.features, count, rows, columns)
-    steps = -(-terms // (tiling.depth * tiling.ahead)) * tiling.ahead
+    tiling = _tiling(stream.device, count, rows, columns)
+    tiling = tiling._replace(staged=columns % _RUN == 0)
+    steps = -(-terms // tiling.depth)
     (first, a_along), (second, b_along) = (
         _operand(stack, (count, extent, terms), steps * tiling.depth, stream)
         for stack, extent in ((a, rows), (b.transposed(), columns))
@@ -110,15 +101,15 @@ def multiply_halves(c: DeviceArray, a: Stack, b: Stack, terms: int, stream: Stre
     return True
 
 
-def _tiling(features: Features, count: int, rows: int, columns: int) -> Tiling:
+def _tiling(device: Device, count: int, rows: int, columns: int) -> Tiling:
     """The largest that fills the device, and lies mostly within the result."""
-    if features.is_cpu:
+    if device.features.is_cpu:
         return _ON_CPU
     for tiling in _TILINGS[:-1]:
         groups = math.prod(tiling.grid(count, rows, columns))
         covered = groups * tiling.rows * tiling.columns * tiling.down * tiling.across
         full = covered <= 1.3 * count * rows * columns
-        if groups >= _ENOUGH_GROUPS and full and tiling.fits(features):
+        if groups >= _ENOUGH_GROUPS and full and tiling.fits(device.features):
             return tiling
     return _TILINGS[-1]
 
@@ -130,37 +121,48 @@ def _operand(
 
     They are copied unless their lines are whole aligned runs, and the terms fill the slabs.
     """
-    (count, extent, terms), bits = shape, stack.data.view(np.uint16)
+    (count, extent, terms), data = shape, stack.data
     along = stack.column == 1
     to_line, length = (stack.row, terms) if along else (stack.column, extent)
-    start = bits.address + 2 * stack.start
+    start = data.address + 2 * stack.start
     aligned = start % 16 == 0 and math.gcd(_RUN, stack.matrix, to_line, length) == _RUN
     forwards = min(stack.matrix, to_line) >= 0 and (along or stack.row == 1)
     if not (aligned and forwards and terms == padded):
         count = count if stack.matrix else 1
-        given = as_array(stack._replace(data=bits), (count, extent, terms))
+        given = as_array(stack, (count, extent, terms))
         along = abs(stack.column) <= abs(stack.row)
         whole = (count, extent, padded) if along else (count, padded, -(-extent // _RUN) * _RUN)
-        copy = empty(whole, bits.dtype, bits.device)
+        copy = empty(whole, data.dtype, data.device)
         target = copy if along else copy._permuted((0, 2, 1))[:, :extent]
         assign(target[:, :, :terms], given, stream)
         if padded > terms:
             assign(target[:, :, terms:], 0, stream)
-        bits, to_line = copy.reshape(-1), whole[2]
-        stack = Stack(bits, 0, whole[1] * whole[2] if stack.matrix else 0, 0, 0)
-    size = (len(bits) - stack.start) // 2
-    words = bits._view((size,), (4,), np.dtype(np.uint32), offset=2 * stack.start)
+        data, to_line = copy.reshape(-1), whole[2]
+        stack = Stack(data, 0, whole[1] * whole[2] if stack.matrix else 0, 0, 0)
+    size = (data.shape[0] - stack.start) // 2
+    words = data._view((size,), (4,), np.dtype(np.uint32), offset=2 * stack.start)
     return Operand(words, stack.matrix // _RUN, to_line // _RUN), along
 
 
-def _mover(side: int, depth: int, threads: int, along: bool) -> tuple:
-    """What brings the slabs of one operand, whose lines lie `along` the sum or else across it."""
+class _Mover(NamedTuple):
+    """What brings the slabs of one operand: the kernel's callees, and their arrays' sizes."""
+
+    aim: VulkanDispatcher
+    fetch: VulkanDispatcher
+    lay_out: VulkanDispatcher
+    #: The runs that each thread brings, and the lines and words of a slab.
+    runs: int
+    shape: tuple[int, int]
+
+
+def _mover(side: int, depth: int, threads: int, along: bool) -> _Mover:
+    """For an operand whose lines lie `along` the sum, or else across it."""
     lines, runs = (side, depth // _RUN) if along else (depth, side // _RUN)
     count, left_over = divmod(lines * runs, threads)
     assert not left_over, "a tiling deals each slab out evenly"
 
     @jit
-    def aim(it: Side, which: int, corner: int, extent: int) -> None:
+    def aim(operand: Operand, which: int, corner: int, extent: int, places: np.ndarray) -> None:
         # What lies beyond the edge only reaches sums that are not stored, so any value will do.
         for i in range(count):
             line, run = divmod(local_id(0) + i * threads, runs)
@@ -168,88 +170,102 @@ def _mover(side: int, depth: int, threads: int, along: bool) -> tuple:
                 line = min(corner + line, extent - 1)
             else:
                 run = min(corner // _RUN + run, (extent - 1) // _RUN)
-            it.places[i] = which * it.operand.to_matrix + line * it.operand.to_line + run
+            places[i] = which * operand.to_matrix + line * operand.to_line + run
 
     @jit
-    def fetch(it: Side, stage: int, step: int) -> None:
-        offset = step * (runs if along else depth * it.operand.to_line)
+    def fetch(operand: Operand, places: np.ndarray, step: int, held: np.ndarray) -> None:
+        offset = step * (runs if along else depth * operand.to_line)
         for i in range(count):
-            first = np.uintp((it.places[i] + offset) * _WORDS)
+            first = np.uintp((places[i] + offset) * _WORDS)
             for j in range(_WORDS):
-                it.held[stage, i, j] = it.operand.words[first + np.uintp(j)]
+                held[i, j] = operand.words[first + np.uintp(j)]
 
     @jit
-    def lay_out(it: Side, stage: int, turn: int) -> None:
+    def lay_out(held: np.ndarray, slab: np.ndarray) -> None:
         for i in range(count):
             line, run = divmod(local_id(0) + i * threads, runs)
             for j in range(_WORDS):
-                it.slabs[turn * lines + line, run * _WORDS + j] = it.held[stage, i, j]
+                slab[line, run * _WORDS + j] = held[i, j]
 
     # A run of padding spreads the lines over shared memory's banks.
-    return aim, fetch, lay_out, count, lines, (runs + 1) * _WORDS
+    return _Mover(aim, fetch, lay_out, count, (lines, (runs + 1) * _WORDS))
 
 
 @functools.cache
 def _product(tiling: Tiling, dtype: np.dtype, a_along: bool, b_along: bool) -> VulkanDispatcher:
-    rows, columns, down, across, depth, slabs, ahead = tiling
+    rows, columns, down, across, depth, staged = tiling
     element: Any = dtype.type
     height, width, threads = rows * down, columns * across, tiling.threads
-    aim_a, fetch_a, lay_a, a_count, a_lines, a_pitch = _mover(height, depth, threads, a_along)
-    aim_b, fetch_b, lay_b, b_count, b_lines, b_pitch = _mover(width, depth, threads, b_along)
-    a_shape, b_shape = (slabs * a_lines, a_pitch), (slabs * b_lines, b_pitch)
+    aim_a, fetch_a, lay_a, a_runs, a_shape = _mover(height, depth, threads, a_along)
+    aim_b, fetch_b, lay_b, b_runs, b_shape = _mover(width, depth, threads, b_along)
+    a_size, b_size = math.prod(a_shape), math.prod(b_shape)
+    band_shape = rows, width + _RUN
+    band_size = math.prod(band_shape)
+    band_runs = -(-rows * width // (_RUN * threads))
+    room = max(a_size + b_size, band_size if staged else 0)
 
     @jit
-    def advance(a: Side, b: Side, sums: Tile, stage: int, turn: int, following: int) -> Tile:
-        """Multiply the slabs that `stage` holds, and have it fetch the `following` ones."""
+    def gather(sums: Tile, turn: int, band: np.ndarray, results: np.ndarray) -> None:
+        """Deal the sums of one row of warps out to all threads, in runs."""
         warp = local_id(0) // 32
-        row, column = warp // across * rows, warp % across * columns
-        lay_a(a, stage, turn)
-        lay_b(b, stage, turn)
+        if warp // across == turn:
+            matrix.store(band, 0, warp % across * columns, sums)
         barrier()
-        fetch_a(a, stage, following)
-        fetch_b(b, stage, following)
-        a_view, b_view = a.slabs.view(element), b.slabs.view(element)
-        if a_along:
-            x = matrix.window(a_view, turn * a_lines + row, 0, (rows, depth))
-        else:
-            x = matrix.window(a_view.T, row, turn * a_lines, (rows, depth))
-        if b_along:
-            y = matrix.window(b_view.T, 0, turn * b_lines + column, (depth, columns))
-        else:
-            y = matrix.window(b_view, turn * b_lines, column, (depth, columns))
-        sums = matrix.multiply_add(x, y, sums)
-        if slabs == 1:
-            barrier()
-        return sums
+        for i in range(band_runs):
+            line, run = divmod(local_id(0) + i * threads, width // _RUN)
+            for j in range(_RUN):
+                results[turn * band_runs + i, j] = band[line % rows, run * _RUN + j]
+        barrier()
 
     @kernel
-    def product(c: np.ndarray, first: Operand, second: Operand, steps: int) -> None:
+    def product(c: np.ndarray, a: Operand, b: Operand, steps: int) -> None:
         which, top, left = group_id(2), group_id(1) * height, group_id(0) * width
-        a = Side(
-            first,
-            local.array(a_count, np.int32),
-            local.array((ahead, a_count, _WORDS), np.uint32),
-            shared.array(a_shape, np.uint32),
-        )
-        b = Side(
-            second,
-            local.array(b_count, np.int32),
-            local.array((ahead, b_count, _WORDS), np.uint32),
-            shared.array(b_shape, np.uint32),
-        )
-        aim_a(a, which, top, c.shape[1])
-        aim_b(b, which, left, c.shape[2])
-        for stage in range(ahead):
-            fetch_a(a, stage, stage)
-            fetch_b(b, stage, stage)
-        sums = matrix.zeros((rows, columns), np.float32)
-        for step in range(0, steps, ahead):
-            # The last slabs are fetched twice, which spares the loop a branch.
-            following = min(step + ahead, steps - ahead)
-            sums = advance(a, b, sums, 0, step & (slabs - 1) if ahead == 1 else 0, following)
-            if ahead == 2:
-                sums = advance(a, b, sums, 1, slabs - 1, following + 1)
+        memory = shared.array(room, np.uint32)
+        a_slab = memory[:a_size].reshape(a_shape)
+        b_slab = memory[a_size : a_size + b_size].reshape(b_shape)
+        a_places, b_places = local.array(a_runs, np.int32), local.array(b_runs, np.int32)
+        a_held = local.array((a_runs, _WORDS), np.uint32)
+        b_held = local.array((b_runs, _WORDS), np.uint32)
+        aim_a(a, which, top, c.shape[1], a_places)
+        aim_b(b, which, left, c.shape[2], b_places)
         warp = local_id(0) // 32
-        matrix.store(c[which], top + warp // across * rows, left + warp % across * columns, sums)
+        row, column = warp // across * rows, warp % across * columns
+        if a_along:
+            x = matrix.window(a_slab.view(element), row, 0, (rows, depth))
+        else:
+            x = matrix.window(a_slab.view(element).T, row, 0, (rows, depth))
+        if b_along:
+            y = matrix.window(b_slab.view(element).T, 0, column, (depth, columns))
+        else:
+            y = matrix.window(b_slab.view(element), 0, column, (depth, columns))
+
+        sums = matrix.zeros((rows, columns), np.float32)
+        fetch_a(a, a_places, 0, a_held)
+        fetch_b(b, b_places, 0, b_held)
+        for step in range(steps):
+            lay_a(a_held, a_slab)
+            lay_b(b_held, b_slab)
+            barrier()
+            # The last slabs are fetched twice, which spares the loop a branch.
+            fetch_a(a, a_places, min(step + 1, steps - 1), a_held)
+            fetch_b(b, b_places, min(step + 1, steps - 1), b_held)
+            sums = matrix.multiply_add(x, y, sums)
+            barrier()
+
+        if not staged:
+            matrix.store(c[which], top + row, left + column, sums)
+            return
+        # A thread's sums lie scattered, so each row of warps gathers them in shared memory first.
+        band = memory[:band_size].view(np.float32).reshape(band_shape)
+        results = local.array((down * band_runs, _RUN), element)
+        gather(sums, 0, band, results)
+        gather(sums, 1, band, results)
+        # A write to `c` before a barrier would make every barrier wait for global memory.
+        for i in range(down * band_runs):
+            line, run = divmod(local_id(0) + i % band_runs * threads, width // _RUN)
+            at, first = np.uintp(top + i // band_runs * rows + line), np.uintp(left + run * _RUN)
+            if line < rows and at < c.shape[1] and first < c.shape[2]:
+                for j in range(_RUN):
+                    c[which, at, first + np.uintp(j)] = results[i, j]
 
     return product

@@ -75,6 +75,8 @@ def test_long_sums_are_accurate_and_do_not_depend_on_fusion():
         xp.evaluate(stored)
         fused = (wide[:, 1:] * wide[0, :-1]).sum(axis)
         assert fused.tobytes() == stored.sum(axis).tobytes()
+    heavy = xp.sin(xp.cos(xp.tanh(xp.arctan(wide))))
+    assert heavy.sum().tobytes() == xp.asarray(heavy.get()).sum().tobytes()
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,16 @@
 """The kernel that folds an expression along some axes.
 
 A group's threads form a table: one way lie *items* of the result, and the other way the *lanes*
-that share one item's elements. Each lane folds a few elements into a block and then its blocks, and
+that share one item's elements. Each lane folds its own, in blocks if there are many, and
 the lanes are folded as a tree in shared memory. No subgroup operation and no atomic is used, so the
 order depends on nothing but the arguments.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -42,8 +43,6 @@ class Figures(NamedTuple):
     #: Where in a thread's number its lane and its item start, in bits.
     lane_shift: int
     item_shift: int
-    #: The elements in a block: `BLOCK`, or 1 to fold strictly from left to right.
-    block: int
     #: The steps between items, and between chunks, in the target.
     item_step: int
     chunk_step: int
@@ -64,8 +63,9 @@ class Fold(NamedTuple):
     sources: tuple[int, ...]
     #: What is written: the dtypes of the last parts of the state.
     targets: tuple[np.dtype, ...]
-    #: Whole blocks have code of their own, whose loads overlap. It gives the same bits.
-    unrolled: bool
+    #: Whether a lane folds whole blocks first, and whether their loads are then written out, so
+    #: that they overlap. That gives the same bits as a loop.
+    blocks: Literal["none", "looped", "unrolled"]
     averaged: bool
     threads: int
     merge: int = 1
@@ -129,7 +129,7 @@ class _Writing:
                 total.set([frame.evaluate(self.fold.initial, origin, [])])
                 total.started.set((given["seeded"] != 0) & (lane == 0))
             self._fold_lane(total, lambda j: self._element(j, origin), start + lane, end)
-        self._fold_lanes(total, lambda half: busy & (lane < half) & (start + lane + half < end))
+        self._fold_lanes(total, lane, lambda half: busy & (start + lane + half < end))
 
         with b.when(busy & (lane == 0)):
             place = item * given["item_step"] + piece * given["chunk_step"]
@@ -159,21 +159,27 @@ class _Writing:
     ) -> None:
         b, lanes = self.b, self.given["lanes"]
         position = Variable(b, self.frame.index, first)
-        if self.fold.unrolled:
-            with b.loop(lambda: position.term + lanes * (BLOCK - 1) < end):
-                block, *rest = (element(position.term + lanes * k) for k in range(BLOCK))
-                for state in rest:
-                    block = self.combine(block, state)
-                total.take(block)
-                position.set(position.term + lanes * BLOCK)
-        with b.loop(lambda: position.term < end):
-            partial, stop = _Partial(self), position.term + lanes * self.given["block"]
-            with b.loop(lambda: (position.term < end) & (position.term < stop)):
-                partial.take(element(position.term))
-                position.set(position.term + lanes)
-            total.take(partial.get())
 
-    def _fold_lanes(self, total: _Partial, has_partner: Callable[[Term], Term]) -> None:
+        def take_next(into: _Partial) -> None:
+            into.take(element(position.term))
+            position.set(position.term + lanes)
+
+        if self.fold.blocks != "none":
+            with b.loop(lambda: position.term + lanes * (BLOCK - 1) < end):
+                stop = position.term + lanes * BLOCK
+                if self.fold.blocks == "unrolled":
+                    states = [element(position.term + lanes * k) for k in range(BLOCK)]
+                    total.take(functools.reduce(self.combine, states))
+                    position.set(stop)
+                else:
+                    block = _Partial(self)
+                    with b.loop(lambda: position.term < stop):
+                        take_next(block)
+                    total.take(block.get())
+        with b.loop(lambda: position.term < end):
+            take_next(total)
+
+    def _fold_lanes(self, total: _Partial, lane: Term, has_partner: Callable[[Term], Term]) -> None:
         b, thread = self.b, self.frame.thread
         # A cell has at least a word, since narrower ones may need atomics.
         sizes = [max(dtype.itemsize, 4) for dtype in self.dtypes]
@@ -181,18 +187,19 @@ class _Writing:
         cells = list(zip(tables, sizes, self.dtypes, strict=True))
         half = Variable(b, self.frame.index, self.given["lanes"] >> 1)
         with b.loop(lambda: half.term != 0):
-            for (table, size, dtype), value in zip(cells, total.get(), strict=True):
-                at = terms.advanced(b, table, thread, size)
-                terms.write(b, at, _as_word(value, dtype), min(size, 8))
+            # Each lane writes in one step only, so one barrier a step is enough.
+            with b.when((lane ^ half.term) < half.term):
+                for (table, size, dtype), value in zip(cells, total.get(), strict=True):
+                    at = terms.advanced(b, table, thread, size)
+                    terms.write(b, at, _as_word(value, dtype), min(size, 8))
             b.outside("nv.barrier", ir.VoidType())
-            with b.when(has_partner(half.term)):
+            with b.when((lane < half.term) & has_partner(half.term)):
                 partner = thread + (half.term << self.given["lane_shift"])
                 theirs = [
                     _read_word(terms.advanced(b, table, partner, size), dtype, b)
                     for table, size, dtype in cells
                 ]
                 total.set(self.combine(total.get(), theirs))
-            b.outside("nv.barrier", ir.VoidType())
             half.set(half.term >> 1)
 
     def _shared(self, number: int, size: int) -> ir.Value:

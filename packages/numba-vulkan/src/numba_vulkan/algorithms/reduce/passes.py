@@ -26,7 +26,8 @@ ENOUGH_THREADS = 1 << 18
 MOST_PER_LANE = 64
 #: Where neighbouring items lie side by side, a group takes at least this many.
 LEAST_WIDTH = 32
-_UNROLLED_FROM = 1 << 16
+#: A smaller reduction gets the plainest kernel, which is the quickest to compile.
+_BLOCKS_FROM = 1 << 16
 _UNROLLED_WEIGHT = 64
 _POSITIONS = np.dtype(np.int64)
 
@@ -74,13 +75,13 @@ def plan(form: Form, reduction: Reduction, pattern: Pattern, device: Device) -> 
     folded = sorted(reduction.axes) if searching else [a for a in order if a in reduction.axes]
     long = [axis for axis in order if form.shape[axis] > 1]
     by_rows = not long or long[-1] in folded
-    unrolled = form.size >= _UNROLLED_FROM and not reduction.in_order
+    blocked = form.size >= _BLOCKS_FROM and not reduction.in_order
     sources, passes, threads = [form], [], group_size(device)
     addresses, numbers = pattern
     while True:
         shape = sources[0].shape
         items, length = (math.prod(layout.pick(shape, axes)) for axes in (kept, folded))
-        figures = _figures(items, length, by_rows, threads, reduction)
+        figures = _figures(items, length, by_rows, threads, blocked, reduction)
         chunks = -(-length // figures.chunk)
         if chunks == 1:
             figures = figures._replace(divisor=form.size // items, echoed=items == 1)
@@ -91,7 +92,7 @@ def plan(form: Form, reduction: Reduction, pattern: Pattern, device: Device) -> 
         initial, roots = draft.add(forms.number(form.dtype)), tuple(map(draft.add, sources))
         outer, inner = draft.walk(kept), draft.walk(folded)
         recipe, described = draft.finish([*outer, *inner])
-        unroll = unrolled and sources[0].weight <= _UNROLLED_WEIGHT
+        light = sources[0].weight <= _UNROLLED_WEIGHT
         fold = Fold(
             recipe,
             len(outer),
@@ -99,7 +100,7 @@ def plan(form: Form, reduction: Reduction, pattern: Pattern, device: Device) -> 
             initial,
             roots,
             tuple(dtypes),
-            unroll,
+            "none" if not blocked else "unrolled" if light else "looped",
             reduction.averaged,
             threads,
         )
@@ -119,7 +120,9 @@ def _power_above(count: int) -> int:
     return 1 << (count - 1).bit_length()
 
 
-def _figures(items: int, length: int, by_rows: bool, threads: int, asked: Reduction) -> Figures:
+def _figures(
+    items: int, length: int, by_rows: bool, threads: int, blocked: bool, asked: Reduction
+) -> Figures:
     each = min(max(_power_above(-(-items * length // ENOUGH_THREADS)), BLOCK), MOST_PER_LANE)
     # What one group can take in a single step is over soonest that way.
     wanted = _power_above(length if items * length <= threads else -(-length // each))
@@ -132,7 +135,8 @@ def _figures(items: int, length: int, by_rows: bool, threads: int, asked: Reduct
         lanes = min(wanted, threads // min(_power_above(items), LEAST_WIDTH))
     width = threads // lanes
     # A second pass costs more than a few further turns of the loop.
-    chunk = length if asked.in_order or length <= lanes * MOST_PER_LANE else lanes * each
+    most = MOST_PER_LANE if blocked else MOST_PER_LANE // 2
+    chunk = length if asked.in_order or length <= lanes * most else lanes * each
     chunks = -(-length // chunk)
     return Figures(
         items=items,
@@ -143,7 +147,6 @@ def _figures(items: int, length: int, by_rows: bool, threads: int, asked: Reduct
         width=width,
         lane_shift=0 if by_rows else width.bit_length() - 1,
         item_shift=lanes.bit_length() - 1 if by_rows else 0,
-        block=1 if asked.in_order else BLOCK,
         item_step=chunks if by_rows else 1,
         chunk_step=1 if by_rows else items,
         seeded=asked.seeded and chunks == 1,

@@ -74,6 +74,14 @@ def test_large_products_of_any_shape_and_layout(dtype):
         agree(lambda xp: a(xp) @ b(xp))  # noqa: B023
 
 
+def test_products_with_vectors_of_any_length_and_layout():
+    rng = np.random.default_rng(0)
+    for terms in (1, 2, 5, 31, 129, 600, 8192, 8193):
+        for first, second in [((), ()), ((7,), ()), ((), (130,)), ((1,), (2,)), ((3,), (1,))]:
+            a, b = drawn(rng, (*first, terms), "f8"), drawn(rng, (terms, *second), "f8")
+            agree(lambda xp: a(xp) @ b(xp), rtol=1e-12)  # noqa: B023
+
+
 @pytest.mark.parametrize("shapes", [((1, 10**6), (10**6, 1)), ((9, 140_000), (140_000, 9))])
 def test_long_sums_lose_no_more_than_numpys(shapes):
     rng = np.random.default_rng(1)

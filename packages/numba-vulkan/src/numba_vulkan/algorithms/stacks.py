@@ -54,7 +54,7 @@ def stack_of(array: DeviceArray, shape: tuple[int, int, int], stream: Stream) ->
     if found is None or array.address % size:
         return Stack(flat(array, stream), 0, shape[1] * shape[2], shape[2], 1)
     length, start, matrix, row, column = found
-    data = _stretch(array._storage, array.address - start * size, length, array.dtype)
+    data = stretch(array._storage, array.address - start * size, length, array.dtype)
     return Stack(data, start, matrix, row, column)
 
 
@@ -74,7 +74,7 @@ def _steps(array: _Strided, shape: tuple[int, int, int]) -> layout.Shape | None:
     return tuple(nbytes // array.itemsize for nbytes in (high - low, -low, *strides))
 
 
-def _stretch(storage: Storage, address: int, length: int, dtype: np.dtype) -> DeviceArray:
+def stretch(storage: Storage, address: int, length: int, dtype: np.dtype) -> DeviceArray:
     """Contiguous elements, with their kind, which a launch would take long to work out."""
     data = unchecked(storage, address, (length,), (dtype.itemsize,), dtype)
     kinds, key = storage.device._kinds, (dtype, address % 16, length < INDEX_LIMIT)
@@ -87,7 +87,7 @@ def new_stack(shape: tuple[int, int, int], like: DeviceArray) -> Stack:
     count, rows, columns = shape
     length, dtype = count * rows * columns, like.dtype
     storage = Storage.allocate(like.device, length * dtype.itemsize)
-    return Stack(_stretch(storage, storage.address, length, dtype), 0, rows * columns, columns, 1)
+    return Stack(stretch(storage, storage.address, length, dtype), 0, rows * columns, columns, 1)
 
 
 def as_array(stack: Stack, shape: layout.Shape) -> DeviceArray:
@@ -104,7 +104,7 @@ def flat(array: DeviceArray, stream: Stream) -> DeviceArray:
         packed = empty(array.shape, array.dtype, array.device)
         assign(packed, array, stream)
         array = packed
-    return _stretch(array._storage, array.address, array.size, array.dtype)
+    return stretch(array._storage, array.address, array.size, array.dtype)
 
 
 def narrowing(*operands: Stack | DeviceArray) -> bool | str:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from numba_vulkan.algorithms import matmul as tiled
 from numba_vulkan.algorithms.elementwise.terms import is_short_float
+from numba_vulkan.algorithms.short_products import MOST_TERMS, short_product
 from numba_vulkan.numpy import reductions, ufuncs
 from numba_vulkan.numpy.arguments import delivered, together
 from numba_vulkan.numpy.array import ndarray, stream_of, unwrap, wrap
@@ -34,6 +35,8 @@ __all__ = [
 
 #: Up to this many multiplications, a product is over before a tile would have been filled.
 _FEW_TERMS = 2**15
+#: Up to this many, a product with a vector takes a GPU less time than the host needs to plan it.
+_SHORT_TERMS = 2**22
 
 
 def _sum_of_products(a: ndarray, b: ndarray, axis: int) -> ndarray:
@@ -51,14 +54,14 @@ def _operands(
 ) -> list[ndarray]:
     """The arrays, which must have at least so many axes."""
     arrays = together(x1, x2)
-    for index, (array, least) in enumerate(zip(arrays, axes, strict=True)):
-        if array.ndim < least:
+    for index, array in enumerate(arrays):
+        if array.ndim < axes[index]:
             raise ValueError(
                 f"{name}: Input operand {index} does not have enough dimensions "
-                f"(has {array.ndim}, requires {least})"
+                f"(has {array.ndim}, requires {axes[index]})"
             )
     if dtype is None:
-        return list(arrays)
+        return arrays
     return [array.astype(dtype, casting="same_kind", copy=False) for array in arrays]
 
 
@@ -76,7 +79,9 @@ def matmul(
     """``x1 @ x2``."""
     a, b = _operands("matmul", x1, x2, dtype, 1, 1)
     _check_aligned("matmul", a, -1, b, -1 if b.ndim == 1 else -2)
-    if b.ndim == 1:
+    if _is_short(a, b) and (short := short_product(unwrap(a), unwrap(b), stream_of(a))) is not None:
+        result = ndarray._over(short)
+    elif b.ndim == 1:
         result = _sum_of_products(a, b, -1)
     elif a.ndim == 1:
         result = _sum_of_products(a[:, None], b, -2)
@@ -88,6 +93,20 @@ def matmul(
     else:
         result = _sum_of_products(a[..., None], b[..., None, :, :], -2)
     return delivered(result, out)
+
+
+def _is_short(a: ndarray, b: ndarray) -> bool:
+    left, right = a._form, b._form
+    if left.dtype != right.dtype or left.dtype.char not in "fdFD" or a.device is not b.device:
+        return False
+    if len(left.shape) > 2 or len(right.shape) > 2 or not 0 < right.shape[0] <= MOST_TERMS:
+        return False
+    with_vector = right.shape[0] in (left.size, right.size)
+    return (
+        0
+        < left.size * right.size // right.shape[0]
+        <= (_SHORT_TERMS if with_vector else _FEW_TERMS)
+    )
 
 
 def _suits_tiles(a: ndarray, b: ndarray) -> bool:

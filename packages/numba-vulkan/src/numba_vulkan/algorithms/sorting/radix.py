@@ -105,6 +105,19 @@ def _place_of_tile(length: Any, parts: Any, width: Any) -> Any:
 
 
 @kernel(narrow=False)
+def _load(held: Any, keys: Any, first: Any, slot: Any, step: Any, last: Any, coding: Any) -> None:
+    """Fill `held` from a tile. Slots past its last get the word that sorts behind all others."""
+    if slot + (len(held) - 1) * step <= last:
+        for k in range(len(held)):
+            held[k] = keys[first + np.uint64(slot) + np.uint64(k * step)]
+    else:
+        sign, _, flip, ones = coding
+        for k in range(len(held)):
+            at = np.uint64(slot + k * step)
+            held[k] = keys[first + at] if at <= last else ones if sign else ones ^ flip
+
+
+@kernel(narrow=False)
 def _sum_up_to(sums: Any, digit: Any, lanes: Any) -> Any:
     """The running sum over all digits, from those that start anew every `lanes` digits."""
     total = np.int64(sums[digit])
@@ -124,14 +137,12 @@ def _count_kernel(key_bytes: int, threads: int, each: int) -> VulkanDispatcher:
         tally, held = shared.array(_DIGITS, np.int32), local.array(each, register)
         t = local_id(0)
         row, part, first, last = _place_of_tile(length, parts, threads * each)
-        for k in range(each):
-            held[k] = keys[first + min(np.uint32(k * threads + t), last)]
+        _load(held, keys, first, t, threads, last, coding)
         for digit in range(t, _DIGITS, threads):
             tally[digit] = 0
         barrier()
         for k in range(each):
-            if np.uint32(k * threads + t) <= last:
-                atomic.add(tally, _digit(held[k], shift, coding), 1)
+            atomic.add(tally, _digit(held[k], shift, coding), 1)
         barrier()
         for digit in range(t, _DIGITS, threads):
             counts[row, np.uint64(digit * steps[0] + part * steps[1])] = tally[digit]
@@ -167,8 +178,7 @@ def _move_kernel(
         team, lane = join()
         t, own = team * lanes + lane, team * lanes * each + lane
 
-        for k in range(each):
-            held[k] = keys[first + min(np.uint32(own + k * lanes), last)]
+        _load(held, keys, first, own, lanes, last, coding)
         for digit in range(t, _DIGITS, threads):
             if scanned:
                 cell = digit * parts + part
@@ -181,9 +191,7 @@ def _move_kernel(
                     from_here = np.int32(from_here + counted * (other >= part))
                 sums[1, digit], offsets[digit] = running_sum(in_row, lane), -from_here
         for k in range(each):
-            # Slots past the row's end take the last digit, and so stay behind all others.
-            inside = np.uint32(own + k * lanes) <= last
-            digit = _digit(held[k], shift, coding) if inside else 255
+            digit = _digit(held[k], shift, coding)
             turns[k] = take_turn(tallies, team, lane, digit) << 8 | digit
         barrier()
 

@@ -67,9 +67,11 @@ def attention(q, k, v, out):
         nv.matrix.store(scores, top, 0, tile * SCALE)
         nv.barrier()
 
+        for j in range(k.shape[1] - start, KEYS):  # The last block may lack some keys.
+            scores[me, np.uintp(j)] = -np.inf
         before = largest
         for j in range(KEYS):
-            mine[j] = scores[me, j] if start + j < k.shape[1] else np.float32(-np.inf)
+            mine[j] = scores[me, j]
             largest = max(largest, mine[j])
         factors[me] = np.exp2(before - largest)
         total *= factors[me]

@@ -154,13 +154,14 @@ def test_narrow_math_evaluates_transcendentals_in_float32():
 
 def test_fastmath_takes_the_devices_functions_and_keeps_tests_for_nan():
     def kernel(x, out):
-        out[0] = math.sin(x[0]) / math.exp(x[0])
+        out[0] = math.sin(x[0]) / math.exp(x[0]) * np.exp2(x[0] * x[0] * np.float32(4)) / 2
         out[1] = math.isnan(x[1]) + 2 * math.isfinite(x[2])
 
     x, out = np.float32([0.5, np.nan, np.inf]), np.zeros(2, np.float32)
     (fast,) = run(kernel, x, out, fastmath=True).kernels.values()
     assert out == pytest.approx([math.sin(0.5) / math.exp(0.5), 1], abs=2**-10)
     (careful,) = run(kernel, x, out).kernels.values()
+    assert b"exp2" not in fast.spirv  # The careful one calls a routine of that name.
     assert len(fast.spirv) < len(careful.spirv) / 2
 
 

@@ -29,7 +29,7 @@ _HELPERS = {
 _MATH_NAMES = {
     spelling: _HELPERS.get(name, name)
     for name in (*_TRANSCENDENTAL, *_EXACT, *_HELPERS)
-    for spelling in (name, f"{name}f", f"llvm.{name}.f32", f"llvm.{name}.f64")
+    for spelling in (name, f"{name}f", f"llvm.{name}", f"llvm.{name}.f32", f"llvm.{name}.f64")
 }
 
 

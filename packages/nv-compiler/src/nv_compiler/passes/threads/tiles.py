@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, reduce
 from math import prod
 
@@ -168,6 +168,7 @@ class _Tiles:
         """The row or column of each element that this thread holds of the first fragment.
 
         Vulkan does not tell which those are, so a fragment is loaded whose elements say it.
+        Each thread is taken to hold an equal share.
         """
         b, (rows, columns) = self.prologue, layout.fragment
         if layout.summed is None:
@@ -185,7 +186,9 @@ class _Tiles:
         """The row or column of one of this thread's elements, as a value plus a constant."""
         fragment, element = divmod(index, layout.share)
         number = divmod(fragment, layout.count(1))[axis]
-        return self.within(layout, axis)[element], Const(I32, number * layout.step(axis))
+        # Tiles of other shapes share these, which each take a register.
+        within = self.within(replace(layout, shape=layout.fragment), axis)
+        return within[element], Const(I32, number * layout.step(axis))
 
     def _product(self, b: Builder, instr: Instr, args: list[Value]) -> list[Value]:
         product: Product = instr.attr

@@ -38,7 +38,7 @@ MODULES = {
         Allocation ArgumentError Binding Buffer ClosedError Constant Device DeviceInfo
         DeviceLostError EntryPoint Event FeatureError Features Field ForkError LimitError Module
         ModuleError NoDeviceError OutOfMemoryError PROFILES Pipeline Recording Stream Timer
-        VulkanError find_device list_devices open_device read_module""",
+        VulkanError find_device list_devices load_kernel open_device read_module""",
 }
 #: The methods and properties of classes.
 MEMBERS = {

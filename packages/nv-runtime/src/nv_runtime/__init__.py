@@ -15,6 +15,7 @@ from nv_runtime.errors import (
     OutOfMemoryError,
     VulkanError,
 )
+from nv_runtime.exported.kernel import load_kernel
 from nv_runtime.features import Features
 from nv_runtime.memory.allocation import Allocation
 from nv_runtime.memory.buffer import Buffer
@@ -54,6 +55,7 @@ __all__ = [
     "VulkanError",
     "find_device",
     "list_devices",
+    "load_kernel",
     "open_device",
     "read_module",
 ]

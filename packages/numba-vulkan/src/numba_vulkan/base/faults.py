@@ -90,14 +90,16 @@ _sites: list[_Site] = []  # Code 0 means that nothing failed, so code n is at n 
 _lock = threading.Lock()
 
 
+def raised_by(fault: Fault, raises: Mapping[str, Raise]) -> Raise:
+    return raises[fault.key] if fault.kind == "raise" else _DEVICE_FAULTS[fault.kind]
+
+
 def register(
     kernel: str, faults: Sequence[Fault], raises: Mapping[str, Raise], filter: Filter | None = None
 ) -> int:
     """Give a kernel's faults consecutive codes, and return the first."""
     sites = [
-        _Site(kernel, raises[fault.key], fault, filter)
-        if fault.kind == "raise"
-        else _Site(kernel, _DEVICE_FAULTS[fault.kind], fault, None)
+        _Site(kernel, raised_by(fault, raises), fault, filter if fault.kind == "raise" else None)
         for fault in faults
     ]
     with _lock:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import functools
+import os
 import sys
 import uuid
 import warnings
@@ -256,6 +257,22 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
                 RuntimeWarning,
                 *self._definition,
             )
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *example_args: Any,
+        local_size: int | Sequence[int] | None = None,
+    ) -> None:
+        """Write the kernel for arguments of these types to a file, for `nv_runtime.load_kernel`.
+
+        `local_size` is the workgroup of every launch of it, by default ``(64,)``.
+        """
+        from numba_vulkan.launch.exporting import export
+
+        if self._forked:
+            raise TypeError(f"kernel '{self.__name__}' forks. Export one of its forks(*args).")
+        export(self, path, example_args, local_size)
 
     # Inspecting
 

@@ -1,7 +1,9 @@
 """vectorize, guvectorize, and NumPy's ufuncs on device arrays, against NumPy."""
 
+import gc
 import math
 import pickle
+import weakref
 
 import numba
 import numpy as np
@@ -265,3 +267,14 @@ def test_a_ufunc_raises_with_its_line_and_not_for_what_is_masked():
     with pytest.raises(ValueError, match="-5") as caught:
         checked(x)
     assert 'raise ValueError("negative", x)' in caught.value.__notes__[0]
+
+
+def test_a_dropped_ufunc_lets_go_of_the_arrays_that_it_names():
+    def use(table):
+        assert nv.vectorize(lambda i: table[i])(np.array([1])).tolist() == [5]
+        return weakref.ref(table)
+
+    table = use(nv.to_device(np.array([4, 5])))
+    for _ in range(3):
+        gc.collect()
+    assert table() is None

@@ -52,8 +52,11 @@ def packed_strides(shape: Shape, itemsize: int, order: str = "C") -> Shape:
 
 def strides_in_order(shape: Shape, itemsize: int, axes: Sequence[int]) -> Shape:
     """The strides of an array without gaps, whose `axes` go from the slowest to the fastest."""
-    steps = dict(zip(axes, packed_strides(pick(shape, axes), itemsize), strict=True))
-    return tuple(steps[axis] for axis in range(len(shape)))
+    strides = [0] * len(shape)
+    for axis in reversed(axes):
+        strides[axis] = itemsize
+        itemsize *= shape[axis] or 1
+    return tuple(strides)
 
 
 def is_packed(shape: Shape, strides: Shape, itemsize: int) -> bool:
@@ -67,7 +70,8 @@ def is_packed(shape: Shape, strides: Shape, itemsize: int) -> bool:
 
 def by_stride(array: Strided) -> list[int]:
     """The axes from the one with the longest step to the one with the shortest."""
-    return sorted(range(len(array.shape)), key=lambda axis: -abs(array.strides[axis]))
+    steps = [-abs(stride) for stride in array.strides]
+    return sorted(range(len(steps)), key=steps.__getitem__)
 
 
 def packing_axes(array: Strided) -> list[int] | None:
@@ -86,7 +90,7 @@ def order_like(array: Strided) -> str:
 
 
 def pick(values: Sequence[int], axes: Iterable[int]) -> Shape:
-    return tuple(values[axis] for axis in axes)
+    return tuple(map(values.__getitem__, axes))
 
 
 def reach(array: Strided) -> tuple[int, int]:
@@ -195,33 +199,38 @@ def reinterpreted(array: Strided, itemsize: int) -> tuple[Shape, Shape]:
 
 def indexed(array: Strided, key: tuple[Any, ...]) -> tuple[Shape, Shape, int]:
     """The shape, strides and offset of ``array[key]``."""
-    ndim = len(array.shape)
-    named = sum(item is not None and item is not ... for item in key)
+    extents, steps = array.shape, array.strides
+    ndim, named, ellipses = len(extents), len(key), 0
+    for item in key:
+        if item is None or item is ...:
+            named -= 1
+            ellipses += item is ...
     if named > ndim:
         raise IndexError(f"too many indices: the array has {ndim} axes, and {named} were indexed")
-    if sum(item is ... for item in key) > 1:
+    if ellipses > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
-    axes: list[tuple[int, int]] = []
-    own = list(zip(array.shape, array.strides, strict=True))
+    shape: Shape = ()
+    strides: Shape = ()
     axis = offset = 0
     for item in key:
-        if item is None:
-            axes.append((1, 0))
-        elif item is ...:
-            axes += own[axis : axis + ndim - named]
-            axis += ndim - named
-        else:
-            extent, stride = own[axis]
-            if isinstance(item, slice):
-                chosen = range(*item.indices(extent))
-                axes.append((len(chosen), stride * chosen.step if len(chosen) > 1 else stride))
-                offset += stride * chosen.start if chosen else 0
-            else:
-                offset += stride * _position(item, axis, extent)
+        if type(item) is slice:
+            start, stop, step = item.indices(extents[axis])
+            count = len(range(start, stop, step))
+            shape += (count,)
+            strides += (steps[axis] * step if count > 1 else steps[axis],)
+            offset += steps[axis] * start
             axis += 1
-    axes += own[axis:]
-    shape, strides = tuple(n for n, _ in axes), tuple(step for _, step in axes)
-    return shape, strides, 0 if 0 in shape else offset
+        elif item is None:
+            shape, strides = (*shape, 1), (*strides, 0)
+        elif item is ...:
+            passed = slice(axis, axis := axis + ndim - named)
+            shape, strides = shape + extents[passed], strides + steps[passed]
+        else:
+            plain = type(item) is int and 0 <= item < extents[axis]
+            offset += steps[axis] * (item if plain else _position(item, axis, extents[axis]))
+            axis += 1
+    shape += extents[axis:]
+    return shape, strides + steps[axis:], 0 if 0 in shape else offset
 
 
 def _position(item: Any, axis: int, extent: int) -> int:

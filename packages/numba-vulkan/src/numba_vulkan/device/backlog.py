@@ -31,9 +31,11 @@ class Deferred(Protocol):
 class Backlog:
     """A device's deferred work."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory_bytes: int) -> None:
         #: By `id`. An entry may outlive its item.
         self.items: dict[int, weakref.ref[Deferred]] = {}
+        #: At least the bytes that the items keep alive, and how many they may.
+        self.held, self.most_held = 0, memory_bytes // 4
         self._relieving = False
 
     def alive(self) -> list[Deferred]:
@@ -54,6 +56,18 @@ class Backlog:
         for item in self.alive():
             if storage in item._storages:
                 item._start()
+
+    def thin_out(self, most: int) -> None:
+        """Start the oldest items, to leave `most` and fit `most_held`. The lock must be held."""
+        seen: set[Storage] = set()
+        self.held = held = 0
+        for count, item in enumerate(reversed(self.alive())):
+            held += sum(storage.nbytes for storage in set(item._storages) - seen)
+            seen.update(item._storages)
+            if held > self.most_held or count >= most:
+                item._start()
+            else:
+                self.held = held
 
     def relieve(self) -> bool:
         """When memory has run out, start what can be, since that lets go of its operands.

@@ -36,7 +36,7 @@ class Device:
         self.index = raw.info.index
         self.closed = False
         self._mailboxes = Mailboxes(raw)
-        self._backlog = Backlog()
+        self._backlog = Backlog(raw.features.memory_bytes)
         #: One object for each kind of array, so that a launch can compare them by identity.
         self._kinds: dict[Any, Any] = {}
         #: The pipelines of each compiled kernel.

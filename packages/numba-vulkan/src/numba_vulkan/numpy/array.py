@@ -262,18 +262,20 @@ class ndarray(Operators, Methods, Hosted):
                     field.shape, field.strides, field.dtype, field.address - self.address
                 )
             key = key if isinstance(key, tuple) else (key,)
-        label = views.label_of(key)
-        return None if label is None else self._viewed(*views.indexed(self._stored(), key, label))
+        basic = views.basic(key)
+        return None if basic is None else self._viewed(*views.indexed(self._stored(), *basic))
 
     def __getitem__(self, key: Any) -> ndarray:
-        if type(key) is slice and (found := self._form.views.get((key.indices(ENDLESS),))):
-            return self._viewed(*found)
+        if type(key) is slice and type(key.stop) is not ndarray is not type(key.start):
+            return self._viewed(*views.indexed(self._stored(), (key,), (key.indices(ENDLESS),)))
         if (view := self._select(key)) is None:
             return services.indexing.value.getitem(self, key if isinstance(key, tuple) else (key,))
         if view._form.shape or key is ... or view._form.dtype.kind == "V":
             return view
+        if isinstance(key, tuple) and ... in key:
+            return view
         # Like NumPy's scalar, a single element is a copy.
-        return view if isinstance(key, tuple) and any(i is ... for i in key) else view.copy()
+        return deferral.detach(view) if _is_computed(view._form.dtype) else view.copy()
 
     def __setitem__(self, key: Any, value: Any) -> None:
         references = sys.getrefcount(value)
@@ -304,19 +306,20 @@ class ndarray(Operators, Methods, Hosted):
         same = value._storages == self._storages and value._addresses == self._addresses
         if same and value._form is form and not value._waiting:
             return  # As at the end of ``a[1:] += b``.
-        if value.shape != form.shape:
+        if value._form.shape != form.shape:
             _check_fits(value.shape, form.shape)
             value = (
                 value.reshape(value.shape[value.ndim - self.ndim :])
                 if value.ndim > self.ndim
                 else value
             )
+        dtype = value._form.dtype
         if value.device is not self.device or not (
-            _is_computed(form.dtype) and _is_computed(value.dtype)
+            _is_computed(form.dtype) and _is_computed(dtype)
         ):
             transfers.assign(self._resident, value._resident, stream)
             return
-        _warn_of_lost_parts(value.dtype, form.dtype)
+        _warn_of_lost_parts(dtype, form.dtype)
         with lock:
             if not (temporary or self._waiting) and self._storages[0] in value._storages:
                 value._start()

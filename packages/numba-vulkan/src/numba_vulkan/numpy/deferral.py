@@ -33,10 +33,8 @@ MOST_WEIGHT = 500
 #: An operand that is heavier is computed first, where it would be computed anew for each repeat.
 _MOST_REPEATED = 10
 _MOST_WAITING = 64
-#: One deferred array may keep this many others' memory alive, and all of them together this share
-#: of the device's. Small operands are not counted.
+#: How many others' memory one deferred array may keep alive. Small operands are not counted.
 _MOST_HELD = 12
-_HELD_SHARE = 4
 _NOTABLE_BYTES = 1 << 20
 
 _NUMBERS = frozenset(
@@ -146,10 +144,12 @@ class Deferrable(Expression):
             held += storage.nbytes
         backlog.items[id(self)] = weakref.ref(self)
         self._waiting = Waiting(self, stream, parts)
-        if held > _NOTABLE_BYTES or len(backlog.items) > _MOST_WAITING:
-            if len(set(self._storages)) > _MOST_HELD:
+        if held > _NOTABLE_BYTES:
+            backlog.held += held
+            if len(self._storages) > _MOST_HELD < len(set(self._storages)):
                 self._start()
-            _thin_out(self.device)
+        if backlog.held > backlog.most_held or len(backlog.items) > _MOST_WAITING:
+            backlog.thin_out(_MOST_WAITING * 3 // 4)
 
 
 D = TypeVar("D", bound=Deferrable)
@@ -173,19 +173,6 @@ def _users(part: Waiting) -> list[Deferrable]:
 def spend(parts: tuple[Waiting, ...]) -> None:
     for part in parts:
         part.spent = True
-
-
-def _thin_out(device: Device) -> None:
-    """Start the oldest arrays while too many wait, or while they keep too much memory alive."""
-    waiting, limit = device._backlog.alive(), device.raw.features.memory_bytes // _HELD_SHARE
-    seen: set[Storage] = set()
-    for count, item in enumerate(reversed(waiting)):
-        for storage in item._storages:
-            if storage not in seen:
-                seen.add(storage)
-                limit -= storage.nbytes
-        if limit < 0 or count >= _MOST_WAITING * 3 // 4:
-            item._start()
 
 
 def admitted(kind: type[D], operands: Sequence[Any]) -> tuple[Sequence[D | Number], Stream]:
@@ -291,6 +278,16 @@ def rearranged(array: D, like: Form) -> D:
         result = array._of(reformed(array, forms.arranged(array._form, like)), array.device)
         result._wait(stream, parts)
     return result
+
+
+def detach(view: D) -> D:
+    """Turn a view, which nothing else refers to yet, into a deferred copy of what it shows."""
+    view._form = forms.arranged(view._form, view._form)
+    for name in ("base", "_writeable"):
+        vars(view).pop(name, None)
+    with lock:
+        view._wait(current_stream(view.device), ())
+    return view
 
 
 def taken(array: Deferrable, stream: Stream) -> Expression:

@@ -19,6 +19,7 @@ View = tuple[Form, int]
 #: Longer than any axis. ``slice.indices`` of it checks a slice, and gives a key to find it by.
 ENDLESS = 1 << 62
 _MOST_VIEWS = 64
+_PLAIN = (int, type(None))
 
 
 def strided(form: Form, shape: Shape, strides: Shape) -> Form:
@@ -32,20 +33,28 @@ def _remember(form: Form, label: Hashable, view: View) -> View:
     return view
 
 
-def label_of(key: tuple[Any, ...]) -> tuple[Any, ...] | None:
-    """A basic index in a form that can be hashed, or None if it holds arrays, lists or booleans."""
-    label = []
+def basic(key: tuple[Any, ...]) -> tuple[tuple[Any, ...], Hashable] | None:
+    """The index with plain integers, and a label for it. None for an advanced index."""
+    plain, label = [], []
     for item in key:
         if type(item) is slice:
-            item = item.indices(ENDLESS)
-        elif type(item) is not int and item is not None and item is not ...:
-            if isinstance(item, bool | np.bool_ | list | tuple | range) or (
-                hasattr(item, "shape") and not isinstance(item, np.generic)
-            ):
-                return None
-            item = _integer(item)
-        label.append(item)
-    return tuple(label)
+            if type(item.start) not in _PLAIN or type(item.stop) not in _PLAIN:
+                # A bound that is on the device is fetched only once.
+                item = slice(_bound(item.start), _bound(item.stop), item.step)
+            label.append(item.indices(ENDLESS))
+        else:
+            if type(item) not in _PLAIN and item is not ...:
+                arrays = hasattr(item, "shape") and not isinstance(item, np.generic)
+                if arrays or isinstance(item, bool | np.bool_ | list | tuple | range):
+                    return None
+                item = _integer(item)
+            label.append(item)
+        plain.append(item)
+    return tuple(plain), tuple(label)
+
+
+def _bound(item: Any) -> int | None:
+    return None if item is None else operator.index(item)
 
 
 def _integer(item: Any) -> int:
@@ -58,13 +67,10 @@ def _integer(item: Any) -> int:
         ) from None
 
 
-def indexed(form: Form, key: tuple[Any, ...], label: tuple[Any, ...]) -> View:
+def indexed(form: Form, key: tuple[Any, ...], label: Hashable) -> View:
     if (found := form.views.get(label)) is not None:
         return found
-    plain = tuple(
-        item if type(item) is slice else known for item, known in zip(key, label, strict=True)
-    )
-    shape, strides, offset = layout.indexed(form, plain)
+    shape, strides, offset = layout.indexed(form, key)
     return _remember(form, label, (strided(form, shape, strides), offset))
 
 

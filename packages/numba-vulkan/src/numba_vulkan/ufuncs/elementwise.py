@@ -96,5 +96,7 @@ class UFunc:
             dtypes = self._dtypes[choose(self.__name__, self._dtypes, inputs, lossy=False)]
         if dtypes not in self._callees:
             signature = self._core.compile_device(tuple(map(element_type, dtypes))).signature
-            self._callees[dtypes] = Callee(self._core, dtypes, as_dtype(signature.return_type))
+            self._callees[dtypes] = Callee(
+                self._core, dtypes, as_dtype(signature.return_type)
+            ).owned_by(self)
         return self._callees[dtypes]

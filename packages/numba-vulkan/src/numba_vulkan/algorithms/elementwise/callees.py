@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,22 @@ class Callee:
         self.function, self.dtypes, self.result = function, tuple(dtypes), result
         self.name = function.__name__
         self._libraries: dict[Specialization, Library] = {}
+        #: The places in the devices' tables that hold its kernels.
+        self.entries: list[tuple[dict[object, object], object]] = []
+
+    def owned_by(self, owner: object) -> Callee:
+        """Let go of the function, its kernels and the arrays that they name, when `owner` goes.
+
+        The tables of forms may hold this object for much longer.
+        """
+        weakref.finalize(owner, self._release).atexit = False
+        return self
+
+    def _release(self) -> None:
+        for table, key in self.entries:
+            table.pop(key, None)
+        for name in ("function", "shim", "_libraries", "entries"):
+            vars(self).pop(name, None)
 
     def __repr__(self) -> str:
         return f"Callee({self.dtypes}, {self.result})"

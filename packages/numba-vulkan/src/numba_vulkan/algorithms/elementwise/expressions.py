@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
@@ -101,6 +102,7 @@ def _pack_by_numpy(value: Number, dtype: np.dtype) -> tuple[bytes, ...]:
     return (data.ljust(4, b"\0"),)
 
 
+@functools.cache
 def _packer(given: object, dtype: np.dtype) -> Packer:
     if given not in (int, float) or dtype.kind not in "iuf" or dtype.itemsize < 4:
         return lambda value: _pack_by_numpy(value, dtype)
@@ -162,14 +164,11 @@ def applied(
 
 
 def _step(operation: Elementwise, given: Sequence[object], rules: promotion.Rules) -> Step:
-    kinds = [each.dtype if isinstance(each, Form) else promotion.kind_of(each) for each in given]
-    name, dtypes, result = promotion.resolve(operation, kinds, rules)
-    pairs = list(zip(given, dtypes, strict=True))
-    operands = tuple(
-        forms.cast(each, dtype) if isinstance(each, Form) else forms.number(dtype)
-        for each, dtype in pairs
-    )
-    packers = tuple(
-        None if isinstance(each, Form) else _packer(each, dtype) for each, dtype in pairs
-    )
+    kinds = [each.dtype if type(each) is Form else promotion.kind_of(each) for each in given]
+    name, dtypes, result = promotion.resolve(operation, tuple(kinds), rules)
+    operands: tuple[Form, ...] = ()
+    packers: tuple[Packer | None, ...] = ()
+    for each, dtype in zip(given, dtypes, strict=True):
+        operands += (forms.cast(each, dtype) if type(each) is Form else forms.number(dtype),)
+        packers += (None if type(each) is Form else _packer(each, dtype),)
     return Step(forms.applied(name, operands, result), packers if any(packers) else ())

@@ -19,7 +19,7 @@ Key = TypeVar("Key")
 Value = TypeVar("Value")
 
 #: A program whose shapes keep changing must not fill the memory with what was planned for them.
-_MOST_REMEMBERED = 4096
+_MOST_REMEMBERED = 1 << 14
 #: Roughly the instructions that an operation takes. Any that is not listed counts as a function.
 _LIGHT = """
     add subtract multiply negative positive absolute fabs square conjugate complex where
@@ -27,7 +27,9 @@ _LIGHT = """
     not_equal less_equal greater greater_equal isnan isinf isfinite isnat invert bitwise_and
     bitwise_or bitwise_xor left_shift right_shift logical_and logical_or logical_xor logical_not
 """
-_WEIGHTS = dict.fromkeys(_LIGHT.split(), 1) | dict.fromkeys(("divide", "sqrt", "reciprocal"), 8)
+_WEIGHTS: dict[object, int] = dict.fromkeys(_LIGHT.split(), 1) | dict.fromkeys(
+    ("divide", "sqrt", "reciprocal"), 8
+)
 FUNCTION_WEIGHT = 20
 
 
@@ -66,24 +68,35 @@ class Form:
         self.size = math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
         #: The leaves that read memory, from left to right.
-        self.loads: tuple[Form, ...] = sum((each.loads for each in operands), ())
-        self.numbers: int = sum(each.numbers for each in operands) + (operation == "number")
-        self.nodes: int = 1 + sum(each.nodes for each in operands)
-        self.weight: int = sum(each.weight for each in operands)
-        if operands:
-            name = operation if isinstance(operation, str) else ""
-            self.weight += _WEIGHTS.get(name, FUNCTION_WEIGHT)
+        self.loads: tuple[Form, ...] = (self,) if operation == "load" else ()
+        self.numbers, self.nodes, self.weight = int(operation == "number"), 1, 0
         #: That of the heaviest operand that is broadcast.
-        self.repeated_weight = max((x.weight for x in operands if x.size < self.size), default=0)
-        #: The form that reads its result.
-        self.stored: Form = self if operation == "load" else load(dtype, shape, strides)
-        #: Two of its elements may lie at one address.
-        self.repeats = operation == "load" and layout.may_overlap_itself(self)
-        self.reach = layout.reach(self)
-        if operation == "load":
-            self.loads = (self,)
+        self.repeated_weight = 0
+        for each in operands:
+            self.loads += each.loads
+            self.numbers += each.numbers
+            self.nodes += each.nodes
+            self.weight += each.weight
+            if each.size < self.size and each.weight > self.repeated_weight:
+                self.repeated_weight = each.weight
+        if operands:
+            self.weight += _WEIGHTS.get(operation, FUNCTION_WEIGHT)
         #: For a load: the forms of some of its views, each with its offset.
         self.views: dict[Hashable, tuple[Form, int]] = {}
+
+    @functools.cached_property
+    def stored(self) -> Form:
+        """The form that reads its result."""
+        return self if self.operation == "load" else load(self.dtype, self.shape, self.strides)
+
+    @functools.cached_property
+    def repeats(self) -> bool:
+        """Whether two of its elements may lie at one address."""
+        return layout.may_overlap_itself(self)
+
+    @functools.cached_property
+    def reach(self) -> tuple[int, int]:
+        return layout.reach(self)
 
 
 def remember(table: dict[Key, Value], key: Key, value: Value) -> Value:
@@ -105,10 +118,9 @@ def node(
     steps: Shape = (),
     aligned: bool = True,
 ) -> Form:
-    key = operation, operands, dtype, shape, strides, steps, aligned
     # Dtypes compare equal whether or not they were made with align=True.
-    label = key, dtype.isalignedstruct
-    return _forms.get(label) or remember(_forms, label, Form(*key))
+    key = operation, operands, dtype, shape, strides, steps, aligned, dtype.isalignedstruct
+    return _forms.get(key) or remember(_forms, key, Form(*key[:-1]))
 
 
 def load(dtype: np.dtype, shape: Shape, strides: Shape, address: int = 0) -> Form:
@@ -145,7 +157,9 @@ def arranged(form: Form, like: Form) -> Form:
 
 
 def broadcast(shapes: Sequence[Shape]) -> Shape:
-    ndim = max(map(len, shapes), default=0)
+    if len(distinct := set(shapes) - {()}) <= 1:
+        return distinct.pop() if distinct else ()
+    ndim = max(map(len, shapes))
     result = [1] * ndim
     for shape in shapes:
         for axis, extent in enumerate(shape, ndim - len(shape)):
@@ -169,7 +183,7 @@ def memory_order(shape: Shape, operands: Sequence[Form]) -> list[int]:
     """The axes from slowest to fastest. They leave C order only where no operand objects."""
     if len(shape) < 2:
         return list(range(len(shape)))
-    spread = [spread_over(shape, each.shape, each.strides) for each in operands]
+    spread = [spread_over(shape, x.shape, x.strides) for x in operands if len(x.shape) > 1]
     order: list[int] = []
     for axis in reversed(range(len(shape))):
         place = 0
@@ -184,5 +198,6 @@ def memory_order(shape: Shape, operands: Sequence[Form]) -> list[int]:
 
 def spread_over(whole: Shape, shape: Shape, strides: Shape) -> Shape:
     """The strides of an array that is broadcast to `whole`, with 0 wherever it has one element."""
-    own = (0 if extent == 1 else step for extent, step in zip(shape, strides, strict=True))
-    return (*(0 for _ in whole), *own)[len(shape) :]
+    if 1 in shape:
+        strides = tuple(0 if n == 1 else step for n, step in zip(shape, strides, strict=True))
+    return ((0,) * len(whole) + strides)[len(shape) :]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -67,8 +68,9 @@ def kind_of(number: Any) -> Kind:
     return number if isinstance(number, type) and number in _WEAK else np.dtype(number)
 
 
+@functools.lru_cache(maxsize=1024)
 def resolve(
-    operation: Elementwise, kinds: Sequence[Kind], rules: Rules
+    operation: Elementwise, kinds: tuple[Kind, ...], rules: Rules
 ) -> tuple[Operation, Sequence[np.dtype], np.dtype]:
     """What to compute, the dtypes that its operands are converted to, and that of its result."""
     if not isinstance(operation, np.ufunc | str):
@@ -81,7 +83,7 @@ def resolve(
         options["signature"] = rules.signature
     name, outs = operation.__name__, rules.outs or (None,) * operation.nout
     if name in tables.COMPARISONS and all(kind is int for kind in kinds):
-        kinds = [np.dtype(np.int64)] * 2
+        kinds = (np.dtype(np.int64),) * 2
     if getattr(np, name, None) is not operation:
         raise absent(name)
     dtypes = operation.resolve_dtypes((*kinds, *outs), **options)

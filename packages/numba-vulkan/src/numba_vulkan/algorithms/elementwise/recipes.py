@@ -7,6 +7,7 @@ strides, counted in elements, that some of the arrays share: each track's offset
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -64,25 +65,26 @@ class Draft:
 
     def add(self, form: Form) -> int:
         """The position of the instruction that gives `form`. Leaves come in the order of adding."""
-        operands = tuple(map(self.add, form.operands))
-        if form.operation == "cast" and form.operands[0].dtype == form.dtype:
-            return operands[0]
-        instruction = Instruction(form.operation, form.dtype, operands)
-        if form.operation == "load":
+        operation, dtype = form.operation, form.dtype
+        if operation == "load":
             instruction = self.access(form)
-        elif form.operation == "index":
+        elif operation == "index":
             track = self._track(forms.spread_over(self._shape, form.shape, form.steps))
-            instruction = instruction._replace(track=track)
-        elif form.operation == "number":
-            instruction = instruction._replace(argument=self._same_number[len(self._numbers)])
+            instruction = Instruction(operation, dtype, track=track)
+        elif operation == "number":
+            instruction = Instruction(operation, dtype, (), self._same_number[len(self._numbers)])
             self._numbers.append(max(form.itemsize, 4))
+        elif operation == "cast" and form.operands[0].dtype == dtype:
+            return self.add(form.operands[0])
+        else:
+            instruction = Instruction(operation, dtype, tuple(map(self.add, form.operands)))
         return self._instructions.setdefault(instruction, len(self._instructions))
 
     def access(self, load: Form) -> Instruction:
         """How to reach the memory that the next address points to."""
         strides = forms.spread_over(self._shape, load.shape, load.strides)
         unit = math.gcd(load.itemsize, *strides)
-        track = self._track(tuple(stride // unit for stride in strides))
+        track = self._track(tuple([stride // unit for stride in strides]))
         align = math.gcd(unit, load.dtype.alignment) if load.aligned else 1
         return Instruction("load", load.dtype, (), next(self._addresses), track, unit, align)
 
@@ -91,17 +93,17 @@ class Draft:
 
     def walk(self, axes: Sequence[int]) -> list[Axis]:
         """The fewest axes, and at least one, that visit the elements as these do."""
+        if len(axes) == 1 and (extent := self._shape[axes[0]]) > 1:
+            return [(extent, *[track[axes[0]] for track in self._tracks])]
         tracks = [layout.pick(track, axes) for track in self._tracks]
         return layout.merged(layout.pick(self._shape, axes), *tracks) or [(1,) * (1 + len(tracks))]
 
     def finish(self, axes: Sequence[Axis]) -> tuple[Recipe, list[int]]:
         """The recipe, and the arguments that describe `axes` to its kernel."""
-        reaches = (
-            sum(abs(stride) * extent for stride, extent in zip(track, self._shape, strict=True))
-            for track in self._tracks
-        )
-        wide = max(math.prod(self._shape), *reaches, 0) >= WIDE_FROM
-        strides = tuple(tuple(s if s in (ZERO, ONE) else ANY for s in axis[1:]) for axis in axes)
+        wide = math.prod(self._shape) >= WIDE_FROM
+        for track in self._tracks:
+            wide |= sum(map(operator.mul, map(abs, track), self._shape)) >= WIDE_FROM
+        strides = tuple([tuple([s if 0 <= s <= ONE else ANY for s in a[1:]]) for a in axes])
         recipe = Recipe(
             tuple(self._instructions),
             strides,

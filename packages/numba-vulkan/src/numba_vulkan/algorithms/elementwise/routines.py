@@ -9,7 +9,7 @@ import json
 import operator
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import nv_compiler
 from numba_vulkan.algorithms.elementwise.callees import Callee
@@ -30,6 +30,8 @@ from numba_vulkan.kernels.caching.fingerprint import Uncacheable
 from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.kernels.specialization import Specialization
 from numba_vulkan.launch.variants import Program
+
+T = TypeVar("T")
 
 _MOST_THREADS = 256
 _MOST_NAMED = 4
@@ -60,26 +62,22 @@ def group_size(device: Device) -> int:
     return 1 << most.bit_length() - 1
 
 
-class Launch:
-    """A kernel with its grid and all its arguments, but for the addresses and numbers."""
+class Routine:
+    """A compiled kernel, and what packs its arguments.
 
-    __slots__ = ("_figures", "_groups", "_pack", "_pick", "_plain", "_program", "_workgroups")
+    They are the addresses, the numbers, the figures, the grid, and what every launch has in common.
+    """
 
-    def __init__(self, design: Design, device: Device, groups: int, figures: Sequence[int]) -> None:
-        program = device._routines.get(design) or _build(design, device)
+    def __init__(self, design: Design, device: Device, figures: int) -> None:
+        self.callee = next((x for x in design.operations() if isinstance(x, Callee)), None)
+        self.program = program = _build(design, self.callee, device)
         recipe, shader = design.recipe, program.kernel.shader
-        rows = -(-groups // program.limits[0])
-        self._groups = (-(-groups // rows), rows, 1)
-        self._program, self._workgroups = program, shader.workgroups(self._groups)
-        self._plain = not (program.prints or program.arrays)
-
         named = {"nv.status": program.status, **program.fixed}
-        named |= {f"nv.groups.{axis}": n for axis, n in zip("xyz", self._groups, strict=True)}
-        mask = 2 ** (64 if recipe.wide else 32) - 1
-        masked = [figure & mask for figure in (*figures, self._groups[0])]
-        self._figures = (*masked, *named.values())
+        self.common = tuple(named.values())
         numbers = range(recipe.addresses, recipe.addresses + len(recipe.numbers))
-        places = {name: i for i, name in enumerate(named, numbers.stop + len(masked))}
+        names = ("nv.groups.x", "nv.groups.y", "nv.groups.z", *named)
+        # The grid's width is also the kernel's last parameter.
+        places = {name: i for i, name in enumerate(names, numbers.stop + figures)}
         as_bytes = (
             dataclasses.replace(field, format=f"{struct.calcsize(field.format)}s")
             if field.source in numbers
@@ -87,14 +85,33 @@ class Launch:
             for field in shader.fields
         )
         fields, block = dataclasses.replace(shader, fields=tuple(as_bytes)).layout()
-        self._pack: Callable[..., bytes] = block.pack
+        self.pack: Callable[..., bytes] = block.pack
         picks = [places[f.source] if isinstance(f.source, str) else f.source for f in fields]
         # Nothing is left of a kernel that assigns an array to itself.
-        self._pick: Callable[..., Sequence[object]] = (
+        self.pick: Callable[..., Sequence[object]] = (
             operator.itemgetter(*picks)
             if len(picks) > 1
             else lambda given: [given[i] for i in picks]
         )
+
+
+class Launch:
+    """A kernel with its grid and all its arguments, but for the addresses and numbers."""
+
+    def __init__(self, design: Design, device: Device, groups: int, figures: Sequence[int]) -> None:
+        if (routine := device._routines.get(design)) is None:
+            routine = Routine(design, device, len(figures))
+            keep(device._routines, design, routine, routine.callee)
+        self.callee = routine.callee
+        self._program, self._pack, self._pick = routine.program, routine.pack, routine.pick
+        program = self._program
+        rows = -(-groups // program.limits[0])
+        self._groups = self._workgroups = grid = (-(-groups // rows), rows, 1)
+        if design.merge > 1:
+            self._workgroups = program.kernel.shader.workgroups(grid)
+        self._plain = not (program.prints or program.arrays)
+        mask = 2 ** (64 if design.recipe.wide else 32) - 1
+        self._figures = (*[figure & mask for figure in figures], *grid, *routine.common)
 
     def run(self, arguments: tuple[int | bytes, ...], memory: object, stream: Stream) -> None:
         """`memory` is what a recording has to keep alive."""
@@ -115,8 +132,16 @@ class Launch:
             commands.launch(program.pipeline, self._workgroups, block)
 
 
-def _build(design: Design, device: Device) -> Program:
-    callee = next((each for each in design.operations() if isinstance(each, Callee)), None)
+def keep(table: dict[object, Any], key: object, value: T, callee: Callee | None) -> T:
+    """Remember something that holds a kernel, for no longer than its callee is in use."""
+    if callee is not None:
+        if len(callee.entries) > 2 * len(table):
+            callee.entries = [(its, old) for its, old in callee.entries if old in its]
+        callee.entries.append((table, key))
+    return remember(table, key, value)
+
+
+def _build(design: Design, callee: Callee | None, device: Device) -> Program:
     spec = Specialization(
         argtypes=callee.argtypes if callee else (),
         mode=callee.shim.kernel_mode(device.features) if callee else Mode(),
@@ -139,9 +164,7 @@ def _build(design: Design, device: Device) -> Program:
         author, _name(design), specialization=spec, pipeline_cache=stored, **parts
     )
     author._warn_of_narrowed_floats(kernel)
-    program = Program(author, kernel, device, 0)
-    remember(device._routines, design, program)
-    return program
+    return Program(author, kernel, device, 0)
 
 
 def _spelt(features: nv_compiler.Features) -> list[object]:

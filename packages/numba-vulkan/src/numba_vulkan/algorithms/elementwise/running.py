@@ -17,6 +17,7 @@ from numba_vulkan.algorithms.elementwise.expressions import (
 )
 from numba_vulkan.algorithms.elementwise.forms import Form
 from numba_vulkan.algorithms.elementwise.recipes import Pattern
+from numba_vulkan.algorithms.elementwise.routines import keep
 from numba_vulkan.arrays import layout, transfers
 from numba_vulkan.arrays.array import unchecked
 from numba_vulkan.arrays.storage import Storage, turns
@@ -68,7 +69,9 @@ def launch(
             stream.device._plans,
         )
         key = source._form, target, pattern_of(addresses, numbers)
-        plan = plans.get(key) or forms.remember(plans, key, mapping.plan(*key, stream.device))
+        if (plan := plans.get(key)) is None:
+            plan = mapping.plan(*key, stream.device)
+            keep(plans, key, plan, plan.callee)
         plan.run(addresses + numbers, (source._storages, storage), stream)
 
 
@@ -112,6 +115,8 @@ def _masked(mask: Expression, source: Expression) -> Expression:
 def disturbs(target: Expression, source: Expression) -> bool:
     """Whether writing one element of the target could change what another is computed from."""
     into, (storage,), (address,) = target._form, target._storages, target._addresses
+    if not (storage.shared or storage in source._storages or is_shared(source._storages)):
+        return False
     for load, its_storage, its_address in leaves(source):
         if its_storage is storage:
             low, high = its_address + load.reach[0], its_address + load.reach[1]

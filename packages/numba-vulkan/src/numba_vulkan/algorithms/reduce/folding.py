@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from numba_vulkan.algorithms.elementwise import forms, running
 from numba_vulkan.algorithms.elementwise.expressions import Expression, made, reformed
+from numba_vulkan.algorithms.elementwise.routines import keep
 from numba_vulkan.algorithms.reduce import passes
 from numba_vulkan.algorithms.reduce.passes import Reduction
 from numba_vulkan.arrays.storage import Storage, turns
@@ -33,7 +34,7 @@ def _launch(
     key = form, reduction, running.pattern_of(addresses, numbers)
     if (plan := device._plans.get(key)) is None:
         plan = passes.result_form(form, reduction), passes.plan(*key, device)
-        forms.remember(device._plans, key, plan)
+        keep(device._plans, key, plan, plan[1][0].launch.callee)
     number, echo = 0, device._echoes.nowhere
     if plan[0].size == 1 and stream is device.default_stream and current.recording is None:
         number, echo = device._echoes.claim()

@@ -43,7 +43,9 @@ class Reduce:
         if array.ndim != 1:
             raise TypeError(f"reduce takes an array with one axis, not of shape {array.shape}")
         out, dtype = None if res is None else transfers.as_array(res)[:1], dtype_of(array)
-        callee = self._callees.setdefault(dtype, Callee(self._function, (dtype, dtype), dtype))
+        if dtype not in self._callees:
+            self._callees[dtype] = Callee(self._function, (dtype, dtype), dtype).owned_by(self)
+        callee = self._callees[dtype]
         call = Call([array[:size]], [out], stream)
         result = applying.reduce(callee, call, 0, keepdims=out is not None, initial=init)
         return result if res is None else None

@@ -52,18 +52,18 @@ MEMBERS = {
     "numba_vulkan.runtime.Device": "close features identity memory_info stream synchronize",
     "numba_vulkan.runtime.Event": "elapsed_time query record synchronize wait",
     "numba_vulkan.runtime.Stream": """
-        add_callback async_done auto_synchronize handle query synchronize""",
+        add_callback async_done auto_synchronize handle query synchronize use""",
     "nv_runtime.Allocation": "export_fd on_free",
     "nv_runtime.Buffer": "address allocation device free host nbytes offset read view",
     "nv_runtime.Device": """
-        allocate close closed memory_info pin pipeline pool_info recording stream synchronize
+        allocate borrow close closed memory_info pin pipeline pool_info recording stream synchronize
         to_buffer trim""",
     "nv_runtime.Event": "query seconds_since synchronize",
     "nv_runtime.Pipeline": "pack run statistics",
     "nv_runtime.Recording": "copy fill keep launch",
     "nv_runtime.Stream": """
-        acquire copy download event fill flush launch query release replay synchronize timer upload
-        wait_for""",
+        acquire copy download event fill flush launch query read release replay synchronize timer
+        upload wait_for""",
     "nv_runtime.Timer": "seconds",
 }
 NAMESPACES = {

@@ -65,7 +65,8 @@ class Device:
 
     @functools.cached_property
     def _echoes(self) -> Echoes:
-        return Echoes(self.raw)
+        # Threads that arrive together must share one.
+        return vars(self).setdefault("_echoes", Echoes(self.raw))
 
     @property
     def identity(self) -> dict[str, str]:

@@ -37,6 +37,10 @@ _MOST_WAITING = 64
 _MOST_HELD = 12
 _NOTABLE_BYTES = 1 << 20
 
+_NOT_KEPT = (
+    "this array was taken for a temporary of an in-place operation, and has not been kept. "
+    "Give it a name first, or pass it to evaluate()."
+)
 _NUMBERS = frozenset(
     {bool, int, float, complex, *(np.dtype(code).type for code in "?bBhHiIlLqQefdFDmM")}
 )
@@ -93,9 +97,16 @@ class Deferrable(Expression):
             if waiting.parts:
                 self._start_common_parts(waiting)
             device, stream, form = self.device, waiting.stream, self._form.stored
+            try:
+                storage = Storage.allocate(device, form.nbytes)
+            except MemoryError:
+                if self._waiting is None:  # Making room has started it.
+                    return
+                raise
+            if self._waiting is None:
+                return
             if id(self) not in device._backlog.items:
-                raise _gone(self)
-            storage = Storage.allocate(device, form.nbytes)
+                raise RuntimeError(_NOT_KEPT)
             if detours or waiting.recording:
                 with recorded_in(waiting.recording):
                     running.launch(self, form, storage, storage.address, stream)
@@ -105,8 +116,8 @@ class Deferrable(Expression):
             self._form, self._storages, self._addresses = form, (storage,), (storage.address,)
             self._numbers, self._waiting = (), None
             device._backlog.items.pop(id(self), None)
-            for part in waiting.parts:
-                part.spent = True
+            if waiting.parts:
+                spend(waiting.parts)
             if copied is not None:
                 for user in _users(waiting):
                     storage.watched = True
@@ -153,15 +164,6 @@ class Deferrable(Expression):
 
 
 D = TypeVar("D", bound=Deferrable)
-
-
-def _gone(array: Deferrable) -> Exception:
-    if array.device.closed:
-        return ValueError(f"the array was on {array.device}, which has been closed")
-    return RuntimeError(
-        "this array was taken for a temporary of an in-place operation, and has not been kept. "
-        "Give it a name first, or pass it to evaluate()."
-    )
 
 
 def _users(part: Waiting) -> list[Deferrable]:

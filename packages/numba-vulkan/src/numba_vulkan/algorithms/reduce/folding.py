@@ -8,6 +8,7 @@ from numba_vulkan.algorithms.elementwise.routines import keep
 from numba_vulkan.algorithms.reduce import passes
 from numba_vulkan.algorithms.reduce.passes import Reduction
 from numba_vulkan.arrays.storage import Storage, turns
+from numba_vulkan.device import backlog
 from numba_vulkan.device.current import current
 from numba_vulkan.device.streams import Stream
 
@@ -20,31 +21,45 @@ def fold(
         result = passes.result_form(source._form, reduction)
         return running.computed(reformed(initial, forms.arranged(initial._form, result)), stream)
     if not running.is_shared(source._storages):
-        return _launch(source, reduction, initial._numbers, stream)
+        return _planned(source, reduction, initial._numbers, stream)
     source = running.at_home(source, stream)
     with turns(source._storages, stream):
-        return _launch(source, reduction, initial._numbers, stream)
+        return _planned(source, reduction, initial._numbers, stream)
 
 
-def _launch(
+def _planned(
     source: Expression, reduction: Reduction, initial: tuple[bytes, ...], stream: Stream
 ) -> Expression:
-    form, storages, addresses = source._form, source._storages, source._addresses
-    device, numbers = stream.device, initial + source._numbers
-    key = form, reduction, running.pattern_of(addresses, numbers)
+    form, device = source._form, stream.device
+    key = form, reduction, running.pattern_of(source._addresses, initial + source._numbers)
     if (plan := device._plans.get(key)) is None:
         plan = passes.result_form(form, reduction), passes.plan(*key, device)
         keep(device._plans, key, plan, plan[1][0].launch.callee)
-    number, echo = 0, device._echoes.nowhere
-    if plan[0].size == 1 and stream is device.default_stream and current.recording is None:
+    result, steps = plan
+    if result.size > 1 or stream is not device.default_stream or current.recording is not None:
+        return _run(result, steps, source, initial, device._echoes.nowhere, stream)
+    # Echoes must be launched in the order in which they were claimed.
+    with backlog.lock:
         number, echo = device._echoes.claim()
-    for launch, sizes in plan[1]:
+        found = _run(result, steps, source, initial, echo, stream)
+    found._storages[0].echo, found._storages[0].watched = number, True
+    return found
+
+
+def _run(
+    result: forms.Form,
+    steps: list[passes.Pass],
+    source: Expression,
+    initial: tuple[bytes, ...],
+    echo: int,
+    stream: Stream,
+) -> Expression:
+    storages, addresses, numbers = source._storages, source._addresses, initial + source._numbers
+    for launch, sizes in steps:
         targets: tuple[Storage, ...] = ()
         for size in sizes:
-            targets += (Storage.allocate(device, size),)
+            targets += (Storage.allocate(stream.device, size),)
             addresses += (targets[-1].address,)
         launch.run((*addresses, echo, *numbers), (storages, targets), stream)
         storages, addresses, numbers = targets, addresses[-len(sizes) :], initial
-    if number:
-        storages[0].echo, storages[0].watched = number, True
-    return made(plan[0], storages, addresses)
+    return made(result, storages, addresses)

@@ -158,6 +158,17 @@ def test_dates_convert_between_units(unit, other):
     same(xp.asarray(dates).astype(f"M8[{other}]"), dates.astype(f"M8[{other}]"), exact=True)
 
 
+def test_large_arrays_with_ragged_edges():
+    """On a GPU an invocation takes several elements. A transposed operand is read in tiles."""
+    host = np.random.default_rng(0).integers(0, 100, (3, 601, 587), np.int16)
+    for text in ("a[:, 1:] - a[0, :-1, ::-1]", "a[:, :587] + a[::-1, 14:].transpose(0, 2, 1)"):
+        same(eval(text, {"a": xp.asarray(host)}), eval(text, {"a": host}), exact=True)
+    device = xp.asarray(host)
+    for a in (device, host):
+        np.add(a[..., 1:], a[..., :-1], out=a[..., 1:], where=a[..., 1:] > 50)
+    same(device, host, exact=True)
+
+
 def test_outputs_and_masks():
     x = np.arange(1.0, 7.0)
     for module, array in ((np, x.copy()), (xp, xp.asarray(x))):

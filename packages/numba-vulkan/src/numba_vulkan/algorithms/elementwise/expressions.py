@@ -165,7 +165,7 @@ def applied(
 
 def _step(operation: Elementwise, given: Sequence[object], rules: promotion.Rules) -> Step:
     kinds = [each.dtype if type(each) is Form else promotion.kind_of(each) for each in given]
-    name, dtypes, result = promotion.resolve(operation, tuple(kinds), rules)
+    name, dtypes, result = promotion.resolve(operation, tuple(kinds), rules)  # type: ignore[arg-type]
     operands: tuple[Form, ...] = ()
     packers: tuple[Packer | None, ...] = ()
     for each, dtype in zip(given, dtypes, strict=True):

@@ -25,6 +25,8 @@ def test_a_pointer_gives_a_view():
     assert a[2:].data.ptr == a.data.ptr + 8 and cp.byte_bounds(a) == (a.data.ptr, a.data.ptr + 24)
     cp.ndarray((2,), cp.int32, a.data + 4, (8,))[...] = -1
     assert a.tolist() == [0, -1, 2, -1, 4, 5]
+    memory = cp.cuda.UnownedMemory(a[4:].data.ptr, 8, a)
+    assert cp.ndarray((), cp.int32, cp.cuda.MemoryPointer(memory, 4)) == 5
     with pytest.raises(ValueError, match="reaches outside"):
         cp.ndarray((10**6,), cp.int32, a.data)
 
@@ -87,6 +89,15 @@ def test_assertions_take_device_arrays():
             check(cp.ones(2), cp.zeros(2))
 
 
+def test_a_plan_transforms_without_scaling():
+    cufft, a = cp.cuda.cufft, cp.ones((2, 3), complex)
+    plan = cufft.Plan1d(3, cufft.CUFFT_Z2Z, 2)
+    plan.fft(a, a, cufft.CUFFT_FORWARD)
+    cp.testing.assert_allclose(a, [[3, 0, 0]] * 2, atol=1e-15)
+    plan.fft(a, a, cufft.CUFFT_INVERSE)
+    cp.testing.assert_allclose(a, np.full((2, 3), 3))
+
+
 def test_cupyx():
     a = cp.zeros(3, cp.float32)
     cupyx.scatter_add(a, cp.array([0, 2, 0]), 2)
@@ -104,7 +115,7 @@ def test_absent_names_can_be_held_and_say_what_to_do_when_called():
     assert not sparse.issparse(cp.ones(1)) and not hasattr(cp, "misspelt")
     for absent, advice in [
         (sparse.linalg.eigsh, "has no cupyx.scipy.sparse.linalg.eigsh. Sparse matrices"),
-        (cp.cuda.cufft.Plan1d, "NVIDIA's"),
+        (cp.cuda.cufft.PlanNd, "NVIDIA's"),
         (cp.busday_count, "on the host"),
     ]:
         with pytest.raises(NotImplementedError, match=advice):

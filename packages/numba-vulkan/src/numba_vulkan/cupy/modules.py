@@ -13,8 +13,8 @@ from numba_vulkan.cupy.absent import stand_in
 
 #: Those that have a file in this package.
 _WRITTEN = """
-    cupy cupy.cuda cupy.cuda.device cupy.cuda.memory cupy.cuda.nvtx cupy.cuda.runtime
-    cupy.cuda.stream cupy.testing cupyx cupyx.profiler""".split()  # noqa: SIM905
+    cupy cupy.cuda cupy.cuda.cufft cupy.cuda.device cupy.cuda.memory cupy.cuda.nvtx
+    cupy.cuda.runtime cupy.cuda.stream cupy.testing cupyx cupyx.profiler""".split()  # noqa: SIM905
 #: Those that show the public names of another module, and which of NumPy's each is like.
 _SHOWN = {
     "cupy.exceptions": ("numpy.exceptions", "numpy.exceptions"),
@@ -35,7 +35,7 @@ _SHOWN = {
 }
 #: Those in which every name is absent.
 _EMPTY = """
-    cupy.cublas cupy.cuda.compiler cupy.cuda.cub cupy.cuda.cublas cupy.cuda.cudnn cupy.cuda.cufft
+    cupy.cublas cupy.cuda.compiler cupy.cuda.cub cupy.cuda.cublas cupy.cuda.cudnn
     cupy.cuda.curand cupy.cuda.cusolver cupy.cuda.cusparse cupy.cuda.cutensor cupy.cuda.driver
     cupy.cuda.function cupy.cuda.graph cupy.cuda.memory_hook cupy.cuda.memory_hooks cupy.cuda.nccl
     cupy.cuda.nvrtc cupy.cuda.profiler cupy.cuda.texture cupy.cuda.thrust cupy.polynomial

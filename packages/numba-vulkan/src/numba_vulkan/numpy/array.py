@@ -28,7 +28,7 @@ from numba_vulkan.numpy.flags import Flags
 from numba_vulkan.numpy.hosting import Hosted
 from numba_vulkan.numpy.methods import Methods
 from numba_vulkan.numpy.operators import Operators
-from numba_vulkan.numpy.pointers import MemoryPointer
+from numba_vulkan.numpy.pointers import Memory, MemoryPointer
 from numba_vulkan.numpy.views import ENDLESS
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class ndarray(Operators, Methods, Hosted):
         if memptr is None and strides is None:
             fresh = empty_array(shape, dtype, order)
         else:
-            place = Pointer(memptr.mem, memptr.ptr - memptr.mem.address) if memptr else None
+            place = memptr.place if memptr else None
             fresh = wrap(DeviceArray(*described(shape, dtype, strides, order), gpu_data=place))
         self._become(fresh)
         self.device = fresh.device
@@ -120,7 +120,10 @@ class ndarray(Operators, Methods, Hosted):
 
     @property
     def data(self) -> MemoryPointer:
-        return MemoryPointer(self._storage, self.address)
+        storage = self._storage
+        return MemoryPointer(
+            Memory(Pointer(storage, 0), storage.nbytes), self.address - storage.address
+        )
 
     def __len__(self) -> int:
         if not self._form.shape:

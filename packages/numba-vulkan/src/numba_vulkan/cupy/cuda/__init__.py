@@ -8,6 +8,7 @@ from numba_vulkan.cupy.cuda.memory import (
     MemoryPointer,
     MemoryPool,
     PinnedMemoryPool,
+    UnownedMemory,
     alloc,
     alloc_pinned_memory,
     get_allocator,
@@ -28,7 +29,8 @@ from numba_vulkan.cupy.modules import missing_from
 
 __all__ = [
     "Device", "Event", "ExternalStream", "MemoryAsyncPool", "MemoryPointer", "MemoryPool",
-    "PinnedMemoryPool", "Stream", "alloc", "alloc_pinned_memory", "device", "get_allocator",
+    "PinnedMemoryPool", "Stream", "UnownedMemory",
+    "alloc", "alloc_pinned_memory", "device", "get_allocator",
     "get_current_stream", "get_device_id", "get_elapsed_time", "is_available", "malloc_async",
     "malloc_managed", "memory", "nvtx", "runtime", "set_allocator", "set_pinned_memory_allocator",
     "stream", "using_allocator",

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from numba_vulkan.arrays import pinned_array
+from numba_vulkan.arrays import DeviceArray, pinned_array
 from numba_vulkan.cupy.modules import missing_from
 from numba_vulkan.device.devices import get_device
-from numba_vulkan.numpy import ndarray
-from numba_vulkan.numpy.pointers import MemoryPointer
+from numba_vulkan.numpy import asarray, ndarray
+from numba_vulkan.numpy.pointers import Memory, MemoryPointer
 from nv_runtime import OutOfMemoryError
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "MemoryPool",
     "OutOfMemoryError",
     "PinnedMemoryPool",
+    "UnownedMemory",
     "alloc",
     "alloc_pinned_memory",
     "get_allocator",
@@ -32,6 +34,17 @@ __all__ = [
 ]
 
 _Allocator = Callable[[int], Any] | None
+
+
+def UnownedMemory(ptr: int, size: int, owner: object, device_id: int = -1) -> Memory:
+    """Bytes within the array `owner`, or on an NVIDIA card those at one of CUDA's addresses."""
+    if isinstance(owner, ndarray | DeviceArray):
+        whole = asarray(owner).data.mem
+        if whole.ptr <= ptr <= ptr + size <= whole.ptr + whole.size:
+            return Memory(MemoryPointer(whole, ptr - whole.ptr).place, size)
+    interface = {"shape": (size,), "typestr": "|u1", "data": (ptr, False), "version": 3}
+    theirs = SimpleNamespace(__cuda_array_interface__=interface, owner=owner)
+    return Memory(asarray(theirs).data.place, size)
 
 
 def alloc(size: int) -> MemoryPointer:

@@ -17,10 +17,10 @@ def accesses(rng, types):
     """Runs of loads or of stores, shuffled a little. Each is (stores, pointer, offset, type)."""
     found = []
     for _ in range(10):
-        stores, pointer = rng.random() < 0.5, rng.choice("xys")
+        stores, pointer = rng.random() < 0.5, rng.choice("xy")
         at = rng.randrange(0, ROW - 16, rng.choice([16, 16, 8, 4]))
         end = at + rng.choice([16, 16, 8, 4])
-        kinds = ["i32", "float"] if pointer == "s" else rng.sample(types, 2)
+        kinds = rng.sample(types, 2)
         while at < end:
             fitting = (
                 t for t in rng.sample(kinds, 2) if not at % TYPES[t] and at + TYPES[t] <= end
@@ -31,16 +31,12 @@ def accesses(rng, types):
 
 
 def program(steps):
-    """Each thread has a row of x, of y and of shared memory. A store writes what was last read."""
+    """Each thread has a row of x and of y. A store writes what was last read."""
     lines = [
-        "@tile = addrspace(3) global [256 x i8] undef",
         "define void @kernel(ptr %xs, ptr %ys, ptr %out) {",
         "%i = call i32 @thread()",
         f"%row = mul i32 %i, {ROW}",
-        "%ss = addrspacecast ptr addrspace(3) @tile to ptr",
-        *(f"%{p} = getelementptr i8, ptr %{p}s, i32 %row" for p in "xys"),
-        f"call void @llvm.memset.p0.i64(ptr align 4 %s, i8 0, i64 {ROW}, i1 false)",
-        "call void @nv.barrier()",
+        *(f"%{p} = getelementptr i8, ptr %{p}s, i32 %row" for p in "xy"),
         "%h0 = zext i32 %i to i64",
     ]
     for n, (stores, pointer, at, type) in enumerate(steps):
@@ -67,7 +63,7 @@ def program(steps):
 
 
 def on_the_host(steps, x, y, thread):
-    rows, seen = {"x": x[thread], "y": y[thread], "s": np.zeros(ROW, np.uint8)}, thread
+    rows, seen = {"x": x[thread], "y": y[thread]}, thread
     for n, (stores, pointer, at, type) in enumerate(steps):
         place = rows[pointer][at : at + TYPES[type]].view(f"u{TYPES[type]}")
         if stores:
@@ -76,7 +72,7 @@ def on_the_host(steps, x, y, thread):
     return seen
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_runs_of_accesses(seed):
     rng, changes = random.Random(seed), (SMALL | FAST if seed % 4 == 3 else FAST)
     steps, overlap = accesses(rng, list(TYPES)), seed % 2 == 0

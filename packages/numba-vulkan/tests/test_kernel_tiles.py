@@ -18,15 +18,18 @@ def whole_numbers(shape, dtype, order="C"):
     return RANDOM.integers(-100, 100, shape).astype(dtype, order=order)
 
 
-@pytest.fixture(scope="module", params=["as it is", "without cores"])
-def device(request):
-    if request.param == "as it is":
-        yield nv.get_device()
-    elif not nv.get_device().features.matrix_shapes:
+@pytest.fixture(scope="module")
+def without_cores():
+    if not nv.get_device().features.matrix_shapes:
         pytest.skip("the device has no matrix cores to mask")
-    else:
-        with open_device(matrix_shapes=()) as masked:
-            yield masked
+    return open_device(matrix_shapes=())
+
+
+@pytest.fixture(params=["as_it_is", "without_cores"])
+def device(request):
+    masked = request.param == "without_cores"
+    with request.getfixturevalue(request.param) if masked else nv.get_device() as chosen:
+        yield chosen
 
 
 @nv.jit

@@ -36,8 +36,8 @@ class Emitter:
         self.do("Store", variable, value)
         return self.value("Load", type, variable)
 
-    def element(self, storage: Storage, type: int, base: int, *indices: int) -> int:
-        return self.value("AccessChain", self.module.pointer(storage, type), base, *indices)
+    def element(self, storage: Storage, type: int, base: int, index: int) -> int:
+        return self.value("AccessChain", self.module.pointer(storage, type), base, index)
 
     def pointer_to(self, type: int, address: int) -> int:
         convert = "ConvertUToPtr" if self.module.features.int64 else "Bitcast"

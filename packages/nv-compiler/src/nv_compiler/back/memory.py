@@ -63,16 +63,8 @@ def _pointer(e: Emitter, instr: Instr, place: int) -> tuple[int, int]:
     else:
         count = module.word(element_count(array))
     storage = Storage.WORKGROUP if array.space == "shared" else Storage.PRIVATE
-    if array.element.kind != "words":
-        variable = module.variable(array, storage, module.declare_type("TypeArray", type, count))
-        return e.element(storage, type, variable, place), type
-    # The index into an array of vectors counts words all the same.
-    vector, word = module.type(array.element), module.type(I32)
-    variable = module.variable(array, storage, module.declare_type("TypeArray", vector, count))
-    indices = [e.value("ShiftRightLogical", word, place, module.word(2))]
-    if unit is I32:
-        indices.append(e.value("BitwiseAnd", word, place, module.word(3)))
-    return e.element(storage, type, variable, *indices), type
+    variable = module.variable(array, storage, module.declare_type("TypeArray", type, count))
+    return e.element(storage, type, variable, place), type
 
 
 def _operands(module: Module, access: Access, coherence: MemoryAccess) -> list[int]:

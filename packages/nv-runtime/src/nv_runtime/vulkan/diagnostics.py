@@ -6,13 +6,18 @@ import hashlib
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 from nv_runtime.errors import ModuleError
 from nv_runtime.settings import setting, switch
+from nv_runtime.spirv.capabilities import OTHER_CAPABILITIES
 from nv_runtime.spirv.words import without_mode
 
 _MAXIMALLY_RECONVERGES = 6023
+_MATRIX_CAPABILITIES = [
+    OTHER_CAPABILITIES[name][0] for name in ("BFloat16TypeKHR", "CooperativeMatrixKHR")
+]
 _valid_modules: set[bytes] = set()
 
 
@@ -45,7 +50,10 @@ def inspect_module(spirv: bytes, api_version: tuple[int, ...]) -> None:
         if f"operand: {_MAXIMALLY_RECONVERGES}" in complaint:
             # The tool is older than this execution mode, and can still check all the rest.
             complaint = _complaint(without_mode(spirv, _MAXIMALLY_RECONVERGES), api_version)
-        if complaint:
+        if any(f"capability operand: {number}" in complaint for number in _MATRIX_CAPABILITIES):
+            text = "spirv-val is too old to read modules that use matrix cores, so none is checked."
+            warnings.warn(text, stacklevel=1)
+        elif complaint:
             raise ModuleError(f"spirv-val refuses the module: {complaint}")
         _valid_modules.add(digest)
 

@@ -1,7 +1,7 @@
 """Joins a block's accesses to neighbouring bytes into one of up to 16 bytes.
 
-A driver cannot do this for global memory, since it does not know how addresses are aligned. Nothing
-is read or written that the kernel did not ask for.
+A driver does this by itself in shared memory, but it does not know how global addresses are
+aligned. Nothing is read or written that the kernel did not ask for.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from nv_compiler.analysis.alignment import Multiples, Places
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.graph import reachable
 from nv_compiler.ir.kernel import Kernel
-from nv_compiler.ir.nodes import Block, Const, Function, Instr, Object, Param, Value
+from nv_compiler.ir.nodes import Block, Const, Function, Instr, Param, Value
 from nv_compiler.ir.operations import ACCESSES, ORDERING, WRITING, accessed_type
 from nv_compiler.ir.types import I32, VOID, Matrix, Type, integer, words
 from nv_compiler.options import Options
@@ -23,7 +23,6 @@ from nv_compiler.options import Options
 _WIDEST = 16
 #: No access is moved past more than this many others, which bounds the time that checking takes.
 _MOST_PASSED = 256
-SHARED = True
 
 
 @dataclass
@@ -53,11 +52,9 @@ def join_accesses(kernel: Kernel, options: Options) -> None:
 
 
 def _is_plain(instr: Instr) -> bool:
-    if instr.op not in ("load", "store") or instr.attr.ordering:
+    if instr.op not in ("load", "store") or isinstance(instr.type, Matrix):
         return False
-    array = instr.attr.object
-    fits = array is None or (SHARED and array.space == "shared" and array.element.bits >= 32)
-    return fits and not isinstance(instr.type, Matrix)
+    return instr.attr.object is None and not instr.attr.ordering
 
 
 def _kind(instr: Instr) -> Hashable:
@@ -65,7 +62,7 @@ def _kind(instr: Instr) -> Hashable:
 
 
 def _has_pairs(block: Block) -> bool:
-    kinds = Counter((i.op, i.attr.object, i.attr.roots) for i in block.instrs if _is_plain(i))
+    kinds = Counter((i.op, i.attr.roots) for i in block.instrs if _is_plain(i))
     return max(kinds.values(), default=0) > 1
 
 
@@ -83,26 +80,19 @@ class _Joiner:
     ) -> None:
         self.function, self.distinct = function, distinct
         self.places = Places(function, Multiples(function, given))
-        #: The shared arrays that cannot become arrays of four words.
-        self.narrow: set[Object] = {
-            instr.attr.object
-            for instr in function
-            if instr.op in ACCESSES and instr.attr.object and not _suits_vectors(instr)
-        }
 
-    def _bytes(self, instr: Instr) -> tuple[Hashable, int, range]:
-        """The base of an access, what divides that, and the bytes that it covers from there."""
-        place, unit = self.places[instr.args[0]], 4 if instr.attr.object else 1
-        start = unit * place.offset
-        return place.base, unit << place.zeros, range(start, start + accessed_type(instr).bytes)
+    def _bytes(self, instr: Instr) -> tuple[Hashable, range]:
+        """The base of an access, and the bytes that it covers from there."""
+        base, _, start = self.places[instr.args[0]]
+        return base, range(start, start + accessed_type(instr).bytes)
 
     def runs(self, block: Block, op: str) -> Iterator[_Run]:
         order = [i for i in block.instrs if i.op in ACCESSES or i.op in ORDERING]
         rank = {instr: index for index, instr in enumerate(order)}
         groups: dict[Hashable, list[dict[int, Instr]]] = defaultdict(lambda: [{}])
         for instr in order:
-            if instr.op == op and _is_plain(instr) and instr.attr.object not in self.narrow:
-                base, _, covered = self._bytes(instr)
+            if instr.op == op and _is_plain(instr):
+                base, covered = self._bytes(instr)
                 found = groups[_kind(instr), base]
                 # A place that comes again belongs to the next pass of an unrolled loop.
                 if covered.start in found[-1]:
@@ -113,19 +103,18 @@ class _Joiner:
                 for start in sorted(group):
                     members = self._filling(group, start, width)
                     ranks = sorted(rank[member] for member in members)
-                    if len(ranks) > 1 and self._may_gather(
-                        order[ranks[0] : ranks[-1] + 1], members
-                    ):
+                    stretch = order[ranks[0] : ranks[-1] + 1] if ranks else []
+                    if len(members) > 1 and self._may_gather(stretch, members):
                         yield _Run(width, {order[at]: members[order[at]] for at in ranks})
                         for offset in members.values():
                             del group[start + offset]
 
     def _filling(self, group: dict[int, Instr], start: int, width: int) -> dict[Instr, int]:
         """The accesses that exactly fill `width` bytes, if those are aligned."""
-        if (first := group.get(start)) is None or (first.attr.object and width < _WIDEST):
+        if (first := group.get(start)) is None:
             return {}
-        aligned = start % width == 0 and self._bytes(first)[1] >= width
-        if not aligned and (first.attr.object or first.attr.align < width):
+        aligned = start % width == 0 and 1 << self.places[first.args[0]].zeros >= width
+        if not aligned and first.attr.align < width:
             return {}
         members, offset = {}, 0
         while offset < width:
@@ -153,7 +142,7 @@ class _Joiner:
     def _may_overlap(self, first: Instr, second: Instr) -> bool:
         if not may_alias(first.attr, second.attr, self.distinct):
             return False
-        (base, _, mine), (other_base, _, its) = self._bytes(first), self._bytes(second)
+        (base, mine), (other_base, its) = self._bytes(first), self._bytes(second)
         if base != other_base or isinstance(second.type, Matrix):
             return True
         return mine.start < its.stop and its.start < mine.stop
@@ -172,12 +161,10 @@ class _Joiner:
                 block.instrs.append(instr)
 
     def _emit(self, b: Builder, anchor: Instr, run: _Run) -> None:
-        array, count = anchor.attr.object, run.width // 4
+        count = run.width // 4
         access = replace(anchor.attr, align=run.width, narrow=0)
-        start = b.sub(anchor.args[0], run.offsets[anchor] // (4 if array else 1))
+        start = b.sub(anchor.args[0], run.offsets[anchor])
         type = words(count) if count > 1 else I32
-        if array:
-            array.element = type
         if anchor.op == "store":
             parts = _to_words(b, run)
             b.emit(
@@ -191,13 +178,6 @@ class _Joiner:
             instr.args = [_from_words(b, parts, offset, instr.type)]
             instr.op, instr.attr = "bitcast", None
             b.block.instrs.append(instr)
-
-
-def _suits_vectors(instr: Instr) -> bool:
-    """A word of a vector can be read and written, but a matrix must start at a whole vector."""
-    if isinstance(instr.type, Matrix):
-        return instr.attr.align >= _WIDEST
-    return accessed_type(instr) is I32 and not instr.attr.ordering
 
 
 def _from_words(b: Builder, parts: list[Value], offset: int, type: Type) -> Value:

@@ -21,8 +21,8 @@ _ALIGNMENT = 16
 #: lavapipe clears a local array with a store for each element, and compiles those in quadratic
 #: time: 0.7 s for 1,024 elements, and 4.7 s for 4,096.
 _LOCAL_BYTES_ON_CPU = 1024
-#: NVIDIA's driver builds no pipeline with 16 KiB.
-_LOCAL_BYTES_ON_GPU = 8192
+#: NVIDIA's driver builds a pipeline with 12,288 bytes, and none with 16,000.
+_LOCAL_BYTES_ON_GPU = 12288
 
 
 def spill_shared(kernel: Kernel, room: int, dynamic_bytes: int) -> None:

@@ -74,7 +74,7 @@ class ndarray(Operators, Methods, Hosted):
             place = memptr.place if memptr else None
             fresh = wrap(DeviceArray(*described(shape, dtype, strides, order), gpu_data=place))
         self._become(fresh)
-        self.device = fresh.device
+        self.device, self._waiting = fresh.device, None
 
     # What it is
 
@@ -147,7 +147,7 @@ class ndarray(Operators, Methods, Hosted):
         view = _new(ndarray)
         view._form, view._storages, view._numbers = form, self._storages, ()
         view._addresses, view.device = (self._addresses[0] + offset,), self.device
-        view.base = self if self.base is None else self.base
+        view._waiting, view.base = None, self if self.base is None else self.base
         if not self._writeable:
             view._writeable = False
         return view

@@ -14,7 +14,13 @@ import numpy as np
 
 from numba_vulkan.algorithms.elementwise import forms, running
 from numba_vulkan.algorithms.elementwise.calls import called
-from numba_vulkan.algorithms.elementwise.expressions import Expression, Number, reformed, replaced
+from numba_vulkan.algorithms.elementwise.expressions import (
+    Expression,
+    Number,
+    applied,
+    reformed,
+    replaced,
+)
 from numba_vulkan.algorithms.elementwise.forms import Form
 from numba_vulkan.algorithms.elementwise.promotion import USUAL, Elementwise, Rules
 from numba_vulkan.arrays.array import DeviceArray
@@ -52,8 +58,9 @@ class Waiting:
     __slots__ = ("array", "costly", "parts", "recording", "spent", "stream")
 
     def __init__(self, array: Deferrable, stream: Stream, parts: tuple[Waiting, ...]) -> None:
-        self.array, self.stream = weakref.ref(array), stream
-        self.recording: Recording | None = current.recording
+        self.array: weakref.ref[Any] = weakref.ref(array)
+        self.stream = stream
+        self.recording: Recording | None = current.recording if detours else None
         #: Those of the deferred arrays whose expressions it has copied.
         self.parts = parts
         #: Its own has been copied, and is worth computing only once.
@@ -65,22 +72,24 @@ class Waiting:
 class Deferrable(Expression):
     """An array that is either a plain load, or waiting to be computed."""
 
+    __slots__ = ("__weakref__", "_waiting", "device")
+
     device: Device
-    _waiting: Waiting | None = None
+    _waiting: Waiting | None
 
     @classmethod
     def _over(cls, array: DeviceArray) -> Self:
         form = forms.load(array.dtype, array.shape, array.strides, array.address)
         self = object.__new__(cls)
         self._form, self._storages, self._addresses = form, (array._storage,), (array.address,)
-        self._numbers, self.device = (), array.device
+        self._numbers, self.device, self._waiting = (), array.device, None
         return self
 
     @classmethod
     def _of(cls, expression: Expression, device: Device) -> Self:
         self = object.__new__(cls)
         self._become(expression)
-        self.device = device
+        self.device, self._waiting = device, None
         return self
 
     def _become(self, expression: Expression) -> None:
@@ -153,8 +162,8 @@ class Deferrable(Expression):
                 return
             storage.watched = True
             held += storage.nbytes
-        backlog.items[id(self)] = weakref.ref(self)
-        self._waiting = Waiting(self, stream, parts)
+        waiting = Waiting(self, stream, parts)
+        backlog.items[id(self)], self._waiting = waiting.array, waiting
         if held > _NOTABLE_BYTES:
             backlog.held += held
             if len(self._storages) > _MOST_HELD < len(set(self._storages)):
@@ -227,7 +236,7 @@ def fused(
         if isinstance(x, kind) and x._waiting is not None:
             parts += x._lend(stream)
     result = called(operation, operands, kind, rules)
-    result.device = stream.device
+    result.device, result._waiting = stream.device, None
     if not parts:
         return result, parts
     form = result._form
@@ -259,6 +268,18 @@ def defer(kind: type[D], operation: Elementwise, given: Sequence[Any], rules: Ru
     with lock:
         result, parts = fused(kind, operation, operands, stream, rules)
         result._wait(stream, parts)
+    return result
+
+
+def defer_pair(operation: np.ufunc, a: D, b: D) -> D:
+    """The same for two arrays of one type, in two thirds of the time if neither is deferred."""
+    with lock:
+        device, stream = a.device, current.stream
+        if a._waiting or b._waiting or b.device is not device:
+            return defer(type(a), operation, (a, b))
+        result = applied(operation, (a, b), type(a))
+        result.device, result._waiting = device, None
+        result._wait(stream if stream and stream.device is device else device.default_stream, ())
     return result
 
 

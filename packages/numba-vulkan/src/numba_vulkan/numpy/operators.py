@@ -14,7 +14,7 @@ from numba_vulkan.arrays.array import DeviceArray
 from numba_vulkan.arrays.interop.views import is_masked
 from numba_vulkan.device.backlog import lock
 from numba_vulkan.numpy import deferral, services, temporaries
-from numba_vulkan.numpy.deferral import Deferrable, defer
+from numba_vulkan.numpy.deferral import Deferrable, defer, defer_pair
 
 if TYPE_CHECKING:
     from numba_vulkan.numpy.array import ndarray
@@ -47,6 +47,8 @@ def is_operand(value: object) -> bool:
 
 def _forward(ufunc: np.ufunc) -> Binary:
     def method(self: ndarray, other: Any) -> ndarray:
+        if type(other) is type(self) is self._family:
+            return defer_pair(ufunc, self, other)
         if isinstance(other, _KNOWN) or is_operand(other):
             return defer(self._family, ufunc, (self, other))
         return NotImplemented

@@ -42,14 +42,19 @@ class Spares:
         context, nbytes = self._context, buffer.nbytes
         if not reusable or context.failure is not None or buffer._claim.freed:
             return
-        for timeline in context.timelines[1:]:
-            if timeline.ticket > timeline.completed:
+        if len(context.timelines) > 1:
+            for timeline in context.timelines[1:]:
+                if timeline.ticket > timeline.completed:
+                    return
+        idle = self._idle.get(nbytes)
+        if idle is None or self._bytes + nbytes > self._limit:
+            if nbytes > self._limit:
                 return
-        if self._bytes + nbytes > self._limit or len(self._idle) > _MOST_SIZES:
-            self.clear()
-        if nbytes <= self._limit:
-            self._bytes += nbytes
-            self._idle.setdefault(nbytes, []).append(buffer)
+            if self._bytes + nbytes > self._limit or len(self._idle) >= _MOST_SIZES:
+                self.clear()
+            idle = self._idle.setdefault(nbytes, [])
+        self._bytes += nbytes
+        idle.append(buffer)
 
     def clear(self) -> bool:
         """Let the idle buffers go the usual way. Returns whether there were any."""

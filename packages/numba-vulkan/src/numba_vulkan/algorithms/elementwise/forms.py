@@ -52,6 +52,12 @@ class Form:
     `aligned`: its address is then no multiple of its dtype's alignment.
     """
 
+    __slots__ = (
+        "_reach", "_repeats", "aligned", "dtype", "itemsize", "loads", "nbytes", "nodes", "numbers",
+        "operands", "operation", "repeated_weight", "shape", "size", "steps", "stored", "strides",
+        "views", "weight",
+    )  # fmt: skip
+
     def __init__(
         self,
         operation: Operation,
@@ -83,20 +89,22 @@ class Form:
             self.weight += _WEIGHTS.get(operation, FUNCTION_WEIGHT)
         #: For a load: the forms of some of its views, each with its offset.
         self.views: dict[Hashable, tuple[Form, int]] = {}
+        #: The form that reads its result.
+        self.stored: Form = self if operation == "load" else load(dtype, shape, strides)
+        self._repeats: bool | None = None
+        self._reach: tuple[int, int] | None = None
 
-    @functools.cached_property
-    def stored(self) -> Form:
-        """The form that reads its result."""
-        return self if self.operation == "load" else load(self.dtype, self.shape, self.strides)
-
-    @functools.cached_property
+    @property
     def repeats(self) -> bool:
         """Whether two of its elements may lie at one address."""
-        return layout.may_overlap_itself(self)
+        if self._repeats is None:
+            self._repeats = layout.may_overlap_itself(self)
+        return self._repeats
 
-    @functools.cached_property
+    @property
     def reach(self) -> tuple[int, int]:
-        return layout.reach(self)
+        self._reach = self._reach or layout.reach(self)
+        return self._reach
 
 
 def remember(table: dict[Key, Value], key: Key, value: Value) -> Value:

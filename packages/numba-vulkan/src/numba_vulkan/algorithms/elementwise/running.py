@@ -63,12 +63,8 @@ def launch(
 ) -> None:
     """All that the source reads must be the target itself or apart from it, and ours to use."""
     if target.size:
-        addresses, numbers, plans = (
-            (*source._addresses, address),
-            source._numbers,
-            stream.device._plans,
-        )
-        key = source._form, target, pattern_of(addresses, numbers)
+        addresses, numbers = source._addresses + (address,), source._numbers  # noqa: RUF005 (quicker)
+        plans, key = stream.device._plans, (source._form, target, pattern_of(addresses, numbers))
         if (plan := plans.get(key)) is None:
             plan = mapping.plan(*key, stream.device)
             keep(plans, key, plan, plan.callee)

@@ -1,5 +1,6 @@
 """How every benchmark here takes a time, and prints a table."""
 
+import itertools
 import statistics
 import time
 
@@ -32,6 +33,6 @@ def duration(seconds):
 
 
 def print_table(header, rows):
-    for row in (header, ["---"] + ["---:"] * (len(header) - 1), *rows):
-        print("|", " | ".join(map(str, row)), "|")
+    for row in itertools.chain([header, ["---"] + ["---:"] * (len(header) - 1)], rows):
+        print("|", " | ".join(map(str, row)), "|", flush=True)
     print(flush=True)

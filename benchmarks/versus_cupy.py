@@ -9,6 +9,7 @@ import json
 import math
 import os
 import statistics
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -142,21 +143,25 @@ def main():
     long = {xp: {name: xp.asarray(a) for name, a in host.items()} for xp in (ours, theirs)}
     inputs = [[Inputs(xp, long[xp], size) for xp in (ours, theirs)] for size in sizes]
 
-    times = {}
+    times, peer = {}, f"{theirs.__name__} {theirs.__version__}"
+    results = {"device": nv.get_device().name, "peer": peer, "sizes": sizes, "times": times}
+    names = [name for name in CASES if name.startswith(tuple(options.names) or "")]
 
     def rows():
-        for name, case in CASES.items():
-            if name.startswith(tuple(options.names) or ""):
-                times[name] = [measure(case, theirs, *pair) for pair in inputs]
-                yield name, *(f"{duration(a)} ({a / b:.2f})" for a, b in times[name])
+        for name in names:
+            try:
+                times[name] = [measure(CASES[name], theirs, *pair) for pair in inputs]
+            except (AssertionError, MemoryError) as error:
+                yield name, f"failed: {error!r}"
+                continue
+            yield name, *(f"{duration(a)} ({a / b:.2f})" for a, b in times[name])
+            if options.json:
+                options.json.write_text(json.dumps(results))
 
-    print(f"On {nv.get_device().name}: our time, and its ratio to {theirs.__name__}'s\n")
+    print(f"On {results['device']}: our time, and its ratio to that of {peer}\n")
     print_table(["case", *(f"{size:,}" for size in sizes)], rows())
-    if options.json:
-        peer = f"{theirs.__name__} {theirs.__version__}"
-        results = {"device": nv.get_device().name, "peer": peer, "sizes": sizes, "times": times}
-        options.json.write_text(json.dumps(results))
+    return len(times) < len(names)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

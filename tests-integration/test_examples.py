@@ -83,6 +83,12 @@ def test_the_other_benchmarks_pass_their_checks(tmp_path, script, option, row):
     assert row in python(BENCHMARKS / script, option, folder=tmp_path)
 
 
+def test_the_sweep_checks_and_times_the_cases_that_it_is_given(tmp_path):
+    python(BENCHMARKS / "versus_cupy.py", "--largest=3", "--json=t.json", "gather", folder=tmp_path)
+    times = json.loads((tmp_path / "t.json").read_text())["times"]
+    assert list(times) == ["gather", "gather, rows of 10"]
+
+
 def test_a_front_end_of_ones_own_needs_no_numba(tmp_path):
     assert python(EXAMPLES / "own_front_end.py", folder=tmp_path).strip() == "hypot(4, 3) = 5.0"
 

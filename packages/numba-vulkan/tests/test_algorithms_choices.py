@@ -1,7 +1,5 @@
 """How the library's algorithms pick their variants, and ``numba-vulkan tune``."""
 
-import time
-
 import numpy as np
 import pytest
 
@@ -20,9 +18,12 @@ def declare(monkeypatch, tmp_path):
     monkeypatch.delenv("NUMBA_VULKAN_CACHE", raising=False)
 
     def trial(stream, size):
+        ballast = nv.device_array(2**20, np.int32)
+
         def run(variant):
             declare.runs += 1
-            time.sleep(0.02 * (variant == "slow"))
+            for _ in range(200 if variant == "slow" else 1):
+                ballast.fill(0)
 
         return run
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from numba_vulkan.device.devices import Device
+from numba_vulkan.device.recording import Recording
 from numba_vulkan.tuning.backend import VulkanBackend
 from numba_vulkan.tuning.launches import autotune
 
@@ -52,7 +53,7 @@ class Choice(Generic[Variant]):
     :param variants: ``variants(features, *case)`` forks with `nv_autotune.forks.autotune`, and
         returns a variant, or None for one that does not fit the device.
     :param trial: ``trial(stream, *case)`` makes typical inputs, and returns a function that runs a
-        variant on them. The arrays that this returns are compared between variants.
+        variant on them and can be recorded. The arrays that this returns are compared.
     :param cases: those that ``numba-vulkan tune`` times.
     """
 
@@ -97,7 +98,7 @@ class Choice(Generic[Variant]):
         return tuned.timings
 
     def _tuner(self, **options: Any) -> Tuned:
-        return autotune(_candidates, key=_key, name=PREFIX + self.name, repeat=5, **options)
+        return autotune(_candidates, key=_key, name=PREFIX + self.name, repeat=9, **options)
 
 
 def _key(choice: Choice[Any], device: Device, case: Case, timed: bool) -> Case:
@@ -108,9 +109,29 @@ def _candidates(
     choice: Choice[Any], device: Device, case: Case, timed: bool
 ) -> Iterator[tuple[str, Callable[[], object]]]:
     """Unless they are timed, the launches only say which variant they stand for."""
-    run = choice._trial(device.default_stream, *case) if timed else lambda variant: variant
+    run = choice._trial(device.default_stream, *case) if timed else None
     for variant in choice.variants(device, *case):
-        yield str(variant), functools.partial(run, variant)
+        yield str(variant), _launch(run, variant, device)
+
+
+def _launch(
+    run: Callable[[Variant], object] | None, variant: Variant, device: Device
+) -> Callable[[], object]:
+    """It replays a recording, since Python and allocations would drown what variants differ by."""
+    if run is None:
+        return lambda: variant
+
+    @functools.cache
+    def recorded() -> tuple[Recording, object]:
+        with Recording(device) as steps:
+            return steps, run(variant)
+
+    def replay() -> object:
+        steps, result = recorded()
+        steps.replay()
+        return result
+
+    return replay
 
 
 def every_choice() -> list[Choice[Any]]:

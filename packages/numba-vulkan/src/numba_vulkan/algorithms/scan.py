@@ -166,7 +166,7 @@ def _tile_kernels(
 
 def _tiles(features: Features, itemsize: int, size: int) -> Tile | None:
     if features.is_cpu:
-        tile = Tile(32, 15)
+        tile = Tile(32, autotune(15, 31) if size < _SIZES[-1] else 15)
     else:
         tile = Tile(autotune(128, 256), autotune(15, 7, 5) if itemsize > 4 else autotune(15, 7, 23))
     fits = tile.threads * (tile.each + 2) * max(itemsize, 4) <= features.max_shared_bytes

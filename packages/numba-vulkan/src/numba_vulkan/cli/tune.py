@@ -40,6 +40,7 @@ def execute(options: argparse.Namespace) -> int:
         titles, model = {PREFIX + name for name in names}, VulkanBackend(device).identity().name
         store.remove([r for r in store.records()[0] if r.name in titles and r.device.name == model])
 
+    work = [(choice, case) for choice, case in work if len(choice.variants(device, *case)) > 1]
     failures = 0
     with Progress(f"tuning {device.name}", len(work)) as progress:
         for choice, case in work:

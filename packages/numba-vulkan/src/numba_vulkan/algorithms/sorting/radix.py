@@ -15,7 +15,6 @@ import numpy as np
 
 from numba_vulkan.algorithms.choices import Choice, size_group
 from numba_vulkan.algorithms.library import kernel
-from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.scan import scan
 from numba_vulkan.algorithms.sorting.teams import Teams, teams_of
 from numba_vulkan.algorithms.words import (
@@ -235,7 +234,7 @@ def _move_kernel(
 def _tiles(features: Features, itemsize: int, result: str, size: int) -> Tile | None:
     lanes = teams_of(features).lanes
     if features.is_cpu:
-        tile = Tile(4 * lanes, 8)
+        tile = Tile(4 * lanes, autotune(8, 16) if size == _SIZES[0] else 8)
     else:
         most = 16 if features.max_shared_bytes >= 2**15 else 8
         tile = Tile(lanes * autotune(8, 4), autotune(most, most // 2))
@@ -248,14 +247,13 @@ def _tiles(features: Features, itemsize: int, result: str, size: int) -> Tile | 
 def _trial(stream: Stream, itemsize: int, result: str, size: int) -> Callable[[Tile], DeviceArray]:
     keys, tracks = noise(size, WORDS[itemsize], stream), result == "positions"
 
-    @planned
-    def run(keys: DeviceArray, stream: Stream, tile: Tile) -> DeviceArray:
+    def run(tile: Tile) -> DeviceArray:
         values = absent(keys) if tracks else _spare(keys)
         positions = empty((size * tracks,), WORDS[4], keys.device)
         sort_rows(values, positions, keys, size, coding_of(keys.dtype), 8 * itemsize, stream, tile)
         return (positions if tracks else values)[:: size // 1000]
 
-    return functools.partial(run, keys, stream)
+    return run
 
 
 _CASES = [

@@ -70,12 +70,12 @@ def _in_subgroups(width: int) -> Teams:
         peers = agreeing(digit, 1) & agreeing(digit, 2) & agreeing(digit, 4) & agreeing(digit, 8)
         peers &= agreeing(digit, 16) & agreeing(digit, 32) & agreeing(digit, 64)
         peers &= agreeing(digit, 128) & np.uint32((1 << lanes) - 1)
-        below, before = bit_count(peers & np.uint32((1 << lane) - 1)), np.int32(0)
-        if below == 0:
-            before = atomic.add(tallies, (team, digit), bit_count(peers))
-        leader = bit_count(~peers & (peers - np.uint32(1))) & (lanes - 1)
-        team_start = subgroup.lane() & -32 if width > 32 else 0
-        return subgroup.shuffle(before, team_start + leader) + below
+        turn = np.int32(tallies[team, digit] + bit_count(peers & np.uint32((1 << lane) - 1)))
+        subgroup.barrier()
+        if not np.uint32(peers & np.uint32(-2 << lane)):
+            tallies[team, digit] = turn + 1
+        subgroup.barrier()
+        return turn
 
     @kernel(narrow=False)
     def running_sum(value: Any, lane: Any) -> Any:

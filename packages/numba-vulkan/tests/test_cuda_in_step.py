@@ -60,6 +60,24 @@ def test_the_last_warp_of_a_reduction_needs_no_barriers():
     assert run(total, 128, 128)[0] == x.sum()
 
 
+def test_an_unrolled_reduction_keeps_each_of_its_stores():
+    def total(x, out, n):
+        tile, t = cuda.shared.array(64, int32), cuda.threadIdx.x
+        tile[t] = x[t]
+        cuda.syncthreads()
+        if t < 32:
+            tile[t] += tile[t + 32]
+            tile[t] += tile[t + 16]
+            tile[t] += tile[t + 8]
+            tile[t] += tile[t + 4]
+            tile[t] += tile[t + 2]
+            tile[t] += tile[t + 1]
+        if t == 0:
+            out[0] = tile[0]
+
+    assert run(total, 64)[0] == x[:64].sum()
+
+
 def test_lanes_that_skip_a_branch_wait_for_those_that_take_it():
     def scan(x, out, n):
         tile, t = cuda.shared.array(64, int32), cuda.threadIdx.x

@@ -24,6 +24,8 @@ class Options:
     dynamic_shared: int = 0
     #: Order the shared accesses of each 32 consecutive threads as if they ran in step.
     warps_in_step: bool = False
+    #: Move no access across a call of ``nv.stored``. `warps_in_step` turns this on where it must.
+    keeps_stores: bool = False
     #: Positions of the pointer parameters whose memory no other parameter reaches.
     distinct: frozenset[int] = frozenset()
     #: ``(position, n)`` for the pointers and integers that are multiples of n, a power of 2.

@@ -25,7 +25,6 @@ from nv_compiler.front.parser import parse
 from nv_compiler.front.prelude import ENTRY
 from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import Function
-from nv_compiler.ir.operations import WARP
 from nv_compiler.ir.rewriting import clone_function
 from nv_compiler.options import CUDA_LOCAL_SIZE, CUDA_THREADS, Options
 from nv_compiler.passes.control.exits import limit_returns
@@ -90,8 +89,12 @@ def compile_llvm(
     `CompileError` for what cannot run on the device.
     """
     _check_workgroup(options, features)
-    text = optimise([sources] if isinstance(sources, str | bytes) else sources, entry, options)
-    return compile_optimised(text, ENTRY, features, options)
+    modules = [sources] if isinstance(sources, str | bytes) else sources
+    shader = compile_optimised(optimise(modules, entry, options), ENTRY, features, options)
+    if not options.keeps_stores and any(note.kind == "ordered" for note in shader.notes):
+        # LLVM sees one thread, so it may have dropped stores that only other lanes read.
+        return compile_llvm(modules, entry, features, replace(options, keeps_stores=True))
+    return shader
 
 
 def compile_optimised(text: str, entry: str, features: Features, options: Options) -> Shader:
@@ -286,7 +289,7 @@ PASSES = (
     Pass(
         "stepping",
         lambda c: keep_warps_in_step(c.kernel, c.options.local_size, c.features.subgroup_size),
-        lambda c: c.options.warps_in_step and c.features.subgroup_size < WARP,
+        lambda c: c.options.warps_in_step,
     ),
     Pass("coherence", lambda c: mark_coherence(c.function, c.options.distinct)),
     Pass("atomics", lambda c: lower_atomics(c.function, c.features)),

@@ -67,9 +67,9 @@ class Fault:
 class Note:
     """Something about a kernel that its author should hear of."""
 
-    #: The first three are slow stand-ins for what the device lacks. "unordered" is a pair of shared
-    #: accesses that `Options.warps_in_step` could not order; `other` is the earlier one.
-    kind: Literal["soft_floats", "folded_threads", "spilled_shared", "unordered"]
+    #: The first three are slow stand-ins for what the device lacks. The others are a pair of shared
+    #: accesses that `Options.warps_in_step` has ordered or could not; `other` is the earlier one.
+    kind: Literal["soft_floats", "folded_threads", "spilled_shared", "ordered", "unordered"]
     stack: tuple[Location, ...] = ()
     other: tuple[Location, ...] = ()
 

@@ -76,7 +76,7 @@ class _Arrival(NamedTuple):
 
 class _Touch(NamedTuple):
     number: int
-    subgroup: int
+    lane: int
     instr: Instr
     known: _Known
 
@@ -91,6 +91,32 @@ def nested_order(flow: Flow, loop: Loop | None = None) -> Iterator[Block | Loop]
             yield home
 
 
+def _meets(instr: Instr) -> bool:
+    return instr.op in COLLECTIVE and instr.attr != ("active",)
+
+
+def may_conflict(flow: Flow, is_shared: Callable[[Instr], bool], among_stores: bool) -> bool:
+    """Whether an array is written and otherwise touched with no barrier between. This is quick."""
+    entering: dict[Block, set[tuple[object, bool]]] = {block: set() for block in flow.order}
+    pending = flow.order[::-1]
+    while pending:
+        block = pending.pop()
+        touched = set(entering[block])
+        for instr in block.instrs:
+            if _meets(instr):
+                touched.clear()
+            elif is_shared(instr):
+                array, writes = instr.attr.object, instr.op != "load"
+                if (array, not writes) in touched or (among_stores and (array, True) in touched):
+                    return True
+                touched.add((array, writes))
+        for target in block.successors:
+            if not touched <= entering[target]:
+                entering[target] |= touched
+                pending.append(target)
+    return False
+
+
 class Rehearsal:
     """`stops` gains the instructions before which the lanes must wait for each other.
 
@@ -103,10 +129,9 @@ class Rehearsal:
         flow: Flow,
         is_shared: Callable[[Instr], bool],
         local_size: tuple[int, int, int],
-        width: int,
         outside: dict[Block, Instr],
     ) -> None:
-        self.flow, self.local_size, self.width, self.outside = flow, local_size, width, outside
+        self.flow, self.local_size, self.outside = flow, local_size, outside
         self.stops: dict[Instr, Conflict] = {}
         self.shared = {instr for block in flow.order for instr in block.instrs if is_shared(instr)}
         wanted = [instr.args[0] for instr in self.shared]
@@ -143,7 +168,7 @@ class Rehearsal:
 
     def _run_block(self, block: Block, lanes: frozenset[int], history: int, detours: int) -> None:
         for instr in block.instrs:
-            if instr in self.stops or (instr.op in COLLECTIVE and instr.attr != ("active",)):
+            if instr in self.stops or _meets(instr):
                 history = 0
             if instr in self.shared:
                 history = self._access(block, instr, lanes, history)
@@ -241,7 +266,7 @@ class Rehearsal:
         number, known, size = self.count, self._known(instr.args[0]), accessed_type(instr).bytes
         starts = {lane: self._bits(instr.args[0], lane) for lane in lanes}
         touches = {
-            ((instr.attr.object, place), _Touch(number, self._subgroup(lane), instr, known))
+            ((instr.attr.object, place), _Touch(number, lane, instr, known))
             for lane, start in starts.items()
             for place in range(start, start + size, 4)
         }
@@ -265,10 +290,6 @@ class Rehearsal:
         self.count += 1
         return history | 1 << number
 
-    def _subgroup(self, lane: int) -> int:
-        """The first thread that surely runs in step with this one, and so is in its row."""
-        return lane - lane % self.local_size[0] % self.width
-
 
 def _computed(instr: Instr, args: list[Const]) -> Value | None:
     name = instr.attr if instr.op in ("math", "fcmp") else instr.op
@@ -285,7 +306,7 @@ def _computed(instr: Instr, args: list[Const]) -> Value | None:
 
 def _clash(first: _Touch, second: _Touch) -> bool:
     ops = {first.instr.op, second.instr.op}
-    if first.subgroup == second.subgroup or ops <= {"atomic", "cmpxchg"}:
+    if first.lane == second.lane or ops <= {"atomic", "cmpxchg"}:
         return False
     # Stores to places that come from the data, as when sorting, only seem to meet.
     return ops != {"store"} or _Known.NOT not in (first.known, second.known)

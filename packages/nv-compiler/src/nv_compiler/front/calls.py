@@ -13,7 +13,7 @@ from nv_compiler.ir.types import BOOL, F32, F64, I32, I64, PTR, VOID, Type
 
 _HINTS = (
     "llvm.assume", "llvm.lifetime.", "llvm.experimental.noalias.", "llvm.dbg.", "llvm.donothing",
-    "llvm.sideeffect", "llvm.stackrestore", "llvm.invariant.end",
+    "llvm.sideeffect", "llvm.stackrestore", "llvm.invariant.end", "nv.stored",
 )  # fmt: skip
 _NUMBERS = {"i32": I32, "i64": I64, "f32": F32, "f64": F64}
 _REDUCTIONS = {

@@ -63,6 +63,9 @@ def _declaration(function: llvm.ValueRef, options: Options) -> str:
     if bounds:
         return f"declare range(i32 {bounds[0]}, {bounds[1]}) i32 {_quoted(name)}() {_PURE}"
 
+    if name == "nv.stored":
+        kept = "declare void @nv.stored() nounwind willreturn"
+        return kept if options.keeps_stores else "define void @nv.stored() { ret void }"
     if name in _BARRIERS:
         attributes = _BARRIER
     elif name.startswith(("nv.subgroup.", "nv.warp.")):

@@ -11,10 +11,11 @@ from llvmlite import ir as llvm
 from numba.core import ir, lowering, types
 from numba.core.analysis import compute_cfg_from_blocks
 
-from numba_vulkan.frontend.target.builder import KernelBuilder
+from numba_vulkan.frontend.target.builder import KernelBuilder, call
 from numba_vulkan.frontend.target.callees import as_callee
 from numba_vulkan.frontend.target.convergence import Convergence
 from numba_vulkan.frontend.target.dataflow import Dataflow, operands
+from numba_vulkan.frontend.target.descriptor import cuda_target
 from numba_vulkan.frontend.target.integer_narrowing import narrow
 from numba_vulkan.frontend.target.lifetimes import Lifetimes
 from numba_vulkan.frontend.target.lines import LineTable
@@ -80,6 +81,8 @@ class KernelLower(lowering.Lower):
             if is_user_source(self.loc.filename):
                 self.library.user_files.add(self.loc.filename)
             self.lower_inst(statement)
+            if isinstance(statement, ir.SetItem | ir.StaticSetItem) and self._has_warps:
+                call(self.builder, "nv.stored", llvm.VoidType(), [])
             self._lifetimes.after(block, statement, self.builder.called)
             self._convergence.after(block, self.loc.line)
 
@@ -90,6 +93,11 @@ class KernelLower(lowering.Lower):
         if narrowed and self.dataflow.uses[inst.target.name]:
             return narrow(self, inst, ty, value)
         return value
+
+    @cached_property
+    def _has_warps(self) -> bool:
+        """Whether another lane may read what this one stores, with no barrier to tell LLVM so."""
+        return self.context.options.target == cuda_target.name
 
     @cached_property
     def dataflow(self) -> Dataflow:

@@ -50,7 +50,7 @@ def fold_threads(kernel: Kernel, shape: Shape, invocations: int) -> Variable:
     stores = {variable: _local(variable.type, copies) for each in waiting for variable in each}
 
     b, blocks = Builder(function), list(function.blocks)
-    entry, head, dispatch, tail, meeting, onward, end = (b.new_block() for _ in range(7))
+    entry, again, head, dispatch, tail, meeting, end = (b.new_block() for _ in range(7))
     enlarged: dict[Object, Access] = {}
     numbers = {block: number for number, block in enumerate(barriers, 2)}
     for b.block in blocks:
@@ -78,6 +78,8 @@ def fold_threads(kernel: Kernel, shape: Shape, invocations: int) -> Variable:
     b.block, b.stack = entry, ()
     b.set(phase, 1)
     b.set(following, _ENDED)
+    b.branch(again)
+    b.block = again
     b.set(copy, 0)
     b.branch(head)
 
@@ -102,25 +104,16 @@ def fold_threads(kernel: Kernel, shape: Shape, invocations: int) -> Variable:
     b.branch_if(b.icmp("ult", b.get(copy), copies), head, meeting)
     b.block = meeting
     if barriers:
-        b.branch_if(b.icmp("ne", b.get(following), _ENDED), onward, end)
+        b.branch_if(b.icmp("ne", b.get(following), _ENDED), onward := b.new_block(), end)
         b.block = onward
         b.emit("barrier", VOID, flags=frozenset().union(*barriers.values()))
         b.set(phase, b.get(following))
-        b.set(copy, 0)
-    b.branch(_outer_loop(b, entry, head) if barriers else end)
+    b.branch(again if barriers else end)
     b.block = end
     b.ret()
     function.blocks.insert(0, entry)
     prune(function)
     return failed
-
-
-def _outer_loop(b: Builder, entry: Block, head: Block) -> Block:
-    """A header of its own for the loop over phases, so that the barrier lies outside the other."""
-    header = Builder(b.function, b.new_block())
-    header.branch(head)
-    entry.terminator.targets = [header.block]
-    return header.block
 
 
 def _cut_at_barriers(function: Function) -> dict[Block, frozenset[str]]:

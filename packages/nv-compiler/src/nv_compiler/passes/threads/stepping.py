@@ -1,8 +1,9 @@
-"""Orders a warp's shared accesses where subgroups are too narrow to do so.
+"""Orders the shared accesses of a warp as if its lanes ran in step.
 
-On NVIDIA's cards the lanes of a warp mostly run in step, and programs leave out barriers on the
-strength of it. Where all threads pass between the two accesses, a barrier goes there. Elsewhere
-there is a step, a stop in `nv_compiler.passes.threads.rounds` at which a lane waits until no other
+On NVIDIA's cards they mostly do, and programs leave out barriers on the strength of it. Narrower
+subgroups do not, and a driver may reorder one thread's accesses on any device. Where all threads
+pass between the two accesses, a barrier goes there. Elsewhere there is a step. That is a subgroup's
+barrier, or else a stop in `nv_compiler.passes.threads.rounds` at which a lane waits until no other
 of its warp is at an earlier one. Pointers must be lowered, and coherence not yet marked.
 """
 
@@ -12,7 +13,7 @@ from collections.abc import Iterator
 from math import prod
 
 from nv_compiler.analysis.flow import Flow, Loop
-from nv_compiler.analysis.rehearsal import Rehearsal, nested_order
+from nv_compiler.analysis.rehearsal import Rehearsal, may_conflict, nested_order
 from nv_compiler.analysis.uniformity import divergent_regions
 from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import Block, Const, Instr
@@ -30,9 +31,11 @@ def _is_shared(instr: Instr) -> bool:
 
 def keep_warps_in_step(kernel: Kernel, local_size: tuple[int, int, int], width: int) -> None:
     function, threads = kernel.function, prod(local_size)
-    if threads <= min(width, local_size[0]) or not any(map(_is_shared, function)):
+    if threads == 1 or not any(map(_is_shared, function)):
         return
-    flow = Flow(function)
+    flow, narrow = Flow(function), width < WARP
+    if not may_conflict(flow, _is_shared, among_stores=narrow):
+        return
     regions = divergent_regions(flow)
     parted = {block for region in regions.values() for block in region}
     outside = {
@@ -42,14 +45,17 @@ def keep_warps_in_step(kernel: Kernel, local_size: tuple[int, int, int], width: 
         for block in region
         if flow.dominates(branch, block)
     }
-    rehearsal = Rehearsal(flow, _is_shared, local_size, width, outside)
+    rehearsal = Rehearsal(flow, _is_shared, local_size, outside)
     for first in sorted({0, (threads - 1) // WARP * WARP}):
         rehearsal.run(range(first, min(first + WARP, threads)))
-    stops = rehearsal.stops
+    # No driver can reorder accesses whose places come from the data.
+    stops = {at: found for at, found in rehearsal.stops.items() if narrow or found.certain}
+    for conflict in list(stops.values())[:1]:
+        kernel.notes.append(Note("ordered", conflict.later.stack, conflict.earlier.stack))
 
     stepping = {block for block in parted if not stops.keys().isdisjoint(block.instrs)}
     # A lane that holds a lock must not wait for those that spin, and a step would part a subgroup.
-    can_step = not (stepping and (spins(function) or contains(function, {"subgroup"})))
+    can_step = not (stepping and (spins(function) or (narrow and contains(function, {"subgroup"}))))
     # Without a step at the end of each pass, a lane could get to the next before the others.
     loops = [loop for loop in flow.loops if can_step and not stepping.isdisjoint(loop.blocks)]
     ends = {latch.terminator for loop in loops for latch in loop.latches if latch in parted}
@@ -63,7 +69,7 @@ def keep_warps_in_step(kernel: Kernel, local_size: tuple[int, int, int], width: 
                 rank += 1
                 args = [Const(I32, 0), Const(I32, rank)]
                 block.instrs.append(Instr("warp", VOID, [*args], ("step",), stack=instr.stack))
-            elif instr in stops and (conflict := stops[instr]).certain:
+            elif instr in stops and narrow and (conflict := stops[instr]).certain:
                 kernel.notes.append(Note("unordered", instr.stack, conflict.earlier.stack))
             block.instrs.append(instr)
 

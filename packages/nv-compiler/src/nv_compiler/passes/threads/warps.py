@@ -30,7 +30,7 @@ def lower_warps(function: Function, features: Features) -> None:
         if instr.op != "warp":
             return None
         kind = instr.attr[0]
-        if kind == "sync":
+        if kind in ("sync", "step"):
             return b.emit("subgroup", VOID, attr=("barrier",), flags=instr.flags)
         warp: Value = Const(I32, 0)
         if features.subgroup_size > WARP:
@@ -51,7 +51,9 @@ def _meet_across_branches(function: Function) -> bool:
 
     def waits(blocks: set[Block]) -> set[tuple]:
         found = (instr for block in blocks for instr in block.instrs if instr.op == "warp")
-        return {(instr.attr, instr.args[0]) for instr in found if instr.args}
+        return {
+            (instr.attr, instr.args[0]) for instr in found if instr.args and instr.attr != ("step",)
+        }
 
     for block in parted:
         if len(block.successors) == 2:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import numba_vulkan as nv
 import numba_vulkan.numpy as xp
 from numba_vulkan.algorithms.fft import general, transform
 from numpy_oracle import agree, both_raise, table
@@ -69,3 +70,10 @@ def test_the_kernels_for_large_arrays(shape, axis, monkeypatch):
     monkeypatch.setattr(transform, "UNROLLED_POINTS", 1)
     monkeypatch.setattr(transform, "_steps", transform._steps.__wrapped__)
     check("ifft", drawn(shape, "c8"), None, axis)
+
+
+@pytest.mark.parametrize("length", [250 * 200, 261 * 93])
+def test_lengths_whose_index_arithmetic_a_driver_got_wrong(length, monkeypatch):
+    if nv.get_device().features.is_cpu:
+        pytest.skip("the fault was in a GPU's compiler, and each length takes seconds to compile")
+    test_the_kernels_for_large_arrays((length,), 0, monkeypatch)

@@ -23,7 +23,8 @@ def lower_divisions(function: Function, features: Features) -> None:
             return _divide(b, instr.op, x, y)
         if max(_largest(x), _largest(y)) < 2**32:
             return _in_words(b, instr.op, x, y)
-        if isinstance(y, Const) or features.is_cpu:
+        # NVIDIA's driver can get the remainder by a constant wrong, if it knows that x is small.
+        if features.is_cpu or (isinstance(y, Const) and not features.breaks_idioms):
             return _divide(b, instr.op, x, y)
         # 64 bits take several times as long, and operands are nearly always small.
         small = b.icmp("eq", b.emit("high", I32, b.or_(x, y)), 0)
@@ -35,13 +36,14 @@ def lower_divisions(function: Function, features: Features) -> None:
         rewrite(function, rule)
 
 
-#: The most that an operation gives, from the most that each operand is. None of them is negative.
+#: The most that an operation gives, from the most that each operand is.
 _BOUNDS: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
     "mul": operator.mul,
     "and": min,
     "umin": min,
     "umax": max,
+    "smin": lambda x, y: min(x, y) if max(x, y) < 2**31 else 2**64,
     "urem": lambda x, y: x,
     "udiv": lambda x, y: x,
     "lshr": lambda x, y: x,

@@ -83,7 +83,7 @@ _TILES = {
     (4, _LARGE): (Tile(8, 16, 16, 8, 16, True), Tile(8, 8, 16, 16, 8, True)),
     (4, _MIDDLING): (Tile(8, 4, 8, 16, 16), Tile(4, 4, 16, 16, 8)),
     (8, _LARGE): (Tile(8, 8, 8, 16, 8, True), Tile(4, 8, 16, 8, 8, True)),
-    (8, _MIDDLING): (Tile(4, 4, 16, 16, 8), Tile(4, 8, 16, 8, 8)),
+    (8, _MIDDLING): (Tile(4, 8, 16, 8, 8), Tile(4, 4, 16, 16, 8)),
     (16, _LARGE): (Tile(4, 4, 16, 16, 8),),
     (16, _MIDDLING): (Tile(4, 4, 8, 16, 4),),
 }
@@ -217,10 +217,8 @@ def _cut(sizes: Sizes, tile: Tile, device: Device) -> tuple[int, int, int]:
     """How many tiles cover the result, the parts of a launch, and the terms of a part."""
     groups = tile.groups(sizes)
     # A second launch, to add the parts, costs the host as long as a thread takes for 512 terms.
-    parts = (
-        min(_ENOUGH_GROUPS // groups, sizes.terms // 128, _MOST_PARTS) if sizes.terms > 512 else 1
-    )
-    parts = max(parts, 1)
+    most = min(sizes.terms // 128, _MOST_PARTS) if sizes.terms > 512 else 1
+    parts = max(min(_ENOUGH_GROUPS // groups, most), 1)
     longest = _LONGEST_SUM_ON_CPU if device.features.is_cpu else _LONGEST_SUM
     return groups, parts, min(-(-sizes.terms // (parts * tile.depth)) * tile.depth, longest)
 
@@ -397,23 +395,26 @@ def _product(
         for i in range(rows):
             for j in range(columns):
                 totals[i, j] = 0
+        _fetch(a, a_corner, a_share, a_run, m_left, terms_left, a_values)
+        _fetch(b, b_corner, b_share, b_run, n_left, terms_left, b_values)
+        _lay_out(a_slabs, 0, a_share, a_run, a_values, conjugate == 1)
+        _lay_out(b_slabs, 0, b_share, b_run, b_values, conjugate == 2)
+        barrier()
         turn = 0
         # Each round fetches a slab, and multiplies the one before while that travels.
-        for done in range(0, terms_left + depth, depth):
-            ahead = terms_left - done
-            _fetch(a, a_corner, a_share, a_run, m_left, ahead, a_values)
-            _fetch(b, b_corner, b_share, b_run, n_left, ahead, b_values)
+        for done in range(depth, terms_left + depth, depth):
             a_corner += depth * a.column
             b_corner += depth * b.column
-            if done:
-                for k in range(depth):
-                    for i in range(rows):
-                        a_part[i] = a_slabs[turn, k, _spot(y, i, down, row_run)]
+            _fetch(a, a_corner, a_share, a_run, m_left, terms_left - done, a_values)
+            _fetch(b, b_corner, b_share, b_run, n_left, terms_left - done, b_values)
+            for k in range(depth):
+                for i in range(rows):
+                    a_part[i] = a_slabs[turn, k, _spot(y, i, down, row_run)]
+                for j in range(columns):
+                    b_part[j] = b_slabs[turn, k, _spot(x, j, across, column_run)]
+                for i in range(rows):
                     for j in range(columns):
-                        b_part[j] = b_slabs[turn, k, _spot(x, j, across, column_run)]
-                    for i in range(rows):
-                        for j in range(columns):
-                            totals[i, j] = multiply_add(a_part[i], b_part[j], totals[i, j])
+                        totals[i, j] = multiply_add(a_part[i], b_part[j], totals[i, j])
             turn = (turn + 1) & 1
             _lay_out(a_slabs, turn, a_share, a_run, a_values, conjugate == 1)
             _lay_out(b_slabs, turn, b_share, b_run, b_values, conjugate == 2)

@@ -12,16 +12,15 @@ from numba_vulkan.algorithms.library import kernel
 from numba_vulkan.algorithms.linalg.triangular import (
     BLOCK,
     THREADS,
-    less_products,
     solve_lower,
     team_for,
 )
-from numba_vulkan.algorithms.matmul import SUBTRACT, Sizes, multiply
+from numba_vulkan.algorithms.matmul import SUBTRACT, Sizes, multiply, multiply_add
 from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.stacks import Stack, as_array, bind, narrowing, new_stack, place
 from numba_vulkan.arrays.array import DeviceArray, empty
 from numba_vulkan.device.streams import Stream
-from numba_vulkan.frontend.intrinsics import shared
+from numba_vulkan.frontend.intrinsics import local, shared
 from numba_vulkan.frontend.intrinsics.grid import global_id, local_id
 from numba_vulkan.frontend.intrinsics.sync import barrier
 from numba_vulkan.launch.dispatcher import VulkanDispatcher
@@ -57,23 +56,28 @@ def _factoring(narrow: bool | str) -> VulkanDispatcher:
     @kernel(narrow=narrow, fastmath={"contract"})
     def factor_block(a: Stack, failed: np.ndarray, count: int, size: int, team: int) -> None:
         """Each thread of a team takes a row."""
-        roots = shared.array(THREADS, a.data.real.dtype)
+        columns, values = shared.array(THREADS, a.data.dtype), local.array(BLOCK, a.data.dtype)
         thread = local_id(0)
         row, matrix = thread & (team - 1), global_id(0) // team
-        value, mirror = a.data.dtype.type(0), Stack(a.data, a.start, a.matrix, a.column, a.row)
-        for column in range(size):
-            busy = matrix < count and column <= row < size
-            if busy:
-                value = a.data[place(a, matrix, row, column)]
-                value = less_products(value, a, matrix, row, mirror, column, column, True)
-                if row == column:
-                    roots[thread] = math.sqrt(value.real)
-                    if value.real <= 0:
-                        failed[0] = 1
+        leader, own = thread - row, row + 1 if matrix < count and row < size else 0
+        for column in range(own):
+            values[column] = a.data[place(a, matrix, row, column)]
+        for step in range(size):
+            if step < own:
+                columns[thread] = values[step]
             barrier()
-            if busy:
-                root = roots[thread - row + column]
-                a.data[place(a, matrix, row, column)] = root if row == column else value / root
+            if step < own:
+                square = columns[leader + step].real
+                if square <= 0:
+                    failed[0] = 1
+                factor = values[step] / square
+                for column in range(step + 1, own):
+                    other = columns[leader + column].conjugate()
+                    values[column] = multiply_add(-factor, other, values[column])
+                root = math.sqrt(square)
+                values[step] = root if step == row else values[step] / root
             barrier()
+        for column in range(own):
+            a.data[place(a, matrix, row, column)] = values[column]
 
     return factor_block

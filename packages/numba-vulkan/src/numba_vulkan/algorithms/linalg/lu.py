@@ -14,17 +14,16 @@ from numba_vulkan.algorithms.elementwise import assign
 from numba_vulkan.algorithms.library import kernel
 from numba_vulkan.algorithms.linalg.triangular import (
     THREADS,
-    less_products,
     solve_lower,
     solve_upper,
     team_for,
 )
-from numba_vulkan.algorithms.matmul import SUBTRACT, Sizes, multiply
+from numba_vulkan.algorithms.matmul import SUBTRACT, Sizes, multiply, multiply_add
 from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.stacks import Stack, as_array, bind, narrowing, new_stack, place
 from numba_vulkan.arrays.array import DeviceArray, empty
 from numba_vulkan.device.streams import Stream
-from numba_vulkan.frontend.intrinsics import shared
+from numba_vulkan.frontend.intrinsics import local, shared
 from numba_vulkan.frontend.intrinsics.grid import global_id, local_id
 from numba_vulkan.frontend.intrinsics.sync import barrier
 from numba_vulkan.launch.dispatcher import VulkanDispatcher, jit
@@ -75,15 +74,17 @@ def _eliminate(
     device, narrow = stream.device, narrowing(a)
     pivots, singular = empty((count, size), _INT32, device), empty((1,), _INT32, device)
     assign(singular, 0, stream)
-    # A processor gains nothing from more threads, but its driver may cap the loops of each.
-    large = size > (16 if device.features.is_cpu else 2) * THREADS
-    threads = 1 << min(device.features.max_invocations, 1024).bit_length() - 1 if large else THREADS
+    features, threads, each = device.features, THREADS, 1
+    if size > THREADS and not features.is_cpu:
+        most = min(features.max_invocations, features.max_shared_bytes // 32, 1024)
+        threads = min(1 << most.bit_length() - 1, 256 if size <= 256 else 1024)
+    while each * threads < size:  # Each number of rows for a thread is a kernel of its own.
+        each *= 4
+    factoring = _panel_factoring(threads, each, narrow)
     for first in range(0, size if count else 0, _PANEL):
         width, rows, panel = min(_PANEL, size - first), size - first, a.at(first, first)
         team = min(team_for(rows), threads)
-        launch = bind(
-            _panel_factoring(threads, narrow), -(-count * team // threads), threads, stream
-        )
+        launch = bind(factoring, -(-count * team // threads), threads, stream)
         launch(panel, pivots, singular, first, width, team)
         if right := columns - first - width:
             beside = panel.at(0, width)
@@ -98,27 +99,30 @@ def _eliminate(
 
 
 @functools.cache
-def _panel_factoring(threads: int, narrow: bool | str) -> VulkanDispatcher:
+def _panel_factoring(threads: int, each: int, narrow: bool | str) -> VulkanDispatcher:
     @kernel(narrow=narrow, fastmath={"contract"})
     def factor_panel(
         a: Stack, pivots: np.ndarray, singular: np.ndarray, first: int, width: int, team: int
     ) -> None:
-        """Crout's order, in which each element is brought up to date just once."""
-        sizes = shared.array(threads, a.data.real.dtype)
-        found = shared.array(threads, np.int32)
+        """Each thread keeps its rows to itself until the end. A swap only changes their places."""
+        sizes, found = shared.array(threads, a.data.real.dtype), shared.array(threads, np.int32)
+        pivot_rows = shared.array(threads, a.data.dtype)
+        values, places = local.array((each, _PANEL), a.data.dtype), local.array(each, np.int32)
         thread = local_id(0)
         lane, matrix = thread & (team - 1), global_id(0) // team
-        busy = matrix < len(pivots)
-        rows, columns = (pivots.shape[1] - first, width) if busy else (0, 0)
+        leader, busy = thread - lane, matrix < len(pivots)
+        own = (pivots.shape[1] - first - lane + team - 1) // team if busy else 0
+        for i in range(own):
+            places[i] = lane + i * team
+            for column in range(width):
+                values[i, column] = a.data[place(a, matrix, places[i], column)]
+
         for step in range(width):
             largest, where = sizes.dtype.type(-1), step
-            for row in range(step + lane, rows, team):
-                value = a.data[place(a, matrix, row, step)]
-                value = less_products(value, a, matrix, row, a, step, step, False)
-                a.data[place(a, matrix, row, step)] = value
-                size = abs(value.real) + abs(value.imag)
-                if size > largest:
-                    largest, where = size, row
+            for i in range(own):
+                size = abs(values[i, step].real) + abs(values[i, step].imag)
+                if places[i] >= step and size > largest:
+                    largest, where = size, places[i]
             sizes[thread], found[thread] = largest, where
             barrier()
             reach = team >> 1
@@ -128,25 +132,28 @@ def _panel_factoring(threads: int, narrow: bool | str) -> VulkanDispatcher:
                 reach >>= 1
                 barrier()
 
-            where = found[thread - lane]
-            for column in range(lane, columns, team):
-                top, low = place(a, matrix, step, column), place(a, matrix, where, column)
-                a.data[top], a.data[low] = a.data[low], a.data[top]
+            where = found[leader]
+            for i in range(own):
+                if places[i] == where:
+                    places[i], pivots[matrix, first + step] = step, where - step
+                    for column in range(step, width):
+                        pivot_rows[leader + column] = values[i, column]
+                elif places[i] == step:
+                    places[i] = where
             barrier()
-            for column in range(step + 1 + lane, columns, team):
-                value = a.data[place(a, matrix, step, column)]
-                value = less_products(value, a, matrix, step, a, column, step, False)
-                a.data[place(a, matrix, step, column)] = value
-            if busy:
-                pivot = a.data[place(a, matrix, step, step)]
-                if lane == 0:
-                    pivots[matrix, first + step] = where - step
-                if pivot == sizes.dtype.type(0):
-                    singular[0] = 1
-                else:
-                    for row in range(step + 1 + lane, rows, team):
-                        a.data[place(a, matrix, row, step)] /= pivot
-            barrier()
+            if busy and pivot_rows[leader + step] == sizes.dtype.type(0):
+                singular[0] = 1
+            else:
+                for i in range(own):
+                    if places[i] > step:
+                        values[i, step] = factor = values[i, step] / pivot_rows[leader + step]
+                        for column in range(step + 1, width):
+                            above = pivot_rows[leader + column]
+                            values[i, column] = multiply_add(-factor, above, values[i, column])
+
+        for i in range(own):
+            for column in range(width):
+                a.data[place(a, matrix, places[i], column)] = values[i, column]
 
     return factor_panel
 

@@ -23,34 +23,17 @@ from numba_vulkan.device.streams import Stream
 from numba_vulkan.frontend.intrinsics import local, shared
 from numba_vulkan.frontend.intrinsics.grid import global_id, local_id
 from numba_vulkan.frontend.intrinsics.sync import barrier
-from numba_vulkan.launch.dispatcher import VulkanDispatcher, jit
+from numba_vulkan.launch.dispatcher import VulkanDispatcher
 
 #: The side of a block on the diagonal, and the threads of a workgroup that takes such blocks.
 BLOCK, THREADS = 64, 128
-#: These kernels mostly wait for memory, so they load this many elements before they use any.
+#: Substitution mostly waits for memory, so it loads this many elements before it uses any.
 _AHEAD = 8
 
 
 def team_for(size: int) -> int:
     """The threads that work on `size` rows: a power of 2, so that teams fill a workgroup."""
     return 1 << (size - 1).bit_length()
-
-
-@jit(fastmath={"contract"})
-def less_products(
-    value: complex, a: Stack, matrix: int, row: int, b: Stack, column: int, terms: int, flip: bool
-) -> complex:
-    """``value - a[row, :terms] @ b[:terms, column]``, with `b` conjugated if `flip`."""
-    factors = local.array((2, _AHEAD), a.data.dtype)
-    for start in range(0, terms, _AHEAD):
-        for i in range(_AHEAD):
-            factors[0, i] = a.data[place(a, matrix, row, min(start + i, terms - 1))]
-            factors[1, i] = b.data[place(b, matrix, min(start + i, terms - 1), column)]
-        for i in range(_AHEAD):
-            other = factors[1, i].conjugate() if flip else factors[1, i]
-            less = multiply_add(-factors[0, i], other, value)
-            value = less if start + i < terms else value
-    return value
 
 
 @planned

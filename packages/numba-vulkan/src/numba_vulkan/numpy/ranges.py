@@ -56,7 +56,7 @@ def arange(
     # As in NumPy, the step is the distance of the first two elements after rounding.
     head = head.astype(np.float32) if dtype == np.float16 else head
     index = indices_along((count,), 0, head.dtype, device)
-    return (index * (head[1:] - head[:1])[0] + head[0]).astype(dtype, copy=False)
+    return (index * np.subtract(head[1], head[0]) + head[0]).astype(dtype, copy=False)
 
 
 def _count(first: float, end: float, stride: float) -> int:

@@ -13,28 +13,6 @@ from numba_vulkan.autotune import autotune
 from numba_vulkan.base.errors import UnsupportedError
 from numba_vulkan.base.handing import hand
 from numba_vulkan.launch.dispatcher import VulkanDispatcher, jit
-from numba_vulkan.stubs import (
-    atomic,
-    barrier,
-    fence,
-    global_id,
-    global_size,
-    group_fence,
-    group_id,
-    local,
-    local_id,
-    local_size,
-    mat2,
-    mat3,
-    mat4,
-    matrix,
-    num_groups,
-    shared,
-    subgroup,
-    vec2,
-    vec3,
-    vec4,
-)
 
 if TYPE_CHECKING:
     from numba_vulkan.arrays import (  # noqa: F401
@@ -54,11 +32,53 @@ if TYPE_CHECKING:
         synchronize,
     )
     from numba_vulkan.device.recording import record  # noqa: F401
+    from numba_vulkan.stubs import (  # noqa: F401
+        atomic,
+        barrier,
+        fence,
+        global_id,
+        global_size,
+        group_fence,
+        group_id,
+        local,
+        local_id,
+        local_size,
+        mat2,
+        mat3,
+        mat4,
+        matrix,
+        num_groups,
+        shared,
+        subgroup,
+        vec2,
+        vec3,
+        vec4,
+    )
     from numba_vulkan.tuning.generated import VulkanKernelAutotuner  # noqa: F401
     from numba_vulkan.ufuncs import guvectorize, vectorize  # noqa: F401
 
-#: Names whose modules are imported on first use, since they bring in Vulkan.
+#: Names whose modules are imported on first use, since they bring in Vulkan or the compiler.
 _DEFERRED = {
+    "atomic": "stubs",
+    "barrier": "stubs",
+    "fence": "stubs",
+    "global_id": "stubs",
+    "global_size": "stubs",
+    "group_fence": "stubs",
+    "group_id": "stubs",
+    "local": "stubs",
+    "local_id": "stubs",
+    "local_size": "stubs",
+    "mat2": "stubs",
+    "mat3": "stubs",
+    "mat4": "stubs",
+    "matrix": "stubs",
+    "num_groups": "stubs",
+    "shared": "stubs",
+    "subgroup": "stubs",
+    "vec2": "stubs",
+    "vec3": "stubs",
+    "vec4": "stubs",
     "VulkanKernelAutotuner": "tuning.generated",
     "DeviceArray": "arrays",
     "device_array": "arrays",
@@ -87,37 +107,11 @@ _SUBMODULES = (
     "replay",
     "runtime",
     "scipy",
+    "stubs",
     "tracing",
 )
 
-__all__ = [
-    "UnsupportedError",
-    "VulkanDispatcher",
-    "atomic",
-    "autotune",
-    "barrier",
-    "fence",
-    "global_id",
-    "global_size",
-    "group_fence",
-    "group_id",
-    "jit",
-    "local",
-    "local_id",
-    "local_size",
-    "mat2",
-    "mat3",
-    "mat4",
-    "matrix",
-    "num_groups",
-    "shared",
-    "subgroup",
-    "vec2",
-    "vec3",
-    "vec4",
-    *_DEFERRED,
-]
-
+__all__ = ["UnsupportedError", "VulkanDispatcher", "autotune", "jit", *_DEFERRED]
 
 hand("package")(lambda: sys.modules[__name__])
 

@@ -44,6 +44,11 @@ _COMMON = (
     "numba.misc.literal",
     "numba.np.arrayobj",
     "numba_vulkan.frontend.lowering",
+    # A kernel may be the first to ask for ``nv.barrier``, and that is too late to declare it.
+    *(
+        f"numba_vulkan.frontend.intrinsics.{name}"
+        for name in ("atomic", "grid", "local", "matrix", "shared", "subgroup", "sync", "vectors")
+    ),
 )
 #: These keep a registry of their own.
 _REGISTRIES = ("numba.cpython.mathimpl", "numba.cpython.cmathimpl", "numba.np.npyimpl")

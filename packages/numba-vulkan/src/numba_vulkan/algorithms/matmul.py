@@ -98,7 +98,7 @@ def _tiles(features: Features, itemsize: int, side: int) -> Tile | None:
 
 def _trial(stream: Stream, itemsize: int, side: int) -> Callable[[Tile], DeviceArray]:
     side = side // (16 if stream.device.features.is_cpu else itemsize // 4)
-    a = to_device(np.random.default_rng(0).random((side, side), f"f{itemsize}"), stream)
+    a = to_device(np.random.default_rng(0).random((side, side)).astype(f"f{itemsize}"), stream)
     sizes, stack = Sizes(1, side, side, side), stack_of(a, (1, side, side), stream)
 
     def run(tile: Tile) -> DeviceArray:
@@ -386,7 +386,7 @@ def _product(
         b_corner = np.intp(place(b, np.intp(matrix), left_column, first))
         a_share = _share(a, a_lie, a_run, height, depth, threads)
         b_share = _share(b, b_lie, b_run, width, depth, threads)
-        m_left, n_left, terms_left = m - top_row, n - left_column, min(each, terms - first)
+        m_left, n_left, terms_left = m - top_row, n - left_column, min(each, int(terms - first))
         # 32 neighbouring threads make a block of 4 x 8, so that they read few places of a slab.
         thread = local_id(0)
         x = thread % 8 + thread // 32 % (across // 8) * 8

@@ -36,7 +36,7 @@ _memos: list[Any] = []
 
 def asarray(
     a: Any,
-    dtype: DTypeLike = None,
+    dtype: DTypeLike | None = None,
     order: str | None = None,
     *,
     blocking: bool = False,
@@ -52,7 +52,7 @@ asanyarray = asarray
 
 def array(
     obj: Any,
-    dtype: DTypeLike = None,
+    dtype: DTypeLike | None = None,
     copy: bool | None = True,
     order: str | None = "K",
     subok: bool = False,

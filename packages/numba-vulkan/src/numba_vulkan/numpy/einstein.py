@@ -40,7 +40,7 @@ class _Term(NamedTuple):
 def einsum(
     *operands: Any,
     out: ndarray | None = None,
-    dtype: DTypeLike = None,
+    dtype: DTypeLike | None = None,
     order: str = "K",
     casting: Any = "safe",
     optimize: Any = False,

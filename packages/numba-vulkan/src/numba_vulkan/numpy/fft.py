@@ -127,7 +127,7 @@ rfftn = many_axes("rfftn", False, "result", None, "`fftn` of real numbers, halve
 irfftn = many_axes("irfftn", True, "source", None, "The inverse of `rfftn`.")
 
 
-def _frequencies(cycles: ndarray, n: int, d: float, dtype: DTypeLike) -> ndarray:
+def _frequencies(cycles: ndarray, n: int, d: float, dtype: DTypeLike | None) -> ndarray:
     return (cycles * (1.0 / (n * d))).astype(np.dtype(dtype), copy=False)
 
 
@@ -137,13 +137,17 @@ def _count(n: int) -> int:
     return int(n)
 
 
-def fftfreq(n: int, d: float = 1.0, device: Which = None, *, dtype: DTypeLike = None) -> ndarray:
+def fftfreq(
+    n: int, d: float = 1.0, device: Which = None, *, dtype: DTypeLike | None = None
+) -> ndarray:
     """The frequency of each result of `fft`, for `n` samples that lie `d` apart."""
     index = indices_along((_count(n),), 0, device=device)
     return _frequencies(where(index < (n + 1) // 2, index, index - n), n, d, dtype)
 
 
-def rfftfreq(n: int, d: float = 1.0, device: Which = None, *, dtype: DTypeLike = None) -> ndarray:
+def rfftfreq(
+    n: int, d: float = 1.0, device: Which = None, *, dtype: DTypeLike | None = None
+) -> ndarray:
     """The frequency of each result of `rfft`."""
     return _frequencies(indices_along((_count(n) // 2 + 1,), 0, device=device), n, d, dtype)
 

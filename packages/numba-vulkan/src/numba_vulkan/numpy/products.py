@@ -50,7 +50,7 @@ def _sum_of_products(a: ndarray, b: ndarray, axis: int) -> ndarray:
 
 
 def _operands(
-    name: str, x1: ArrayLike, x2: ArrayLike, dtype: DTypeLike, *axes: int
+    name: str, x1: ArrayLike, x2: ArrayLike, dtype: DTypeLike | None, *axes: int
 ) -> list[ndarray]:
     """The arrays, which must have at least so many axes."""
     arrays = together(x1, x2)
@@ -74,7 +74,7 @@ def _check_aligned(name: str, a: ndarray, a_axis: int, b: ndarray, b_axis: int) 
 
 
 def matmul(
-    x1: ArrayLike, x2: ArrayLike, /, out: ndarray | None = None, *, dtype: DTypeLike = None
+    x1: ArrayLike, x2: ArrayLike, /, out: ndarray | None = None, *, dtype: DTypeLike | None = None
 ) -> ndarray:
     """``x1 @ x2``."""
     a, b = _operands("matmul", x1, x2, dtype, 1, 1)
@@ -126,7 +126,7 @@ def vecdot(
     out: ndarray | None = None,
     *,
     axis: int = -1,
-    dtype: DTypeLike = None,
+    dtype: DTypeLike | None = None,
     keepdims: bool = False,
 ) -> ndarray:
     """The dot products of the vectors along `axis`, of which the first are conjugated."""
@@ -137,7 +137,7 @@ def vecdot(
 
 
 def matvec(
-    x1: ArrayLike, x2: ArrayLike, /, out: ndarray | None = None, *, dtype: DTypeLike = None
+    x1: ArrayLike, x2: ArrayLike, /, out: ndarray | None = None, *, dtype: DTypeLike | None = None
 ) -> ndarray:
     """Matrices times vectors."""
     a, b = _operands("matvec", x1, x2, dtype, 2, 1)
@@ -145,7 +145,7 @@ def matvec(
 
 
 def vecmat(
-    x1: ArrayLike, x2: ArrayLike, /, out: ndarray | None = None, *, dtype: DTypeLike = None
+    x1: ArrayLike, x2: ArrayLike, /, out: ndarray | None = None, *, dtype: DTypeLike | None = None
 ) -> ndarray:
     """Conjugated vectors times matrices."""
     a, b = _operands("vecmat", x1, x2, dtype, 1, 2)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from numba_vulkan import numpy as xp
 from numba_vulkan.algorithms.linalg import triangular
 from numba_vulkan.numpy import ndarray
+from numba_vulkan.numpy.arguments import together
 from numba_vulkan.numpy.array import stream_of, unwrap, wrap
 from numba_vulkan.numpy.linalg.solving import systems
+from numba_vulkan.numpy.shapes import with_axes
 
 __all__ = ["block_diag", "solve_triangular", "toeplitz"]
 
@@ -43,7 +46,7 @@ def solve_triangular(
 
 def block_diag(*arrs: ArrayLike) -> ndarray:
     """A matrix with these along its diagonal."""
-    blocks = [xp.atleast_2d(block) for block in arrs or ([],)]
+    blocks = [with_axes(block, 2) for block in together(*arrs or [np.empty(0)])]
     if any(block.ndim != 2 for block in blocks):
         raise ValueError("the blocks of block_diag must have at most two dimensions")
     shape = tuple(sum(block.shape[axis] for block in blocks) for axis in (0, 1))

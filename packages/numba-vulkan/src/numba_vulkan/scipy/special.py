@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from numba_vulkan import numpy as xp
-from numba_vulkan.numpy import ndarray
+from numba_vulkan.numpy import cbrt, exp2, expm1, log1p, ndarray, sinc
 from numba_vulkan.numpy.arguments import delivered
 from numba_vulkan.numpy.elementwise import scalar_function
 
@@ -21,7 +21,6 @@ __all__ = [
     "ndtr", "sinc", "xlog1py", "xlogy",
 ]  # fmt: skip
 
-cbrt, exp2, expm1, log1p, sinc = xp.cbrt, xp.exp2, xp.expm1, xp.log1p, xp.sinc
 
 _erf = scalar_function(lambda x: math.erf(x))
 _erfc = scalar_function(lambda x: math.erfc(x))
@@ -53,14 +52,14 @@ erf = _of_reals("erf", lambda x: _erf(x.dtype, x), "The error function.")
 erfc = _of_reals("erfc", lambda x: _erfc(x.dtype, x), "``1 - erf(x)``, right also for large `x`.")
 gamma = _of_reals("gamma", lambda x: _gamma(x.dtype, x), "The gamma function.")
 gammaln = _of_reals("gammaln", lambda x: _gammaln(x.dtype, x), "``log(abs(gamma(x)))``.")
-exp10 = _of_reals("exp10", lambda x: 10**x, "``10 ** x``.")
-expit = _of_reals("expit", lambda x: 1 / (1 + xp.exp(-x)), "The logistic function.")
+exp10 = _of_reals("exp10", lambda x: xp.power(10, x), "``10 ** x``.")
+expit = _of_reals("expit", lambda x: xp.divide(1, 1 + xp.exp(-x)), "The logistic function.")
 logit = _of_reals("logit", _logit, "The inverse of `expit`.")
 ndtr = _of_reals("ndtr", lambda x: erfc(x * -math.sqrt(0.5)) / 2, "The normal distribution's CDF.")
 
 
 def _times(x: ArrayLike, y: ArrayLike, logarithm: xp.ufunc, out: ndarray | None) -> ndarray:
-    product = xp.multiply(x, logarithm(y, dtype=xp.result_type(x, y, 1.0)))
+    product: ndarray = xp.multiply(x, logarithm(y, dtype=xp.result_type(x, y, 1.0)))
     return delivered(xp.where(xp.equal(x, 0) & ~xp.isnan(y), 0, product), out)
 
 

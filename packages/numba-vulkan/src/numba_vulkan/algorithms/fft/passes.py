@@ -15,6 +15,7 @@ from numba.core import types
 from numba.extending import overload
 
 from numba_vulkan.algorithms.stacks import Stack, place
+from numba_vulkan.arrays.array import DeviceArray
 from numba_vulkan.launch.dispatcher import jit
 
 
@@ -48,7 +49,7 @@ class Pass(NamedTuple):
 
 
 @jit
-def locate(work: Pass, line: int) -> tuple[int, int, int, int]:
+def locate(work: Pass, line: int) -> tuple[np.intp, ...]:
     """A line's matrix and column, its first row in the source, and that modulo `done`."""
     rest, column = divmod(np.uintp(line), np.uintp(work.columns))
     matrix, row = divmod(rest, np.uintp(work.spacing))
@@ -73,7 +74,7 @@ def write(target: Target, matrix: int, row: int, column: int, value: complex) ->
         _put(target.stack.data, place(target.stack, matrix, row, column), real, imag)
 
 
-def _put(data: np.ndarray, index: int, real: float, imag: float) -> None:
+def _put(data: DeviceArray, index: int, real: float, imag: float) -> None:
     data[index] = complex(real, imag) if data.dtype.kind == "c" else real
 
 

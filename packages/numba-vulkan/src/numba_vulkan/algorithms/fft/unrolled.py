@@ -23,7 +23,7 @@ from numba_vulkan.device.streams import Stream
 from numba_vulkan.frontend.intrinsics import local, shared
 from numba_vulkan.frontend.intrinsics.grid import group_id, local_id
 from numba_vulkan.frontend.intrinsics.sync import barrier
-from numba_vulkan.launch.dispatcher import VulkanDispatcher, jit
+from numba_vulkan.launch.dispatcher import VulkanDispatcher
 
 #: The longest butterfly, and the largest prime that is worth one.
 _BUTTERFLY, LARGEST_PRIME = 16, 31
@@ -103,7 +103,7 @@ def _transforming(layout: Layout, turned: bool, narrow: bool | str) -> VulkanDis
     @kernel(narrow=narrow)
     def transform_lines(source: Source, target: Target, work: Pass, table: np.ndarray) -> None:
         planes = shared.array((2, cells), table.real.dtype)
-        stages(source, target, work, table, planes)
+        stages(source, target, work, table, planes)  # type: ignore[misc]
 
     return transform_lines
 
@@ -119,7 +119,7 @@ def _stage(
     each = -(-butterflies // team)
     turns_lines = turned and is_first
 
-    @jit(fastmath={"contract"})
+    @kernel(fastmath={"contract"})
     def stage(
         source: Source, target: Target, work: Pass, table: np.ndarray, planes: np.ndarray
     ) -> None:

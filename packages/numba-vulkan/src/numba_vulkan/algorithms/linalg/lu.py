@@ -105,7 +105,8 @@ def _panel_factoring(threads: int, each: int, narrow: bool | str) -> VulkanDispa
         a: Stack, pivots: np.ndarray, singular: np.ndarray, first: int, width: int, team: int
     ) -> None:
         """Each thread keeps its rows to itself until the end. A swap only changes their places."""
-        sizes, found = shared.array(threads, a.data.real.dtype), shared.array(threads, np.int32)
+        sizes = shared.array(threads, a.data.real.dtype)  # type: ignore[attr-defined]
+        found = shared.array(threads, np.int32)
         pivot_rows = shared.array(threads, a.data.dtype)
         values, places = local.array((each, _PANEL), a.data.dtype), local.array(each, np.int32)
         thread = local_id(0)
@@ -221,7 +222,7 @@ def _scaled(value: complex, power: int) -> complex:
 def _scaled_in_kernels(value: types.Type, power: types.Type) -> Callable[..., complex]:
     if isinstance(value, types.Complex):
         return lambda value, power: complex(_scaled(value.real, power), _scaled(value.imag, power))
-    return lambda value, power: math.ldexp(value, np.int32(power))
+    return lambda value, power: math.ldexp(value, np.int32(power))  # type: ignore[arg-type]
 
 
 @jit

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from numba_vulkan import numpy as xp
 from numba_vulkan.arrays import pinned_array
 from numba_vulkan.cupy.modules import missing_from
 
-scatter_add, scatter_max, scatter_min = xp.add.at, xp.maximum.at, xp.minimum.at
+scatter_add: Callable[..., None] = xp.add.at
+scatter_max: Callable[..., None] = xp.maximum.at
+scatter_min: Callable[..., None] = xp.minimum.at
 
 
 def rsqrt(x: ArrayLike, out: xp.ndarray | None = None) -> xp.ndarray:
@@ -24,7 +27,7 @@ def empty_pinned(shape: Any, dtype: DTypeLike = float, order: str = "C") -> np.n
 
 
 def empty_like_pinned(
-    a: Any, dtype: DTypeLike = None, order: str = "K", subok: None = None, shape: Any = None
+    a: Any, dtype: DTypeLike | None = None, order: str = "K", subok: None = None, shape: Any = None
 ) -> np.ndarray:
     if order in "KA":
         order = "F" if a.flags.f_contiguous and not a.flags.c_contiguous else "C"

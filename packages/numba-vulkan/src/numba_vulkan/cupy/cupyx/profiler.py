@@ -55,7 +55,7 @@ def benchmark(
 
     Only what the function returns or stores is computed: an expression that it drops never runs.
     """
-    watched = [Device(number) for number in devices or [None]]
+    watched = [Device(number) for number in devices] if devices else [Device()]
 
     def marks() -> list[Event]:
         events = [Event() for _ in watched]

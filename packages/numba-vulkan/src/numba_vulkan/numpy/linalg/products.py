@@ -36,7 +36,7 @@ def diagonal(x: ArrayLike, /, *, offset: int = 0) -> ndarray:
     return matrices.diagonal(x, offset, -2, -1)
 
 
-def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike = None) -> ndarray:
+def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> ndarray:
     """The sum of each matrix's diagonal."""
     return matrices.trace(x, offset, -2, -1, dtype)
 

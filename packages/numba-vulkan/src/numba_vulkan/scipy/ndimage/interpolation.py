@@ -6,6 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -206,8 +207,8 @@ def affine_transform(
     if linear.shape != (ndim, len(output_shape)):
         raise RuntimeError(f"an affine matrix of shape {linear.shape} does not suit {ndim} axes")
     grid = _grid(output_shape, image)
-    along = [
-        sum(map(operator.mul, grid, row), float(start))
+    along: list[Any] = [
+        sum(map(operator.mul, grid, row)) + float(start)
         for row, start in zip(linear.tolist(), for_each(offset, ndim), strict=True)
     ]
     return _sampled(image, along, output, order, mode, cval, prefilter)

@@ -1,8 +1,9 @@
 """The default strategy: try next where a model of the costs expects the most improvement.
 
 It goes from coarse to fine. Sizes with many values are at first kept to powers of two, which span
-their range in few steps. When the best has stood for a while, every other step looks elsewhere. The
-last steps try the best point's neighbours.
+their range in few steps. When the best has stood for a while, some steps look elsewhere. Later,
+steps take turns among the coarse grid, the whole space and the best point's surroundings, and the
+last ones try its nearest neighbours.
 """
 
 from __future__ import annotations
@@ -22,15 +23,17 @@ from nv_autotune.search.surrogate import MOST_FITTED, Surrogate, is_round, score
 #: The trials before there is a model, each the most unlike those before it among a few drawn.
 _START, _START_WITH_HINTS, _DRAWN = 8, 4, 12
 #: The model rates a sample of the space, and the points one or two changes from the best few.
-_SAMPLE, _LEADERS, _NEAR_EACH = 400, 5, 150
+_SAMPLE, _LEADERS, _SINGLES, _PAIRS = 400, 5, 200, 300
 #: An improvement counts from this far above the best score, so that polishing the present
 #: leader does not crowd out the search for a better region.
-_MARGIN = 0.4
+_MARGIN = 0.25
+#: With this margin, the expected score alone decides.
+_GREEDY = -2.0
 #: The coarse part lasts for this many trials, and for no more than this share of the budget.
-_COARSE, _COARSE_SHARE = 45, 0.9
+_COARSE, _COARSE_SHARE = 50, 0.92
 #: A gain of less than this share does not end a plateau. After so many trials on one, other
 #: settings of the switches are tried, and after so many more, the sizes between powers of two.
-_PROGRESS, _TRY_SWITCHES, _TRY_FINE = 0.02, 4, 14
+_PROGRESS, _TRY_SWITCHES, _TRY_FINE = 0.02, 5, 16
 #: This share of the budget goes to the neighbours of the best point.
 _LAST_LOOK = 0.08
 
@@ -91,14 +94,20 @@ class Bayesian(Random):
         if self._budget - done <= _LAST_LOOK * self._budget:
             near = self._neighbours(leaders[0])
             yield near[(near != ranked[0]).sum(axis=1) == 1], 0.0
-        if plateau >= _TRY_SWITCHES and plateau % 2:
+        if plateau >= _TRY_SWITCHES and (plateau - _TRY_SWITCHES) % 2:
             # A switch often selects other code, which the model would write off on few trials.
             for leader in ranked[:3]:
                 yield self._switched(leader), _MARGIN
+        is_early = done < min(_COARSE, _COARSE_SHARE * self._budget)
+        if not is_early and plateau % 3 == 0:
+            # Timings are rough at close range, so the best may hide among mediocre neighbours.
+            self._near.pop(leaders[0], None)  # Another draw of its pairs.
+            near = self._neighbours(leaders[0])
+            yield near[self._is_coarse(near)], _GREEDY
         leaders += [point for hint in self._hints for point in hint.leaders[:1]]
         near = np.concatenate([self._neighbours(leader) for leader in leaders])
-        is_early = done < min(_COARSE, _COARSE_SHARE * self._budget) and not self._model.is_hinted
-        if self._grids and is_early and (plateau < _TRY_FINE or plateau % 2):
+        is_coarse = (plateau < _TRY_FINE or plateau % 2) if is_early else plateau % 3 == 2
+        if self._grids and is_coarse and not self._model.is_hinted:
             yield np.concatenate([self._coarse_sample(), near[self._is_coarse(near)]]), _MARGIN
         yield np.concatenate([self.lattice.sample(self._rng, _SAMPLE), near]), _MARGIN
 
@@ -133,14 +142,15 @@ class Bayesian(Random):
         point = np.array(center)
         axes = np.repeat(np.arange(len(point)), self._sizes)
         values = np.concatenate([np.arange(size) for size in self._sizes])
-        singles = self._rng.permutation(len(axes))[:_NEAR_EACH]
         # Each parameter is as likely to change as another, however many values it has.
-        changed = self._rng.choice(np.flatnonzero(self._sizes > 1), (2, 2 * _NEAR_EACH))
-        near = np.tile(point, (len(singles) + 2 * _NEAR_EACH, 1))
-        near[np.arange(len(singles)), axes[singles]] = values[singles]
-        for axis in changed:
-            shifted = point[axis] + self._rng.integers(1, self._sizes[axis])
-            near[np.arange(len(singles), len(near)), axis] = shifted % self._sizes[axis]
+        odds = (values != point[axes]) / self._sizes[axes]
+        for axis, grid in self._grids.items():
+            odds[axes == axis] *= np.where(grid, len(grid) / grid.sum(), 1)
+        first, second = self._rng.choice(len(axes), (2, _PAIRS), p=odds / odds.sum())
+        singles = self._rng.permutation(len(axes))[:_SINGLES]
+        near = np.tile(point, (len(singles) + _PAIRS, 1))
+        for changes in (np.r_[singles, first], np.r_[singles, second]):
+            near[np.arange(len(near)), axes[changes]] = values[changes]
         self._near[center] = np.unique(near[self.lattice.contains(near)], axis=0)
         return self._near[center]
 

@@ -17,7 +17,7 @@ _MOST_PRIORS = 8
 _LEAST_COHERENCE = 0.1
 #: With fewer trials, that cannot be judged.
 _FEWEST_JUDGED = 12
-_FITS = 6
+_FITS = 10
 
 
 class Hint:

@@ -19,16 +19,17 @@ from typing import Any
 
 import numpy as np
 
-# The weights expected before any measurement, by kind of distance. An ordered parameter's three
-# add up to an unordered one's, and all are divided by the number of parameters. Their logarithms
-# have a normal prior with this spread.
-_BY_SIZE, _BY_ROUNDNESS, _BY_IDENTITY, _UNORDERED = 0.5, 0.6, 0.15, 1.25
+# The weights expected before any measurement, by kind of distance. All are divided by the number
+# of parameters. Their logarithms have a normal prior with this spread.
+_BY_SIZE, _BY_ROUNDNESS, _BY_IDENTITY, _UNORDERED = 2.0, 0.7, 0.25, 1.6
 _SPREAD = 0.7
-_NOISE = 0.02
+_NOISE = 0.005
 #: Gradient steps for each fit. Few suffice, since each goes on from the last fit's weights.
-_STEPS, _STEP_SIZE, _LONGEST_STEP = 4, 0.15, 0.3
+_STEPS, _STEP_SIZE, _LONGEST_STEP = 2, 0.2, 0.4
 #: What the weights of all trends are expected to add up to, and how far each may be from its share.
 _TREND, _TREND_SPREAD = 1.0, 0.5
+#: The share of a score that goes by the cost's logarithm and not by its rank.
+_BY_LOGARITHM = 0.6
 #: A longer history is thinned to this, which bounds the time of a step.
 MOST_FITTED = 160
 
@@ -54,16 +55,25 @@ def is_round(size: Any) -> bool:
 
 
 def scores_of(costs: np.ndarray) -> np.ndarray:
-    """Costs as normal scores of their ranks, so that neither unit nor outliers matter.
+    """Costs as scores of unit variance, the higher the better, whatever their unit.
 
+    They blend the ranks, which no outlier disturbs, with the logarithms, which show a large gain.
     Points under way count as middling, which keeps parallel workers apart. Failures count as poor
     but not as the worst, since the best often lies just short of a limit.
     """
-    middling, poor = np.quantile(costs[np.isfinite(costs)], [0.5, 0.75])
+    middling, poor = np.quantile(costs[np.isfinite(costs)], [0.5, 0.65])
     costs = np.nan_to_num(costs, nan=middling, posinf=poor)
     ordered = np.sort(costs)
     ranks = (np.searchsorted(ordered, costs, "left") + np.searchsorted(ordered, costs, "right")) / 2
-    return -np.array([*map(NormalDist().inv_cdf, (ranks / len(costs)).tolist())])
+    scores = -np.array([*map(NormalDist().inv_cdf, (ranks / len(costs)).tolist())])
+    if ordered[0] > 0:
+        logarithms = np.log(np.minimum(costs, ordered[int(0.9 * len(costs))]))
+        scores = (1 - _BY_LOGARITHM) * scores - _BY_LOGARITHM * _standard(logarithms)
+    return _standard(scores)
+
+
+def _standard(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean()) / (values.std() + 1e-9)
 
 
 def thinned(count: int, rng: np.random.Generator) -> np.ndarray:

@@ -15,8 +15,10 @@ from nv_autotune.trial import Trial
 _MOST_PRIORS = 8
 #: A search whose trials do not predict each other this well holds no knowledge to pass on.
 _LEAST_COHERENCE = 0.1
-#: With fewer trials, that cannot be judged.
-_FEWEST_JUDGED = 12
+#: The model's weights fit some noise too: about as much as this many trials hold.
+_BY_CHANCE = 10
+#: With fewer trials, coherence cannot be judged.
+_FEWEST_JUDGED = 25
 _FITS = 10
 
 
@@ -33,7 +35,8 @@ class Hint:
         kept, scores = thinned(len(points), np.random.default_rng(0)), scores_of(costs)
         for _ in range(_FITS):
             self.model.fit(points[kept], scores[kept])
-        self.is_coherent = len(points) < _FEWEST_JUDGED or self.model.coherence > _LEAST_COHERENCE
+        by_chance = max(_LEAST_COHERENCE, _BY_CHANCE / len(points))
+        self.is_coherent = len(points) < _FEWEST_JUDGED or self.model.coherence > by_chance
 
 
 def trials_of(prior: Any) -> list[Sequence[Trial]]:

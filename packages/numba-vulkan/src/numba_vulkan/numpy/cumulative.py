@@ -45,7 +45,7 @@ def nancumprod(
 
 
 def _nan_as(a: ndarray, value: int) -> ndarray:
-    return where(ufuncs.isnan(a), value, a) if a.dtype.kind in "fc" else a
+    return a if a.dtype.kind in "bium" else where(ufuncs.isnan(a), value, a)
 
 
 def cumulative_sum(

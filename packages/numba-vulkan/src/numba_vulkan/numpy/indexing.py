@@ -90,8 +90,8 @@ def setitem(a: ndarray, key: tuple[Any, ...], value: Any) -> None:
 def operand(value: Any, beside: ndarray, dtype: np.dtype | None = None) -> ndarray:
     """`value` on another array's device. A number gets there as an argument, with no upload."""
     if isinstance(value, int | float | complex | np.number) and beside.dtype.kind in "biufc":
-        number = np.asarray(value, dtype).flat[0]
-        return full((), number, number.dtype, device=beside.device)
+        host = np.asarray(value, dtype)
+        return full((), host.flat[0], host.dtype, device=beside.device)
     if isinstance(value, ndarray) and value.device is beside.device:
         return value if dtype is None or dtype == value.dtype else value.astype(dtype)
     return asarray(value, dtype, device=beside.device)

@@ -54,7 +54,7 @@ def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
 def run_starts(a: ndarray, equal_nan: bool = False) -> ndarray:
     """Whether each entry along the first axis differs from the one before it."""
     differs = a[1:] != a[:-1]
-    if equal_nan and a.dtype.kind in "fcmM":
+    if equal_nan and a.dtype.kind not in "biu":
         differs = differs & (a[:-1] == a[:-1])  # In a sorted array, only NaN follows NaN.
     starts = empty_array(a.shape[:1], bool, device=a.device)
     starts[:1], starts[1:] = True, differs.any(axis=1) if a.ndim > 1 else differs

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from numba_vulkan.algorithms import sorting
+from numba_vulkan.algorithms.elementwise.terms import is_short_float
 from numba_vulkan.numpy import ufuncs
 from numba_vulkan.numpy.arguments import one_axis, together
 from numba_vulkan.numpy.array import asarray, asnumpy, ndarray, stream_of, unwrap, wrap
@@ -132,6 +133,8 @@ def _real_keys(key: ndarray, descending: bool) -> list[ndarray]:
     """Integers or floats that sort as `key` does, of which the last counts most."""
     if key.dtype.kind in "biuf":
         return [key]
+    if is_short_float(key.dtype):
+        return [key.astype(np.float32)]
     if key.dtype.kind in "mM":
         # NaT is the least integer, and one less wraps round to the greatest.
         return [key.view(np.int64) if descending else key.view(np.int64) - 1]

@@ -129,6 +129,25 @@ def test_records_have_fields_that_compute():
     assert device.copy().tolist() == [(1, 2.5), (3, 13.5)]
 
 
+@pytest.mark.parametrize("key", [np.s_[1:2], np.s_[1::4], np.s_[4:5], np.s_[2, ...]])
+def test_part_of_a_packed_field_knows_whether_it_is_aligned(key):
+    host = np.array([(n, n) for n in range(8)], [("x", "f4"), ("tag", "u1")])
+    found, expected = xp.asarray(host)["x"][key], host["x"][key]
+    assert found.flags.aligned == expected.flags.aligned
+    assert (found + 1).tolist() == (expected + 1).tolist()
+
+
+@pytest.mark.parametrize("key", [0, slice(None)])
+@pytest.mark.parametrize(
+    ("value", "error"), [(np.int64(300), OverflowError), (np.float32("nan"), ValueError)]
+)
+def test_a_numpy_scalar_that_does_not_fit_is_not_assigned(key, value, error):
+    for a in (np.ones(2, np.int8), xp.asarray([1, 1], np.int8)):
+        with pytest.raises(error):
+            a[key] = value
+        assert a.tolist() == [1, 1]
+
+
 def test_it_shares_memory_with_device_arrays_and_goes_into_kernels():
     @nv.jit
     def double(x, out):

@@ -209,6 +209,15 @@ def test_bad_input_gets_numpys_exception(text):
         eval(text, {"np": np}, {name: xp.asarray(value) for name, value in host.items()})
 
 
+def test_a_new_output_has_the_shape_of_a_given_one():
+    found, expected = (m.modf(m.asarray(2.5), out=(m.empty(3), None)) for m in (xp, np))
+    assert [each.tolist() for each in found] == [each.tolist() for each in expected]
+
+
+def test_an_ellipsis_asks_for_a_new_output():
+    assert xp.add(xp.asarray(2.5), 1, out=...).tolist() == 3.5
+
+
 def test_a_host_array_is_no_output():
     host = np.zeros(2)
     with pytest.raises(TypeError, match="an output must be an array on the device"):

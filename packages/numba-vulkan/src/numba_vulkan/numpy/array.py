@@ -146,6 +146,9 @@ class ndarray(Operators, Methods, Geometry):
         """``self[...] = value``. Nothing else refers to a value that is `temporary`."""
         stream, form = current_stream(self.device), self._form
         if not isinstance(value, ndarray):
+            if isinstance(value, np.number):
+                # Within a list it must fit, as in NumPy's assignment. Alone, it would be cast.
+                value = np.array([value], form.dtype)[0]
             given = uploading.described(value, form.dtype, stream)
             if isinstance(given, np.ndarray) and not given.ndim and _is_computed(form.dtype):
                 with lock:

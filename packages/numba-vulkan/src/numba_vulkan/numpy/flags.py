@@ -47,7 +47,8 @@ class Flags:
     @property
     def aligned(self) -> bool:
         form = self._array._form
-        return form.aligned and not any(step % form.dtype.alignment for step in form.strides)
+        steps = (step for n, step in zip(form.shape, form.strides, strict=True) if n > 1)
+        return form.aligned and not any(step % form.dtype.alignment for step in steps)
 
     @property
     def writeable(self) -> bool:

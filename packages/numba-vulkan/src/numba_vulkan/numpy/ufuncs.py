@@ -59,7 +59,9 @@ class ufunc:
         subok: bool = True,
         signature: Any = None,
     ) -> Any:
-        outs = out if isinstance(out, tuple) else (out,) if out is not None else (None,) * self.nout
+        # An ellipsis asks NumPy for an array in place of a scalar, which ours always is.
+        out = (None,) * self.nout if out is None or out is ... else out
+        outs = out if isinstance(out, tuple) else (out,)
         if len(outs) != self.nout:
             raise ValueError("The 'out' tuple must have exactly one entry per ufunc output")
         targets = [None if each is None else results.output(each) for each in outs]
@@ -78,8 +80,9 @@ class ufunc:
                 mine = deferral.defer(ndarray, self.numpy, operands, rules)
                 order = views.checked_order(order, "CFAK", "K")
                 mine = mine.astype(mine.dtype, order, copy=False)
-                if mask is not None:
-                    shape = forms.broadcast([mine.shape, mask.shape])
+                if mask is not None or known:
+                    others = known if mask is None else [mask, *known]
+                    shape = forms.broadcast([each.shape for each in (mine, *others)])
                     target = mine = empty_array(shape, mine.dtype, device=mine.device)
             if target is not None:
                 results.write(self.numpy, operands, rules, target, mask)

@@ -22,8 +22,9 @@ _MOST_VIEWS = 64
 _PLAIN = (int, type(None))
 
 
-def strided(form: Form, shape: Shape, strides: Shape) -> Form:
-    return forms.node("load", (), form.dtype, shape, strides, (), form.aligned)
+def strided(form: Form, shape: Shape, strides: Shape, offset: int = 0) -> Form:
+    aligned = form.aligned and not offset % form.dtype.alignment
+    return forms.node("load", (), form.dtype, shape, strides, (), aligned)
 
 
 def _remember(form: Form, label: Hashable, view: View) -> View:
@@ -71,7 +72,7 @@ def indexed(form: Form, key: tuple[Any, ...], label: Hashable) -> View:
     if (found := form.views.get(label)) is not None:
         return found
     shape, strides, offset = layout.indexed(form, key)
-    return _remember(form, label, (strided(form, shape, strides), offset))
+    return _remember(form, label, (strided(form, shape, strides, offset), offset))
 
 
 def permuted(form: Form, axes: Shape) -> Form:

@@ -1,5 +1,8 @@
 """How the library's algorithms pick their variants, and ``numba-vulkan tune``."""
 
+import dataclasses
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -8,6 +11,9 @@ from numba_vulkan.algorithms import choices
 from numba_vulkan.cli import main
 from nv_autotune.forks import autotune
 from nv_autotune.reporting.cli import main as tunings
+from nv_autotune.store.folder import open_store
+from nv_autotune.store.shipping import defaults_in
+from nv_autotune.store.spelling import spell
 
 
 @pytest.fixture
@@ -89,3 +95,21 @@ def test_every_algorithm_has_a_variant_for_the_least_device(least_device):
     for choice in every:
         for case in choice.cases:
             assert choice.variants(least_device, *case), (choice.name, case)
+
+
+def test_the_shipped_defaults_fit_todays_algorithms(least_device, request):
+    """A record whose digest, case or winner is out of date would be passed over in silence."""
+    limits = {"max_invocations": 1024, "max_shared_bytes": 48 << 10, "subgroup_size": 32}
+    limits["subgroup_operations"] = frozenset({"ballot", "shuffle"})
+    card = SimpleNamespace(features=dataclasses.replace(least_device.features, **limits))
+    offered = {
+        (choices.PREFIX + choice.name, spell(case), str(variant))
+        for choice in choices.every_choice()
+        for case in choice.cases
+        for variant in choice.variants(card, *case)
+    }
+    request.getfixturevalue("declare")().tune(nv.get_device(), 1)
+    (fresh,), _ = open_store().records()
+    shipped = defaults_in(choices.DEFAULTS)
+    assert {(record.code, record.variant) for record in shipped} == {(fresh.code, fresh.variant)}
+    assert {(record.name, record.key, record.winner) for record in shipped} <= offered

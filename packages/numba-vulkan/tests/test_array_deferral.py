@@ -278,7 +278,7 @@ def test_running_out_of_memory_loses_nothing():
         x = xp.asarray(np.ones(1 << 20, np.float32))
         ballast = [xp.ndarray(4 << 20, np.uint8) for _ in range(3)]
         doubled = x * 2
-        with pytest.raises(MemoryError):
+        with pytest.raises(MemoryError, match=r"shape \(1048576,\) and dtype float32, whose"):
             x += 1
         with pytest.raises(MemoryError):
             xp.ndarray(1 << 40)

@@ -108,9 +108,14 @@ class Deferrable(Expression):
             device, stream, form = self.device, waiting.stream, self._form.stored
             try:
                 storage = Storage.allocate(device, form.nbytes)
-            except MemoryError:
+            except MemoryError as error:
                 if self._waiting is None:  # Making room has started it.
                     return
+                error.add_note(
+                    f"The memory is for an array of shape {form.shape} and dtype {form.dtype}, "
+                    "whose work had been put off. Until that array is deleted or there is room, "
+                    "every wait tries again."
+                )
                 raise
             if self._waiting is None:
                 return

@@ -76,8 +76,8 @@ class Tile(NamedTuple):
         return nbytes <= features.max_shared_bytes and threads <= features.max_invocations
 
 
-#: By the size of an element: the tiles for large results and for middling ones, with the best on an
-#: H200 first, and the one for small results, which fits every device.
+#: By the size of an element: the tiles for large results and for middling ones, and the one for
+#: small results, which fits every device. The first of the large ones was the best on an H200.
 _LARGE, _MIDDLING = 4096, 1024
 _TILES = {
     (4, _LARGE): (Tile(8, 16, 16, 8, 16, True), Tile(8, 8, 16, 16, 8, True)),

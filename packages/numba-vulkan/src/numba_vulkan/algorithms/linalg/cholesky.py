@@ -37,6 +37,7 @@ def cholesky(a: DeviceArray, stream: Stream) -> tuple[DeviceArray, DeviceArray]:
     factors, failed = as_array(work, a.shape), empty((1,), np.dtype(np.int32), a.device)
     assign(factors, a, stream)
     assign(failed, 0, stream)
+    scratch = new_stack((count, min(BLOCK, size), min(BLOCK, size)), a).transposed()
     for first in range(0, size if count else 0, BLOCK):
         width, corner = min(BLOCK, size - first), work.at(first, first)
         if first:
@@ -44,7 +45,9 @@ def cholesky(a: DeviceArray, stream: Stream) -> tuple[DeviceArray, DeviceArray]:
             multiply(corner, done, done.transposed(), sizes, stream, SUBTRACT, conjugate=2)
         team = team_for(width)
         launch = bind(_factoring(narrowing(work)), -(-count * team // THREADS), THREADS, stream)
-        launch(corner, failed, count, width, team)
+        launch(scratch, corner, failed, count, width, team)
+        block = count, width, width
+        assign(as_array(corner, block), as_array(scratch, block), stream)
         if below := size - first - width:
             rows = corner.at(width, 0).transposed()
             solve_lower(corner, rows, count, width, below, stream, conjugate=True)
@@ -54,22 +57,24 @@ def cholesky(a: DeviceArray, stream: Stream) -> tuple[DeviceArray, DeviceArray]:
 @functools.cache
 def _factoring(narrow: bool | str) -> VulkanDispatcher:
     @kernel(narrow=narrow, fastmath={"contract"})
-    def factor_block(a: Stack, failed: np.ndarray, count: int, size: int, team: int) -> None:
-        """Each thread of a team takes a row."""
+    def factor_block(
+        factors: Stack, a: Stack, failed: np.ndarray, count: int, size: int, team: int
+    ) -> None:
+        """Each thread of a team takes a row. Results go elsewhere, and last, as in `lu`."""
         columns, values = shared.array(THREADS, a.data.dtype), local.array(BLOCK, a.data.dtype)
         thread = local_id(0)
         row, matrix = thread & (team - 1), global_id(0) // team
         leader, own = thread - row, row + 1 if matrix < count and row < size else 0
         for column in range(own):
             values[column] = a.data[place(a, matrix, row, column)]
+        fails = False
         for step in range(size):
             if step < own:
                 columns[thread] = values[step]
             barrier()
             if step < own:
                 square = columns[leader + step].real
-                if square <= 0:
-                    failed[0] = 1
+                fails |= square <= 0
                 factor = values[step] / square
                 for column in range(step + 1, own):
                     other = columns[leader + column].conjugate()
@@ -77,7 +82,9 @@ def _factoring(narrow: bool | str) -> VulkanDispatcher:
                 root = math.sqrt(square)
                 values[step] = root if step == row else values[step] / root
             barrier()
-        for column in range(own):
-            a.data[place(a, matrix, row, column)] = values[column]
+        for column in range(size if own else 0):
+            factors.data[place(factors, matrix, row, column)] = values[min(column, row)]
+        if fails:
+            failed[0] = 1
 
     return factor_block

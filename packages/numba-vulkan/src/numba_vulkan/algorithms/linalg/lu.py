@@ -81,20 +81,23 @@ def _eliminate(
     while each * threads < size:  # Each number of rows for a thread is a kernel of its own.
         each *= 4
     factoring = _panel_factoring(threads, each, narrow)
+    factors = new_stack((count, min(_PANEL, size), size), a.data).transposed()
     for first in range(0, size if count else 0, _PANEL):
         width, rows, panel = min(_PANEL, size - first), size - first, a.at(first, first)
         team = min(team_for(rows), threads)
         launch = bind(factoring, -(-count * team // threads), threads, stream)
-        launch(panel, pivots, singular, first, width, team)
+        launch(factors, panel, pivots, singular, first, width, team)
+        block = count, width, width
+        assign(as_array(panel, block), as_array(factors, block), stream)
         if right := columns - first - width:
             beside = panel.at(0, width)
             team = 2 * team_for(width)
             launch = bind(_swapping(narrow), -(-count * right * team // THREADS), THREADS, stream)
             launch(beside, pivots, first, width, right, team)
-            solve_lower(panel, beside, count, width, right, stream, unit=True)
+            solve_lower(factors, beside, count, width, right, stream, unit=True)
         if rows > width:
             sizes = Sizes(count, rows - width, right, width)
-            multiply(panel.at(width, width), panel.at(width, 0), beside, sizes, stream, SUBTRACT)
+            multiply(panel.at(width, width), factors.at(width, 0), beside, sizes, stream, SUBTRACT)
     return pivots, singular
 
 
@@ -102,9 +105,18 @@ def _eliminate(
 def _panel_factoring(threads: int, each: int, narrow: bool | str) -> VulkanDispatcher:
     @kernel(narrow=narrow, fastmath={"contract"})
     def factor_panel(
-        a: Stack, pivots: np.ndarray, singular: np.ndarray, first: int, width: int, team: int
+        factors: Stack,
+        a: Stack,
+        pivots: np.ndarray,
+        singular: np.ndarray,
+        first: int,
+        width: int,
+        team: int,
     ) -> None:
-        """Each thread keeps its rows to itself until the end. A swap only changes their places."""
+        """Each thread keeps its rows to itself until the end. A swap only changes their places.
+
+        Results go to an array of their own, and last, so no barrier has to order global memory.
+        """
         sizes = shared.array(threads, a.data.real.dtype)  # type: ignore[attr-defined]
         found = shared.array(threads, np.int32)
         pivot_rows = shared.array(threads, a.data.dtype)
@@ -118,6 +130,7 @@ def _panel_factoring(threads: int, each: int, narrow: bool | str) -> VulkanDispa
             for column in range(width):
                 values[i, column] = a.data[place(a, matrix, places[i], column)]
 
+        distance, is_singular = 0, False
         for step in range(width):
             largest, where = sizes.dtype.type(-1), step
             for i in range(own):
@@ -134,16 +147,17 @@ def _panel_factoring(threads: int, each: int, narrow: bool | str) -> VulkanDispa
                 barrier()
 
             where = found[leader]
+            distance = where - step if lane == step else distance
             for i in range(own):
                 if places[i] == where:
-                    places[i], pivots[matrix, first + step] = step, where - step
+                    places[i] = step
                     for column in range(step, width):
                         pivot_rows[leader + column] = values[i, column]
                 elif places[i] == step:
                     places[i] = where
             barrier()
             if busy and pivot_rows[leader + step] == sizes.dtype.type(0):
-                singular[0] = 1
+                is_singular = True
             else:
                 for i in range(own):
                     if places[i] > step:
@@ -154,7 +168,11 @@ def _panel_factoring(threads: int, each: int, narrow: bool | str) -> VulkanDispa
 
         for i in range(own):
             for column in range(width):
-                a.data[place(a, matrix, places[i], column)] = values[i, column]
+                factors.data[place(factors, matrix, places[i], column)] = values[i, column]
+        if busy and lane < width:
+            pivots[matrix, first + lane] = distance
+        if is_singular:
+            singular[0] = 1
 
     return factor_panel
 

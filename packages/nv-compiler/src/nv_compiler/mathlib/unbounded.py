@@ -27,7 +27,7 @@ _VANISHED = -16 * ENDLESS
 #: A term that is shifted this far is lost in any sum.
 _FURTHEST_SHIFT = 80
 
-divide, _sqrt, _ldexp = map(subroutine, (division.divide, division.sqrt, ldexp))
+divide, _sqrt, _ldexp = subroutine(division.divide), subroutine(division.sqrt), subroutine(ldexp)
 
 
 def is_infinite(x: Term) -> Term:

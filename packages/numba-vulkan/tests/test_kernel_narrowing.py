@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 import pytest
-from numba import types
+from numba import njit, types
 
 import numba_vulkan as nv
 from kernel_checks import assert_same, check_against_cpu, run
@@ -275,6 +275,20 @@ def test_a_float_rounded_beyond_32_bits_raises_where_something_might(function):
     assert of_one(function, 2.0**30) == function(2.0**30)
     with pytest.raises(OverflowError, match=r"a float was rounded .* narrow=False"):
         of_one(function, 2.0**32 + 5)
+
+
+def test_a_float_that_a_declared_type_rounds_beyond_32_bits_raises():
+    after = njit("int64(int64)")(lambda n: n + 1)
+
+    @njit(locals={"n": types.int64})
+    def doubled(x):
+        n = 2 * x
+        return n + 1
+
+    for function in (lambda x: after(x), lambda x: after(*(x,)), lambda x: doubled(x)):
+        assert of_one(function, 7.5) == function(7.5)
+        with pytest.raises(OverflowError, match=r"a float was rounded .* narrow=False"):
+            of_one(function, 5e9)
 
 
 def test_a_rounded_float_as_an_index_is_not_checked():

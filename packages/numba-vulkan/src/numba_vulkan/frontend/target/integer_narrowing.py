@@ -54,6 +54,8 @@ def narrow(lower: KernelLower, assign: ir.Assign, ty: types.Type, value: llvm.Va
     _check_enums(ty)
     if not is_wide(ty):
         return value
+    if _is_float(lower, source):  # The variable's type was declared, with `locals=`.
+        return _rounded(lower, ty, value)
     if isinstance(source, ir.Const | ir.Global | ir.FreeVar):
         _check_literal(source.value)
     elif isinstance(source, ir.Arg):
@@ -68,6 +70,19 @@ def narrow(lower: KernelLower, assign: ir.Assign, ty: types.Type, value: llvm.Va
         if step:
             return _each(lower, step, ty, value)
     return value
+
+
+def passed(lower: KernelLower, given: types.Type, ty: types.Type, value: llvm.Value) -> llvm.Value:
+    """What a parameter of type `ty` holds. A callee's signature may have rounded a float for it."""
+    is_rounded = isinstance(given, types.Float) and isinstance(ty, types.Integer) and is_wide(ty)
+    return _rounded(lower, ty, value) if is_rounded else value
+
+
+def _is_float(lower: KernelLower, source: object) -> bool:
+    if isinstance(source, ir.Var):
+        return isinstance(lower.typeof(source.name), types.Float)
+    signature = lower.fndesc.calltypes.get(source) if isinstance(source, ir.Expr) else None
+    return signature is not None and isinstance(signature.return_type, types.Float)
 
 
 def _check_literal(value: object) -> None:

@@ -16,13 +16,17 @@ from numba_vulkan.frontend.target.callees import as_callee
 from numba_vulkan.frontend.target.convergence import Convergence
 from numba_vulkan.frontend.target.dataflow import Dataflow, operands
 from numba_vulkan.frontend.target.descriptor import cuda_target
-from numba_vulkan.frontend.target.integer_narrowing import narrow
+from numba_vulkan.frontend.target.integer_narrowing import narrow, passed
 from numba_vulkan.frontend.target.lifetimes import Lifetimes
 from numba_vulkan.frontend.target.lines import LineTable
 from numba_vulkan.frontend.target.options import is_user_source, obeys_narrowing
+from numba_vulkan.frontend.target.wide_integers import is_library_call
 
 
 class KernelLower(lowering.Lower):
+    #: Whether the values that are being cast are arguments for a narrowed function.
+    _is_passing = False
+
     def _find_singly_assigned_variable(self) -> None:
         """Choose the variables that need no stack slot: their one assignment precedes each use.
 
@@ -88,11 +92,22 @@ class KernelLower(lowering.Lower):
 
     def lower_assign(self, ty: types.Type, inst: ir.Assign) -> llvm.Value:
         value = super().lower_assign(ty, inst)
-        narrowed = self.context.options.mode.ints and obeys_narrowing(inst.loc.filename)
         # Checking a value that nothing reads would make every atomic wait for its old value.
-        if narrowed and self.dataflow.uses[inst.target.name]:
+        if self._is_narrowed and self.dataflow.uses[inst.target.name]:
             return narrow(self, inst, ty, value)
         return value
+
+    @property
+    def _is_narrowed(self) -> bool:
+        return self.context.options.mode.ints and obeys_narrowing(self.loc.filename)
+
+    def _cast_var(self, var: Any, ty: types.Type) -> llvm.Value:
+        value = super()._cast_var(var, ty)
+        if not self._is_passing:
+            return value
+        is_starred = not isinstance(var, ir.Var)
+        given = self.typeof(var.vararg.name)[var.index] if is_starred else self.typeof(var.name)
+        return passed(self, given, ty, value)
 
     @cached_property
     def _has_warps(self) -> bool:
@@ -127,7 +142,9 @@ class KernelLower(lowering.Lower):
     def _lower_call_normal(self, fnty: types.Type, expr: ir.Expr, signature: Any) -> llvm.Value:
         if isinstance(fnty, types.Dispatcher) and (callee := as_callee(fnty.dispatcher)):
             fnty = types.Dispatcher(callee)
+        self._is_passing = self._is_narrowed and not is_library_call(self, expr)
         args = self.fold_call_args(fnty, signature, expr.args, expr.vararg, expr.kws)
+        self._is_passing = False
         if signature.recvr:
             args = [self.loadvar(expr.func.name), *args]
         return self.context.get_function(fnty, signature)(self.builder, args, self.loc)

@@ -30,6 +30,14 @@ def test_a_new_array_holds_zeros_though_its_memory_was_used():
             cuda.synchronize()
 
 
+def test_a_managed_array_holds_zeros_though_its_memory_was_used():
+    for _ in range(3):
+        fresh = cuda.managed_array(8)
+        assert not np.asarray(fresh).any()
+        fresh[:] = 1
+        del fresh
+
+
 def test_the_zeros_come_before_the_work_of_any_stream():
     first, second = cuda.stream(), cuda.stream()
     for _ in range(5):

@@ -157,8 +157,10 @@ def managed_array(
     stream: StreamLike = 0,
     attach_global: bool = True,
 ) -> MappedArray:
-    """An array that the host and kernels both use. It stays in the host's memory."""
-    return mapped_array(shape, dtype, strides, order, stream)
+    """An array of zeros that the host and kernels both use. It stays in the host's memory."""
+    array = mapped_array(shape, dtype, strides, order, stream)
+    np.asarray(array)[...] = np.zeros((), array.dtype)
+    return array
 
 
 @contextlib.contextmanager

@@ -148,9 +148,9 @@ import types
 def one(a): a += 1
 def two(a): a += 2
 plain, table, module, sizes, shape, step = one, {"k": [one]}, types.ModuleType("m"), [1], (1,), 0
-module.f = one
+module.f, space = one, {"block": [4]}
 def generator(a):
-    for size in (*sizes, *(-n for n in shape)):
+    for size in (*sizes, *(-n for n in shape), *space["block"]):
         work = lambda: (plain(a), table["k"][0](a), module.f(a), step)
         yield size, clock.launch(size, 9 + size, work)
 """
@@ -165,6 +165,8 @@ def generator(a):
         ("module.f = two", True),
         ("sizes.append(2)", True),
         ("sizes = [1, 2]", True),
+        ("space['block'].append(8)", True),
+        ("space['block'] = [4, 8]", True),
         ("shape = (1, 2)", True),
         ("def one(a): a += 1\nplain = module.f = table['k'][0] = one", False),
         ("sizes = []", False),
@@ -182,6 +184,20 @@ def test_what_a_later_cell_does_to_a_choice(cell, tunes):
         clock.log.clear()
         tuned(np.zeros(1))
         assert (len(clock.log) > 1) == expected
+
+
+def test_a_list_may_grow_any_number_of_times():
+    clock, sizes = Clocked(), []
+
+    @autotune(backend=clock, repeat=1)
+    def run(a):
+        for size in sizes:
+            yield size, clock.launch(size, size)
+
+    for size in range(1, 13):
+        sizes.append(size)
+        run(np.zeros(1))
+        assert list(run.timings) == sizes
 
 
 def test_a_later_process_times_a_new_candidate_and_runs_the_generator_once():

@@ -224,6 +224,7 @@ class Tuned:
             settle(outcome.name, origins.get(jsonable(outcome.name), "first"))
         elif timing and (outcome := self._tune(call, contest, wanted)):
             settle(outcome.name, "timed")
+            self._bindings.forgive()
         returned = self._concluded(contest, outcome)
         return lambda: returned
 

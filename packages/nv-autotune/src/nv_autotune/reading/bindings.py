@@ -12,6 +12,8 @@ from nv_autotune.reading.references import Reference
 
 #: Data that has changed this often is the program's state, such as a log, and lists no candidates.
 _MOST_CHANGES = 8
+#: A dict of at most this many entries may hold a list for each parameter. Each costs every call.
+_MOST_PARAMETERS = 8
 _LENGTH = object()
 
 
@@ -54,7 +56,7 @@ class Bindings:
             is_code, is_list = at in leading, isinstance(at.value, list | dict | set)
             if at.in_kernel:
                 continue
-            is_variable = at.parent is not None and not isinstance(at.parent.value, list | dict)
+            is_variable = _is_variable(at) or _is_parameter(at)
             is_data = is_variable and (is_list or isinstance(at.value, tuple | range | frozenset))
             if at.holder and (is_code or is_data):
                 found.append(_Binding(*at.holder, _read(*at.holder), is_code))
@@ -92,12 +94,29 @@ class Bindings:
                 self._changes[binding.place] = _MOST_CHANGES
         self._keep(self._all)
 
+    def forgive(self) -> None:
+        """Forgets the changes of data so far. Those that brought a new candidate were no log."""
+        self._changes = Counter({p: n for p, n in self._changes.items() if n >= _MOST_CHANGES})
+
     def _keep(self, bindings: Iterable[_Binding]) -> None:
         self._all = [b for b in bindings if self._changes[b.place] < _MOST_CHANGES]
         values = [b for b in self._all if b.key is not _LENGTH]
         self._items = [(b.holder, b.key, b.value) for b in values if type(b.holder) is not CellType]
         self._cells = [(b.holder, b.value) for b in values if type(b.holder) is CellType]
         self._lengths = [(b.holder, b.value) for b in self._all if b.key is _LENGTH]
+
+
+def _is_variable(at: Reference) -> bool:
+    return at.parent is not None and not isinstance(at.parent.value, list | dict)
+
+
+def _is_parameter(at: Reference) -> bool:
+    """Whether it is an entry of a small dict in a variable, such as ``{"block": [32, 64]}``."""
+    space = at.parent
+    if space is None or not isinstance(space.value, dict):
+        return False
+    is_named = at.holder is not None and isinstance(at.holder[1], str)
+    return is_named and len(space.value) <= _MOST_PARAMETERS and _is_variable(space)
 
 
 def _read(holder: Any, key: Any) -> Any:

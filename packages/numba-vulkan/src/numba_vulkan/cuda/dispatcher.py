@@ -24,6 +24,7 @@ from numba_vulkan.launch.dispatcher import VulkanDispatcher, register_target
 
 if TYPE_CHECKING:
     from numba_vulkan.device.streams import StreamLike
+    from nv_compiler import Shader
 
 
 FORALL_THREADS = 256
@@ -155,7 +156,7 @@ class CUDADispatcher(VulkanDispatcher):
         """The bytes of constant arrays, by signature unless there is only one."""
         return self._by_signature(signature, lambda args: len(self._shader(args).constants))
 
-    def _shader(self, argtypes: tuple[Any, ...]) -> Any:
+    def _shader(self, argtypes: tuple[Any, ...]) -> Shader:
         return self.compile(argtypes, mode=mode_of_process()).shader
 
     def _by_signature(self, signature: Any, figure: Callable[[Any], int]) -> Any:

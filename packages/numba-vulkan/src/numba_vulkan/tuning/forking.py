@@ -137,13 +137,15 @@ class Forked:
             self.tuned(self._kernel, bind, tuple(map(_hashable, grid)), *args, **kwargs)
 
     def _candidates(
-        self, kernel: Any, bind: Any, grid: tuple, /, *args: Any, **kwargs: Any
+        self, kernel: VulkanDispatcher, bind: Any, grid: tuple, /, *args: Any, **kwargs: Any
     ) -> Iterator[tuple[Hashable, Callable[[], None]]]:
         for name, variant in self.variants.items():
             yield name, lambda: bind(variant)(*args, **kwargs)  # noqa: B023 (called at the yield)
 
 
-def _key(kernel: Any, bind: Any, grid: tuple, /, *args: Any, **kwargs: Any) -> Hashable:
+def _key(
+    kernel: VulkanDispatcher, bind: Any, grid: tuple, /, *args: Any, **kwargs: Any
+) -> Hashable:
     values = (*args, *(kwargs[name] for name in sorted(kwargs)))
     return grid, tuple(map(_shape_and_type, values))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from numba.core import sigutils, types
 
+from numba_vulkan.launch.dispatcher import VulkanDispatcher
 from numba_vulkan.ufuncs.elementwise import UFunc
 from numba_vulkan.ufuncs.generalized import GUFunc
 from numba_vulkan.ufuncs.loops import LoopDispatcher
@@ -14,7 +15,7 @@ from numba_vulkan.ufuncs.loops import LoopDispatcher
 class Builder:
     """Collects signatures for one function."""
 
-    dispatcher: Any = LoopDispatcher
+    dispatcher: type[VulkanDispatcher] = LoopDispatcher
 
     def __init__(self, function: Any, cache: bool, targetoptions: dict[str, Any] | None) -> None:
         options = {"cache": cache, **(targetoptions or {})}

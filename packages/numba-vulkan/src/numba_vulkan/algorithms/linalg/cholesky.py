@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from numba_vulkan.algorithms.elementwise import assign
 from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.linalg.staging import cleared_flag, copy, load
 from numba_vulkan.algorithms.linalg.triangular import (
     BLOCK,
     THREADS,
@@ -18,7 +18,7 @@ from numba_vulkan.algorithms.linalg.triangular import (
 from numba_vulkan.algorithms.matmul import SUBTRACT, Sizes, multiply, multiply_add
 from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.stacks import Stack, as_array, bind, narrowing, new_stack, place
-from numba_vulkan.arrays.array import DeviceArray, empty
+from numba_vulkan.arrays.array import DeviceArray
 from numba_vulkan.device.streams import Stream
 from numba_vulkan.frontend.intrinsics import local, shared
 from numba_vulkan.frontend.intrinsics.grid import global_id, local_id
@@ -34,9 +34,8 @@ def cholesky(a: DeviceArray, stream: Stream) -> tuple[DeviceArray, DeviceArray]:
     """
     count, size = math.prod(a.shape[:-2]), a.shape[-1]
     work = new_stack((count, size, size), a).transposed()
-    factors, failed = as_array(work, a.shape), empty((1,), np.dtype(np.int32), a.device)
-    assign(factors, a, stream)
-    assign(failed, 0, stream)
+    factors, failed = as_array(work, a.shape), cleared_flag(stream)
+    load(work, a, stream)
     scratch = new_stack((count, min(BLOCK, size), min(BLOCK, size)), a).transposed()
     for first in range(0, size if count else 0, BLOCK):
         width, corner = min(BLOCK, size - first), work.at(first, first)
@@ -46,8 +45,7 @@ def cholesky(a: DeviceArray, stream: Stream) -> tuple[DeviceArray, DeviceArray]:
         team = team_for(width)
         launch = bind(_factoring(narrowing(work)), -(-count * team // THREADS), THREADS, stream)
         launch(scratch, corner, failed, count, width, team)
-        block = count, width, width
-        assign(as_array(corner, block), as_array(scratch, block), stream)
+        copy(corner, scratch, (count, width, width), stream)
         if below := size - first - width:
             rows = corner.at(width, 0).transposed()
             solve_lower(corner, rows, count, width, below, stream, conjugate=True)

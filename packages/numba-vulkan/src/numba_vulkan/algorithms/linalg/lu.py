@@ -10,8 +10,8 @@ import numpy as np
 from numba.core import types
 from numba.extending import overload
 
-from numba_vulkan.algorithms.elementwise import assign
 from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.linalg.staging import cleared_flag, copy, load
 from numba_vulkan.algorithms.linalg.triangular import (
     THREADS,
     solve_lower,
@@ -37,13 +37,13 @@ _INT32 = np.dtype(np.int32)
 def solve(a: DeviceArray, b: DeviceArray, stream: Stream) -> tuple[DeviceArray, DeviceArray]:
     """The `x` of ``a @ x = b``, and a flag that is set if a matrix is singular.
 
-    `b` has all the leading axes, and `a` is broadcast to them.
+    Their leading axes must be equal.
     """
     count, (size, columns) = math.prod(b.shape[:-2]), b.shape[-2:]
     work = new_stack((count, size + columns, size), a).transposed()
     x = as_array(work.at(0, size), b.shape)
-    assign(as_array(work, (*b.shape[:-1], size)), a, stream)
-    assign(x, b, stream)
+    load(work, a, stream)
+    load(work.at(0, size), b, stream)
     _, singular = _eliminate(work, count, size, size + columns, stream)
     if x.size:
         solve_upper(work, work.at(0, size), count, size, columns, stream)
@@ -55,7 +55,7 @@ def determinants(a: DeviceArray, stream: Stream) -> tuple[DeviceArray, ...]:
     """The values, their signs, and their magnitudes' logarithms, which never overflow."""
     count, size = math.prod(a.shape[:-2]), a.shape[-1]
     work = new_stack((count, size, size), a).transposed()
-    assign(as_array(work, a.shape), a, stream)
+    load(work, a, stream)
     pivots, _ = _eliminate(work, count, size, size, stream)
     dtypes = a.dtype, a.dtype, np.finfo(a.dtype).dtype
     results = [empty((count,), dtype, a.device) for dtype in dtypes]
@@ -72,8 +72,7 @@ def _eliminate(
     Returns how far down each row's pivot was found, and the flag for a singular matrix.
     """
     device, narrow = stream.device, narrowing(a)
-    pivots, singular = empty((count, size), _INT32, device), empty((1,), _INT32, device)
-    assign(singular, 0, stream)
+    pivots, singular = empty((count, size), _INT32, device), cleared_flag(stream)
     features, threads, each = device.features, THREADS, 1
     if size > THREADS and not features.is_cpu:
         most = min(features.max_invocations, features.max_shared_bytes // 32, 1024)
@@ -87,8 +86,7 @@ def _eliminate(
         team = min(team_for(rows), threads)
         launch = bind(factoring, -(-count * team // threads), threads, stream)
         launch(factors, panel, pivots, singular, first, width, team)
-        block = count, width, width
-        assign(as_array(panel, block), as_array(factors, block), stream)
+        copy(panel, factors, (count, width, width), stream)
         if right := columns - first - width:
             beside = panel.at(0, width)
             team = 2 * team_for(width)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import math
 
-from numba_vulkan.algorithms.elementwise import assign
 from numba_vulkan.algorithms.library import kernel
+from numba_vulkan.algorithms.linalg.staging import load
 from numba_vulkan.algorithms.matmul import SUBTRACT, Sizes, multiply, multiply_add
 from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.stacks import (
@@ -48,7 +48,7 @@ def solve_triangular(
     x = new_stack((count, columns, size), b).transposed()
     result = as_array(x, b.shape)
     if result.size:
-        assign(result, b, stream)
+        load(x, b, stream)
         solve = solve_lower if lower else solve_upper
         solve(stack_of(a, (count, size, size), stream), x, count, size, columns, stream, unit)
     return result

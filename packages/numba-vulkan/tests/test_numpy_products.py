@@ -15,8 +15,7 @@ from numpy_oracle import agree, both_raise, table
     xp.vdot(z, z), xp.outer(m, v), xp.kron(m, v), xp.kron(s, s)
     xp.vecdot(z, z), xp.vecdot(t, m, axis=-2), xp.vecdot(m, m, axis=0, keepdims=True)
     xp.tensordot(t, m), xp.tensordot(t, t, ([0, 2], [0, 2])), xp.tensordot(v, m, 0)
-    xp.cross(m.T, m[:, 0]), xp.cross(m, m[::-1], axis=0), xp.cross(m[:, :2], m[:, 1:])
-    xp.cross(m[:, 1:], m[:, :2]), xp.cross(m[:, :2], m[:, 2:])
+    xp.cross(m.T, m[:, 0]), xp.cross(m, m[::-1], axis=0)
     xp.einsum('ii', m[:, :3]), xp.einsum('ii->i', m[:, :3]), xp.einsum('ba', m)
     xp.einsum('ij->', i)
     xp.einsum('bij,kj', t, m), xp.einsum('...j,...j', t, m), xp.einsum('i...,i->...', t, v[:2])
@@ -27,6 +26,16 @@ from numpy_oracle import agree, both_raise, table
 """)
 def test_products_are_numpys(body):
     agree(body)
+
+
+def test_vectors_of_two_elements_cross_as_if_their_third_were_zero():
+    """NumPy did the same until 2.5, and CuPy does."""
+    a, b = np.random.default_rng(0).integers(-9, 9, (2, 5, 3))
+    flat_a, flat_b = a * [1, 1, 0], b * [1, 1, 0]
+    x, y = xp.asarray(a), xp.asarray(b)
+    assert xp.cross(x[:, :2], y).tolist() == np.cross(flat_a, b).tolist()
+    assert xp.cross(x, y[:, :2]).tolist() == np.cross(a, flat_b).tolist()
+    assert xp.cross(x[:, :2], y[:, :2]).tolist() == np.cross(a, b)[:, 2].tolist()
 
 
 @table("""

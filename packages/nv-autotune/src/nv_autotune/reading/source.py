@@ -66,7 +66,8 @@ def _parsed(source: str) -> tuple[set[CodeType], dict[int, list[Definition]]]:
 
 def _holds(node: Any, code: CodeType) -> bool:
     """Whether all instructions that have a place lie in the body of a lambda."""
-    body = node.body
+    # Early releases of Python 3.12 place the return of a constant at the whole lambda.
+    body = node.body if any(isinstance(c, CodeType) for c in code.co_consts) else node
     spans = [((a, b), (c, d)) for a, c, b, d in code.co_positions() if d]
     return bool(spans) and all(
         (body.lineno, body.col_offset) <= start and end <= (body.end_lineno, body.end_col_offset)

@@ -1,5 +1,7 @@
 """Run compute SPIR-V on any Vulkan device."""
 
+import sys
+
 from nv_runtime.devices.device import Device, open_device
 from nv_runtime.devices.discovery import DeviceInfo, find_device, list_devices
 from nv_runtime.devices.profiles import PROFILES
@@ -59,3 +61,8 @@ __all__ = [
     "open_device",
     "read_module",
 ]
+
+# Pickles of release 0.1 name these modules, which then lay at the top of the package.
+for _defined in (Allocation, Buffer, Device, DeviceInfo, Event, Field, Pipeline, Recording, Stream):
+    _old_name = f"{__name__}.{_defined.__module__.rpartition('.')[2]}"
+    sys.modules[_old_name] = sys.modules[_defined.__module__]

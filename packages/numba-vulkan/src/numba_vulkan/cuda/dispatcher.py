@@ -59,13 +59,13 @@ class CUDADispatcher(VulkanDispatcher):
 
     def configure(
         self, griddim: Any, blockdim: Any, stream: StreamLike = 0, sharedmem: int = 0
-    ) -> Any:
+    ) -> launcher.Launcher:
         """The same as ``kernel[griddim, blockdim, stream, sharedmem]``."""
         return self[griddim, blockdim, stream, sharedmem]
 
     def forall(  # type: ignore[override]
         self, ntasks: int, tpb: int = 0, stream: StreamLike = 0, sharedmem: int = 0
-    ) -> Any:
+    ) -> launcher.Launcher:
         """Bind a grid of at least `ntasks` threads, in blocks of `tpb` if that is given."""
         if ntasks < 0:
             raise ValueError(f"Can't create ForAll with negative task count: {ntasks}")

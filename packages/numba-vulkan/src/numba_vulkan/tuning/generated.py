@@ -56,7 +56,7 @@ class VulkanKernelAutotuner(KernelAutotuner):
         self, name: str, tunable_kernel: TunableKernel, *, device: Which = None, **kwds: Any
     ) -> None:
         super().__init__(name, tunable_kernel, backend=VulkanBackend(device), **kwds)
-        self.device: Any = self.backend.device
+        self.device = self.backend.device
         # Local sizes often share one source, which Numba then types only once.
         self._module = functools.lru_cache(maxsize=4)(self._run_source)
 

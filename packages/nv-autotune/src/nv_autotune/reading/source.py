@@ -66,10 +66,12 @@ def _parsed(source: str) -> tuple[set[CodeType], dict[int, list[Definition]]]:
 
 def _holds(node: Any, code: CodeType) -> bool:
     """Whether all instructions that have a place lie in the body of a lambda."""
-    # Early releases of Python 3.12 place the return of a constant at the whole lambda.
-    body = node.body if any(isinstance(c, CodeType) for c in code.co_consts) else node
+    body = node.body
     spans = [((a, b), (c, d)) for a, c, b, d in code.co_positions() if d]
-    return bool(spans) and all(
+    if not spans:  # Early releases of Python 3.12 give the return of a constant no place.
+        _, alone, *_ = nested_code(compile(ast.Expression(node), "<source>", "eval"))
+        return list(bytecode_text(alone)) == list(bytecode_text(code))
+    return all(
         (body.lineno, body.col_offset) <= start and end <= (body.end_lineno, body.end_col_offset)
         for start, end in spans
     )

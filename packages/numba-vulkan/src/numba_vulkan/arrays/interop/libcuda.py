@@ -110,7 +110,7 @@ class Card:
                 self._mapped[buffer.allocation] = self._map(buffer.allocation)
             return self._mapped[buffer.allocation] + buffer.offset
 
-    def _map(self, allocation: Any) -> int:
+    def _map(self, allocation: nv_runtime.Allocation) -> int:
         memory, address, fd = c_void_p(), c_uint64(), allocation.export_fd()
         handle = _MemoryHandle(_OPAQUE_FD, (fd, 0), allocation.nbytes)
         try:

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numba.core import compiler, ir, postproc
 from numba.core.analysis import compute_cfg_from_blocks
@@ -32,6 +32,10 @@ from numba_vulkan.frontend.forks.constants import (
 )
 from numba_vulkan.frontend.forks.references import is_fork, python_function, reaches_fork
 from numba_vulkan.frontend.target.callees import as_callee, inheriting_jit
+
+if TYPE_CHECKING:
+    from numba_vulkan.launch.dispatcher import VulkanDispatcher
+
 
 #: For each fork in turn the position of its value, and for each forking callee its own path.
 Path: TypeAlias = tuple["int | Path", ...]
@@ -85,7 +89,7 @@ def ways(function: FunctionType) -> list[tuple[Path, list[Taken]]]:
     return forks.elaborate(one_way)
 
 
-def variant(dispatcher: Any, path: Path) -> Any:
+def variant(dispatcher: VulkanDispatcher, path: Path) -> VulkanDispatcher:
     """The dispatcher that compiles one way through the forks of another."""
     known = _variants.setdefault(dispatcher, {})
     if path not in known:

@@ -1,5 +1,6 @@
 """numba_vulkan.numpy.ndarray: its views, its conversions, and its place among the other arrays."""
 
+import collections
 import copy
 import operator
 import pickle
@@ -181,3 +182,25 @@ def test_a_numpy_function_that_downloads_a_large_device_array_warns_once(monkeyp
     assert seen[0].filename == __file__ and not hasattr(large, "__array_function__")
     with warnings.catch_warnings(action="error"):
         np.where(large, 1, 0), np.sort(large[:100]), np.asarray(large), np.shape(large)
+
+
+def test_a_read_only_array_stays_so_as_a_device_array():
+    a = xp.arange(4.0)
+    view = a[1:]
+    view.flags.writeable = False
+    frozen = nv.cuda.as_cuda_array(view)
+    for write in (lambda: frozen.fill(3), lambda: frozen[1:].setitem(0, 3)):
+        with pytest.raises(ValueError, match="read-only"):
+            write()
+    a += 1
+    assert frozen.copy_to_host().tolist() == [2, 3, 4]
+
+
+def test_arrays_in_a_deque_or_as_a_start_are_not_downloaded():
+    a, seen = xp.arange(4.0), []
+    with nv.tracing.listening(seen.append):
+        stacked = xp.asarray(collections.deque([a, a + 1]))
+        with pytest.raises(ValueError, match="initial must be a number"):
+            xp.max(a, initial=a)
+    assert "download" not in {activity.kind for activity in seen}
+    assert stacked.tolist() == [[0, 1, 2, 3], [1, 2, 3, 4]]

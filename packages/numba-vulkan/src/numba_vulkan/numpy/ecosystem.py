@@ -6,7 +6,7 @@ import functools
 import importlib
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
@@ -50,7 +50,7 @@ def _tell_einops() -> type:
     )
 
 
-_LIBRARIES = {"dask.array": _tell_dask, "einops": _tell_einops}
+_LIBRARIES: dict[str, Callable[[], object]] = {"dask.array": _tell_dask, "einops": _tell_einops}
 
 
 class _AfterImport:

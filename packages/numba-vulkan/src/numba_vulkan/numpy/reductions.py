@@ -57,7 +57,11 @@ def reduce(
 def _number(value: Any) -> Any:
     if value is np._NoValue:  # type: ignore[attr-defined]
         return None
-    return value._scalar() if isinstance(value, ndarray) and not value.ndim else value
+    if not isinstance(value, ndarray):
+        return value
+    if value.ndim:
+        raise ValueError(f"initial must be a number, not an array of shape {value.shape}.")
+    return value._scalar()
 
 
 def _delivered(result: ndarray, target: ndarray, out: Any) -> ndarray:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections import deque
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,10 +16,12 @@ from numba_vulkan.arrays.interop.views import view_of
 from numba_vulkan.arrays.storage import Storage, plain_dtype
 from numba_vulkan.device.streams import Stream
 
+_NESTED = (list, tuple, deque)
+
 
 def described(value: Any, dtype: np.dtype | None, stream: Stream) -> DeviceArray | np.ndarray:
     """`value` as an array, where it lies. `dtype` guides the reading of Python's own values."""
-    if isinstance(value, list | tuple) and _holds_device_arrays(value):
+    if isinstance(value, _NESTED) and _holds_device_arrays(value):
         return _stacked([described(item, dtype, stream) for item in value], dtype, stream)
     array = None if isinstance(value, bytes) else view_of(value)
     return np.asarray(value, dtype) if array is None else array
@@ -40,12 +44,12 @@ def uploaded(host: np.ndarray, stream: Stream) -> DeviceArray:
     return array
 
 
-def _holds_device_arrays(items: list[Any] | tuple[Any, ...]) -> bool:
+def _holds_device_arrays(items: Sequence[Any]) -> bool:
     kinds = set(map(type, items))
     if any(issubclass(kind, DeviceArray) or hasattr(kind, "_as_argument") for kind in kinds):
         return True
-    nested = (item for item in items if isinstance(item, list | tuple))
-    return any(issubclass(kind, list | tuple) for kind in kinds) and any(
+    nested = (item for item in items if isinstance(item, _NESTED))
+    return any(issubclass(kind, _NESTED) for kind in kinds) and any(
         map(_holds_device_arrays, nested)
     )
 

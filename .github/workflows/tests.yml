@@ -39,3 +39,25 @@ jobs:
         with:
           python-version: "3.11"
       - run: ./dev alone ${{ matrix.package }}
+
+  elsewhere:
+    # These runners have no GPU, so they install the packages and test what needs no device.
+    name: Without a device, on ${{ matrix.system }}
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [windows-latest, macos-latest]
+    defaults:
+      run:
+        shell: bash
+    env:
+      NV_RUNTIME_VALIDATE: "0"
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install ./packages/* mpmath pytest pytest-timeout
+      - run: python -m pytest packages/nv-autotune packages/nv-compiler/tests/test_passes.py

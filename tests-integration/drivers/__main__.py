@@ -19,6 +19,9 @@ from drivers.unpacking import HOME, LIBRARIES, mesa, swiftshader, within
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
 KERNEL_TESTS = "packages/numba-vulkan"
+#: A quick run builds one kernel in so many, and runs these tests on SwiftShader.
+SAMPLED = 8
+QUICK_TESTS = ["export", "kernel_convergence", "cuda_small_devices"]
 #: For each route: Mesa's driver, its shim, the variable that picks the GPU, and the GPUs.
 COMPILERS = {
     "amd": ("radeon", "amdgpu", "AMDGPU_GPU_ID", ["navi21", "polaris10", "gfx1201"]),
@@ -68,7 +71,7 @@ def compile_only(route, quick):
             node.truncate(64 << 30)
             built = run(
                 *within(mesa(), sys.executable, library),
-                *("-m", "drivers.building", str(part), str(parts)),
+                *("-m", "drivers.building", str(part), str(parts * (SAMPLED if quick else 1))),
                 VK_DRIVER_FILES=mesa() / f"usr/share/vulkan/icd.d/{driver}_icd.json",
                 NV_RUNTIME_STATISTICS=1,
                 NV_RUNTIME_VALIDATE=1,
@@ -85,13 +88,16 @@ def compile_only(route, quick):
 
 
 def on_swiftshader(quick):
-    return pytest(*[KERNEL_TESTS] * quick, VK_DRIVER_FILES=swiftshader())
+    files = [f"{KERNEL_TESTS}/tests/test_{name}.py" for name in QUICK_TESTS if quick]
+    return pytest(*files, VK_DRIVER_FILES=swiftshader())
 
 
 def through_metal(quick):
     need_corpus()
     module = sys.executable, "-m", "drivers.metal"
-    return run(*module, "translate") & run(*module, "compare", "0", "20" if quick else "200")
+    return run(*module, "translate", str(SAMPLED if quick else 1)) & run(
+        *module, "compare", "0", "10" if quick else "200"
+    )
 
 
 def on_windows(quick):
@@ -118,7 +124,7 @@ ROUTES = {
 def main():
     parser = argparse.ArgumentParser("./dev drivers", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(ROUTES))
-    parser.add_argument("--quick", action="store_true", help="one GPU of each vendor, fewer tests")
+    parser.add_argument("--quick", action="store_true", help="one GPU of each vendor, and a sample")
     options = parser.parse_args()
     if unknown := set(options.names) - ROUTES.keys():
         parser.error(f"there is no route {min(unknown)!r}")

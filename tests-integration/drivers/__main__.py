@@ -19,8 +19,7 @@ from drivers.unpacking import HOME, LIBRARIES, mesa, swiftshader, within
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
 KERNEL_TESTS = "packages/numba-vulkan"
-#: A quick run builds one kernel in so many, and runs these tests on SwiftShader.
-SAMPLED = 8
+#: What a quick run tests on SwiftShader.
 QUICK_TESTS = ["export", "kernel_convergence", "cuda_small_devices"]
 #: For each route: Mesa's driver, its shim, the variable that picks the GPU, and the GPUs.
 COMPILERS = {
@@ -64,14 +63,16 @@ def compile_only(route, quick):
     driver, shim, variable, gpus = COMPILERS[route]
     need_corpus()
     library = mesa() / LIBRARIES / f"lib{shim}_noop_drm_shim.so" if shim else intel_shim()
-    parts = len(os.sched_getaffinity(0))
+    # One process that builds a thousand pipelines has been seen to exhaust AMD's shim.
+    cores = len(os.sched_getaffinity(0))
+    parts = cores if quick else 16
 
     def build(gpu, part):
         with tempfile.NamedTemporaryFile() as node, tempfile.NamedTemporaryFile() as log:
             node.truncate(64 << 30)
             built = run(
                 *within(mesa(), sys.executable, library),
-                *("-m", "drivers.building", str(part), str(parts * (SAMPLED if quick else 1))),
+                *("-m", "drivers.building", str(part), str(parts), *["--quick"] * quick),
                 VK_DRIVER_FILES=mesa() / f"usr/share/vulkan/icd.d/{driver}_icd.json",
                 NV_RUNTIME_STATISTICS=1,
                 NV_RUNTIME_VALIDATE=1,
@@ -83,7 +84,7 @@ def compile_only(route, quick):
             return built and not log.read()
 
     jobs = [(gpu, part) for gpu in gpus[: 1 if quick else None] for part in range(parts)]
-    with ThreadPoolExecutor(parts) as pool:
+    with ThreadPoolExecutor(cores) as pool:
         return all(list(pool.map(lambda job: build(*job), jobs)))
 
 
@@ -95,7 +96,7 @@ def on_swiftshader(quick):
 def through_metal(quick):
     need_corpus()
     module = sys.executable, "-m", "drivers.metal"
-    return run(*module, "translate", str(SAMPLED if quick else 1)) & run(
+    return run(*module, "translate", *["--quick"] * quick) & run(
         *module, "compare", "0", "10" if quick else "200"
     )
 

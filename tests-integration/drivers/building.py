@@ -1,6 +1,6 @@
 """Has the default device's compiler build the whole corpus. Nothing is launched.
 
-    python -m drivers.building [PART OF_PARTS]
+    python -m drivers.building PART OF_PARTS [--quick]
 
 It also looks for kernels that spill registers only because we merged or unrolled them.
 """
@@ -54,17 +54,16 @@ def outcome(device, features, sample):
     return "spills by our doing", details
 
 
-def main(part=0, parts=1):
+def main(part, parts, quick=False):
     device = nv_runtime.open_device()
     features, counts = features_of(device), collections.Counter()
-    for sample in corpus.samples()[int(part) :: int(parts)]:
+    for sample in corpus.samples(quick)[int(part) :: int(parts)]:
         verdict, details = outcome(device, features, sample)
         counts[verdict] += 1
         if details:
             print(f"{sample.test}: {verdict}: {details}", flush=True)
     print(f"{device.name}: " + ", ".join(f"{n} {what}" for what, n in counts.most_common()))
-    # A sample holds other kernels on each run, and its verdict must not turn on their speed.
-    slowed = counts["spills by our doing"] and int(parts) <= len(os.sched_getaffinity(0))
+    slowed = counts["spills by our doing"] and not quick
     return bool(counts["failed"] or slowed or not counts["built"])
 
 

@@ -16,6 +16,8 @@ from drivers.unpacking import HOME
 from nv_compiler import pipeline
 
 FOLDER = HOME / "corpus"
+#: A quick run takes the kernels of the tests whose files start so.
+_QUICK = ("test_cuda_", "test_kernel_atomics", "test_array_reductions", "test_algorithms_order")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,8 +32,9 @@ class Sample:
         return pipeline.compile_optimised(self.text, self.entry, features, options)
 
 
-def samples():
-    return [pickle.loads(path.read_bytes()) for path in sorted(FOLDER.glob("*.pickle"))]
+def samples(quick=False):
+    kept = (pickle.loads(path.read_bytes()) for path in sorted(FOLDER.glob("*.pickle")))
+    return [sample for sample in kept if not quick or sample.test.startswith(_QUICK)]
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,6 +1,6 @@
 """Modules as MoltenVK sees them: translated to source text by SPIRV-Cross.
 
-    python -m drivers.metal translate [STEP]     the corpus, to Metal's language
+    python -m drivers.metal translate [--quick]  the corpus, to Metal's language
     python -m drivers.metal compare FIRST COUNT  random programs, run after a round trip
 
 Metal's compiler runs only on a Mac. SPIRV-Cross forwards expressions in the same way when it writes
@@ -105,9 +105,9 @@ def pytest_configure(config):
     send_every_module_round()
 
 
-def translate(step=1):
+def translate(quick=False):
     translated = refused = failed = 0
-    for sample in corpus.samples()[:: int(step)]:
+    for sample in corpus.samples(quick):
         try:
             text = to_metal(sample.compile(APPLE, merge=None).spirv)
             flaws = [what for pattern, what in FLAWS.items() if re.search(pattern, text)]

@@ -48,8 +48,8 @@ def outcome(device, features, sample):
     if spills(device, plain):
         return "built, and spills as it was written", None
     details = f"{spilled}, with {shader.merged} threads merged"
-    # AMD's scalar registers spill to the lanes of a vector register, and not to memory.
-    if spilled.keys() == {"Spilled SGPRs"}:
+    # These move values of AMD's and NVK's scalar registers to others, and not to memory.
+    if spilled.keys() <= {"Spilled SGPRs", "Spills to reg"}:
         return "built, and spills scalar registers by our doing", details
     return "spills by our doing", details
 

@@ -68,7 +68,8 @@ def test_the_readme_runs_in_a_clean_environment_with_the_wheels(dist, tmp_path, 
     script = tmp_path / "first.py"
     script.write_text(python_blocks(ROOT / "README.md")[0] + "print(nv.__file__)")
     command = shutil.which("numba-vulkan", path=paths["scripts"])
-    result, origin = run(command, "run", script, folder=tmp_path).splitlines()
+    result, mean, origin = run(command, "run", script, folder=tmp_path).splitlines()
+    assert float(mean) == pytest.approx(0.7468, abs=1e-3)  # The integral of exp(-y * y) up to 1.
     assert result == "[0. 2. 4. 6. 8.]"
     assert Path(origin).is_relative_to(site)
     assert "a kernel ran on" in run(command, "doctor", folder=tmp_path)

@@ -2,7 +2,7 @@
 
     python -m drivers.building PART OF_PARTS [--quick]
 
-It also looks for kernels that spill registers only because we merged or unrolled them.
+It also looks for kernels that spill registers only because of what we did to them for speed.
 """
 
 import collections
@@ -29,29 +29,28 @@ def spills(device, shader):
         constants={0: 64} if shader.dynamic_shared else None,
         check_loops=False,
     )
-    return {name: n for name, n in pipeline.statistics().items() if "spill" in name.lower() and n}
+    return pipeline.spills
 
 
 def outcome(device, features, sample):
     """A word for what became of the sample, and for a failure the details."""
     try:
-        # A GPU's launch leaves merging to the compiler.
-        shader = sample.compile(features, merge=None)
-        spilled = spills(device, shader)
+        # A GPU's launch leaves merging to the compiler, and goes on as `least_spilling` does.
+        usual = spills(device, sample.compile(features, merge=None))
+        if not usual or sample.checked:
+            return "built", None
+        frugal = spills(device, sample.compile(features, frugal=True))
+        if not frugal:
+            return "built, with nothing merged or unrolled so as not to spill", None
+        # A processor is spared every pass that is only for speed.
+        plain = sample.compile(dataclasses.replace(features, is_cpu=True), frugal=True)
+        if spills(device, plain):
+            return "built, and spills as it was written", None
     except (nv_compiler.CompileError, nv_runtime.LimitError) as error:
         return f"refused by us for {getattr(error, 'needs', None) or 'a limit'}", None
     except nv_runtime.VulkanError as error:
         return "failed", str(error)
-    if not spilled:
-        return "built", None
-    plain = sample.compile(dataclasses.replace(features, is_cpu=True), merge=1)
-    if spills(device, plain):
-        return "built, and spills as it was written", None
-    details = f"{spilled}, with {shader.merged} threads merged"
-    # These move values of AMD's and NVK's scalar registers to others, and not to memory.
-    if spilled.keys() <= {"Spilled SGPRs", "Spills to reg"}:
-        return "built, and spills scalar registers by our doing", details
-    return "spills by our doing", details
+    return "spills by our doing", f"{usual} spills, and {frugal} with nothing merged or unrolled"
 
 
 def main(part, parts, quick=False):

@@ -1,7 +1,7 @@
 """A pytest plugin that keeps every kernel that the tests compile, to compile it again for others.
 
-Run the tests with ``-p drivers.corpus``. What is kept is the optimised LLVM IR, which knows nothing
-of the device, and the options of its launch.
+Run the tests with ``-p drivers.corpus``. What is kept is its LLVM IR before and after
+optimisation, which knows nothing of the device, and the options of its launch.
 """
 
 import dataclasses
@@ -14,6 +14,7 @@ import pytest
 import nv_compiler
 from drivers.unpacking import HOME
 from nv_compiler import pipeline
+from nv_compiler.front.prelude import ENTRY
 
 FOLDER = HOME / "corpus"
 #: A quick run takes the kernels of the tests whose files start so.
@@ -23,13 +24,18 @@ _QUICK = ("test_cuda_", "test_kernel_atomics", "test_array_reductions", "test_al
 @dataclasses.dataclass(frozen=True)
 class Sample:
     test: str
-    text: str
+    sources: tuple[str | bytes, ...]
     entry: str
+    optimised: str
     options: nv_compiler.Options
+    checked: bool
 
     def compile(self, features, **changes):
         options = dataclasses.replace(self.options, soft_floats=True, **changes)
-        return pipeline.compile_optimised(self.text, self.entry, features, options)
+        features = dataclasses.replace(features, checked=self.checked)
+        if options.frugal:  # LLVM is told of this.
+            return nv_compiler.compile_llvm(self.sources, self.entry, features, options)
+        return pipeline.compile_optimised(self.optimised, ENTRY, features, options)
 
 
 def samples(quick=False):
@@ -39,18 +45,19 @@ def samples(quick=False):
 
 @pytest.fixture(autouse=True, scope="session")
 def _keep_kernels(tmp_path_factory):
-    compile = pipeline.compile_optimised
+    optimise = pipeline.optimise
 
-    def compile_and_keep(text, entry, features, options):
-        shader = compile(text, entry, features, options)
+    def optimise_and_keep(sources, entry, options, checked=False):
+        text = optimise(sources, entry, options, checked)
         test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition("/")[2].partition(" ")[0]
         name = hashlib.sha256(repr((text, options)).encode()).hexdigest()[:24]
-        (FOLDER / f"{name}.pickle").write_bytes(pickle.dumps(Sample(test, text, entry, options)))
-        return shader
+        sample = Sample(test, tuple(sources), entry, text, options, checked)
+        (FOLDER / f"{name}.pickle").write_bytes(pickle.dumps(sample))
+        return text
 
     FOLDER.mkdir(parents=True, exist_ok=True)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pipeline, "compile_optimised", compile_and_keep)
+        patch.setattr(pipeline, "optimise", optimise_and_keep)
         # A kernel that is loaded from the disk would be missed.
         patch.setenv("NUMBA_VULKAN_CACHE_DIR", str(tmp_path_factory.mktemp("corpus")))
         yield

@@ -44,6 +44,9 @@ class Options:
     span: int = 16
     #: The grid gives each multiprocessor few threads, so a thread's latency counts for most.
     sparse_grid: bool = False
+    #: Trade no registers for speed: merge no threads whatever `merge` says, unroll no loops, and
+    #: start no loads early. It is for a kernel that a driver's compiler would otherwise spill.
+    frugal: bool = False
     #: The contents of external constant globals, by name. Large data is slow to pass as LLVM text.
     tables: tuple[tuple[str, bytes], ...] = field(default=(), repr=False)
     #: The caller can supply `Shader.scratch_bytes`, where large local arrays are then kept.

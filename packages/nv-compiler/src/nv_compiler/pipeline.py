@@ -203,6 +203,8 @@ def _shape(c: Compilation) -> None:
         # What stands in for a missing feature is long, or needs each workgroup to itself.
         split_grid = options.split_grid or has_pages
         options = replace(options, merge=1, split_grid=split_grid)
+    if options.frugal:
+        options = replace(options, merge=1)
     shape = choose_shape(c.function, features, options, c.in_rounds)
     c.shape = shape = shape if fits else replace(shape, flat=True)
     c.kernel.local_size, c.kernel.merged = shape.dispatched, shape.merged
@@ -214,9 +216,13 @@ def _for_gpus(c: Compilation) -> bool:
     return not (c.features.is_cpu or c.features.checked) or _merges(c)
 
 
+def _spends_registers(c: Compilation) -> bool:
+    return _for_gpus(c) and not c.options.frugal
+
+
 def _unrolls(c: Compilation) -> bool:
     """With float64 in software, copies of a body only spill registers and slow the driver down."""
-    return _for_gpus(c) and not any(note.kind == "soft_floats" for note in c.kernel.notes)
+    return _spends_registers(c) and not any(note.kind == "soft_floats" for note in c.kernel.notes)
 
 
 def _is_too_wide(c: Compilation) -> bool:
@@ -381,7 +387,7 @@ PASSES = (
     Pass(
         "merging", lambda c: merge_threads(c.function, c.shape.merged), _merges, (without("copy"),)
     ),
-    Pass("hoisting", lambda c: hoist_loads(c.function, c.options.distinct), _for_gpus),
+    Pass("hoisting", lambda c: hoist_loads(c.function, c.options.distinct), _spends_registers),
     Pass("hints", lambda c: ask_for_unrolling(c.function), _unrolls),
     Pass("idle_loads", lambda c: guard_idle_loads(c.kernel), lambda c: c.features.loads_idly),
     *_LEGALISING,

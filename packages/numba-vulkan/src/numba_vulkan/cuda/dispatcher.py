@@ -131,7 +131,7 @@ class CUDADispatcher(VulkanDispatcher):
         # Another variant than the one that gave max_cooperative_grid_blocks might fit fewer times.
         if any(cg.SYMBOL in kernel.symbols for kernel in list(self.kernels.values())):
             spec = dataclasses.replace(spec, alignments=(), multiples=(), contiguous=())
-            spec = dataclasses.replace(spec, merge=1, sparse_grid=False, span=16)
+            spec = dataclasses.replace(spec, merge=1, sparse_grid=False, span=16, frugal=False)
         return super().kernel_for(spec)
 
     def compile_in_mode(self, mode: Mode, args: Sequence[Any], return_type: Any = None) -> Any:

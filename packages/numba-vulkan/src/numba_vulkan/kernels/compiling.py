@@ -63,6 +63,7 @@ def compile_kernel(
         merge=spec.merge,
         sparse_grid=spec.sparse_grid,
         span=spec.span,
+        frugal=spec.frugal,
         tables=tuple(table for library in libraries for table in library.tables.items()),
         scratch=True,
     )

@@ -41,6 +41,7 @@ class Specialization:
     merge: int | None = 1
     sparse_grid: bool = False
     span: int = 16
+    frugal: bool = False
 
 
 def portable_features(mode: Mode) -> Features:

@@ -111,6 +111,18 @@ def kernel_with_room(
     return kernel
 
 
+def least_spilling(build: Callable[[Specialization], Program], spec: Specialization) -> Program:
+    """The program for `spec`, or the one with nothing merged or unrolled if that spills less.
+
+    What suits NVIDIA's 255 registers a thread may not fit another GPU's, and only its driver knows.
+    """
+    usual = build(spec)
+    if spec.features.checked or not usual.pipeline.spills:
+        return usual
+    frugal = build(dataclasses.replace(spec, frugal=True))
+    return frugal if frugal.pipeline.spills < usual.pipeline.spills else usual
+
+
 def limit_error(dispatcher: VulkanDispatcher, excess: str) -> Exception:
     kind = dispatcher.dialect.launch_error or nv_runtime.LimitError
     return kind(f"kernel '{dispatcher.__name__}' is launched with {excess}")
@@ -178,12 +190,17 @@ class Variant:
 
     def __init__(self, dispatcher: VulkanDispatcher, site: Site, args: Any) -> None:
         device, _, shaping = site
+
+        def build(spec: Specialization) -> Program:
+            kernel = sharing.shared_kernel(dispatcher, spec, shaping) or kernel_with_room(
+                dispatcher, spec, shaping.shared
+            )
+            return program(dispatcher, kernel, device, sharing.shared_room(kernel, shaping.shared))
+
         spec = _specialization(dispatcher, site, args)
-        kernel = sharing.shared_kernel(dispatcher, spec, shaping) or kernel_with_room(
-            dispatcher, spec, shaping.shared
-        )
-        room = sharing.shared_room(kernel, shaping.shared)
-        self.program = program(dispatcher, kernel, device, room)
+        is_asked_to_merge = (shaping.merge or 1) > 1
+        self.program = build(spec) if is_asked_to_merge else least_spilling(build, spec)
+        kernel = self.program.kernel
         #: How aligned the arrays must be, where that matters.
         self.aligned = multiples.that_matter(kernel, arguments.device_arrays(args))
         self.accepts = packing.acceptor(kernel, args, self.aligned)

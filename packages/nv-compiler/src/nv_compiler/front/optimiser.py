@@ -57,7 +57,7 @@ def _optimised(
             function.add_function_attribute("convergent")
     if checked:
         module = _read(with_watches(_as_written(module)), context)
-    _run_passes(module, unrolls=not checked)
+    _run_passes(module, unrolls=not (checked or options.frugal))
     return str(module)
 
 

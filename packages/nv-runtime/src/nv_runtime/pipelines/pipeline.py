@@ -99,11 +99,16 @@ class Pipeline:
     def statistics(self) -> dict[str, float]:
         """What the driver's compiler says of the code, such as its registers and spills.
 
-        It is empty unless ``NV_RUNTIME_STATISTICS=1`` was set from the start, and the driver tells.
+        It is empty where the driver does not tell. NVIDIA's cards need ``NV_RUNTIME_STATISTICS=1``.
         """
         with self._context.leased():
             tells = STATISTICS in self._context.adapter.extensions
             return statistics_of(self._context, self._handle) if tells else {}
+
+    @functools.cached_property
+    def spills(self) -> int:
+        """How often the driver's compiler ran out of registers, or 0 if it does not tell."""
+        return int(sum(n for name, n in self.statistics().items() if "spill" in name.lower()))
 
     def _check_features(self) -> None:
         features, name = self._context.features, self.device.name

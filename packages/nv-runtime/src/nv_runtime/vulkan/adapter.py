@@ -138,7 +138,7 @@ class Adapter:
         if self.version < (1, 2):
             self.unusable = "it has Vulkan {}.{}, and 1.2 is needed".format(*self.version)
             return
-        self.extensions = self._extensions()
+        self.extensions = self._extensions(basic.vendorID)
         self.properties = self._properties()
         self.bits = self._feature_bits()
         self.memory_types, self.heap_sizes = self._memory()
@@ -160,14 +160,15 @@ class Adapter:
             self.timestamp_bits: int = families[family].timestampValidBits
             self.features = self._describe()
 
-    def _extensions(self) -> list[str]:
+    def _extensions(self, vendor: int) -> list[str]:
         offered = self.instance.vk.enumerate(
             "vkEnumerateDeviceExtensionProperties", "VkExtensionProperties", self.handle, NULL
         )
         names = {text(item.extensionName) for item in offered}
         if (patch := self.instance.layer_patch) is not None:
             names -= {name for name, since in _RECENT_EXTENSIONS.items() if patch < since}
-        if not switch("NV_RUNTIME_STATISTICS", default=False):
+        # Spills are all that we read of them, and NVIDIA's driver reports none.
+        if not switch("NV_RUNTIME_STATISTICS", default=vendor != NVIDIA):
             names.discard(STATISTICS)
         return [name for name in EXTENSIONS if name in names]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import json
 import operator
@@ -30,7 +31,7 @@ from numba_vulkan.kernels.caching.encoding import Uncacheable, decode, encode
 from numba_vulkan.kernels.caching.shaders import spelt
 from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.kernels.specialization import Specialization
-from numba_vulkan.launch.variants import Program
+from numba_vulkan.launch.variants import Program, least_spilling
 
 T = TypeVar("T")
 
@@ -151,8 +152,14 @@ def _build(design: Design, callee: Callee | None, device: Device) -> Program:
         local_size=(design.threads, 1, 1),
         merge=design.merge,
     )
+    return least_spilling(functools.partial(_program, design, callee, device), spec)
+
+
+def _program(
+    design: Design, callee: Callee | None, device: Device, spec: Specialization
+) -> Program:
     code = callee.digest(spec) if callee else ""
-    key = repr((cache.toolchain(), design, code, spec.mode, spelt(device.features)))
+    key = repr((cache.toolchain(), design, code, spec.mode, spec.frugal, spelt(device.features)))
     path = None if code is None else cache.entry(hashlib.sha256(key.encode()).hexdigest(), "fused")
     parts = _decoded(cache.load(path)) if path else None
     if parts is None:
@@ -185,6 +192,7 @@ def _compile(design: Design, spec: Specialization, callee: Callee | None) -> dic
         # What is written is either apart from all that is read, or is read through one parameter.
         distinct=frozenset(() if captured else range(design.recipe.addresses)),
         merge=design.merge,
+        frugal=spec.frugal,
         tables=tuple(table for library in libraries for table in library.tables.items()),
     )
     sources = [design.write(), *(source for library in libraries for source in library.sources)]

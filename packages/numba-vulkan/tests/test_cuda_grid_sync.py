@@ -1,5 +1,7 @@
 """The grid's barrier works for resident grids, refuses others, and never hangs."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from numba import int32
@@ -79,3 +81,9 @@ def test_a_block_that_never_arrives_gives_an_error(most_blocks, monkeypatch):
     rows = np.zeros((9, 2 * THREADS), np.int32)
     mirror[2, THREADS](rows)
     np.testing.assert_array_equal(rows, mirrored(rows.shape))
+
+
+def test_a_driver_that_stalls_groups_is_given_one_block(monkeypatch):
+    kernel, raw = cuda.jit(mirror.py_func), nv.get_device().raw
+    monkeypatch.setattr(raw, "features", dataclasses.replace(raw.features, stalls_groups=True))
+    assert kernel.compile_device(SIGNATURE).max_cooperative_grid_blocks(THREADS) == 1

@@ -110,6 +110,8 @@ class Features:
     lacks_fences: bool = False
     #: It takes minutes to compile the phis of a long loop.
     slow_phis: bool = False
+    #: A workgroup may wait until another ends though a core is idle, and not in every launch.
+    stalls_groups: bool = False
     #: The system resets the device if one submission takes more than a few seconds.
     has_watchdog: bool = False
 
@@ -155,6 +157,7 @@ FAULTS = (
     "through_metal",
     "lacks_fences",
     "slow_phis",
+    "stalls_groups",
     "has_watchdog",
     # These two are only ever found by running a kernel, so nv-compiler alone has them.
     "misrounds_unsigned",

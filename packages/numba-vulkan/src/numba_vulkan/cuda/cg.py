@@ -211,8 +211,10 @@ def _resident_blocks(
 ) -> int:
     """How many blocks have been seen on the device at once. Below `wanted`, it looks again."""
     known, key = _residents.setdefault(kernel, {}), (device.identity["uuid"], shared)
-    # A driver that caps loops would end the spinning of any block that had to wait.
-    if known.setdefault(key, 1) < wanted and not device.features.caps_loops:
+    # A driver that caps loops would end the spinning of any block that had to wait, and with one
+    # that stalls groups a roll call says nothing of the next launch.
+    can_wait = not (device.features.caps_loops or device.raw.features.stalls_groups)
+    if known.setdefault(key, 1) < wanted and can_wait:
         bounds, counters = _bounds(device), counters_for(SYMBOL, device)
         device.synchronize()
         counters.copy_to_device(np.array([True, bounds.roll_call, 0, 0], np.uint32))

@@ -314,6 +314,7 @@ class Adapter:
         is_cpu = limits.deviceType == VK.PHYSICAL_DEVICE_TYPE_CPU
         is_nvidias = limits.driverID == VK.DRIVER_ID_NVIDIA_PROPRIETARY
         is_moltenvk = limits.driverID == VK.DRIVER_ID_MOLTENVK
+        is_swiftshader = limits.driverID == VK.DRIVER_ID_GOOGLE_SWIFTSHADER
         is_lavapipe = limits.driverID == VK.DRIVER_ID_MESA_LLVMPIPE
         # 22.3 has the faults and 26.2 has not. Old versions give no driverVersion.
         is_old_lavapipe = is_lavapipe and limits.driverVersion >> 22 < 26
@@ -370,7 +371,8 @@ class Adapter:
             through_metal=is_moltenvk,
             lacks_fences=is_moltenvk
             and (_version(platform.mac_ver()[0]) < (15,) or _version(limits.driverInfo) < (1, 4)),
-            slow_phis=limits.driverID == VK.DRIVER_ID_GOOGLE_SWIFTSHADER,
+            slow_phis=is_swiftshader,
+            stalls_groups=is_swiftshader,
             # NVIDIA's Linux driver interrupts a long kernel to draw, and lets it go on.
             has_watchdog=not (is_cpu or (is_nvidias and sys.platform == "linux")),
         )

@@ -71,6 +71,7 @@ MEMBERS = {
 NAMESPACES = {
     "atomic": "add and_ cas compare_and_swap dec exch inc max min nanmax nanmin or_ sub xor",
     "local": "array",
+    "matrix": "columns load map multiply_add rows store window zeros",
     "shared": "array",
     "subgroup": """
         all any ballot barrier elect exclusive_add exclusive_and exclusive_max exclusive_min

@@ -3,6 +3,7 @@
 They were not chosen to favour either implementation. `workloads.py` has the plainer ones.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -11,6 +12,12 @@ from numba import cuda, float64, int32
 from workloads import Workload, covering, random
 
 NEIGHBOURS = np.array([(dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dy or dx])
+
+
+def declaring(signature, function, extent, block):
+    """A launch that applies the signature in its first call, so that the compiling is timed."""
+    bound = functools.cache(lambda: covering(cuda.jit(signature)(function), extent, block))
+    return lambda *arguments: bound()(*arguments)
 
 
 @cuda.jit
@@ -96,7 +103,6 @@ def clusters(large):
     return Workload(launch, (points, centres, np.zeros_like(expected)), expected)
 
 
-@cuda.jit("void(float64[:, :], int32[:, :], float64, float64[:])")
 def pair_energies(positions, partners, box, energies):
     i = cuda.grid(1)
     if i >= positions.shape[0]:
@@ -121,11 +127,11 @@ def molecules(large):
     gaps = positions - positions[partners]
     sixth = (0.1 + ((gaps - box * np.floor(gaps / box + 0.5)) ** 2).sum(axis=2)) ** -3
     arguments = (positions, partners.astype(np.int32), box, np.zeros(count))
-    launch = covering(pair_energies, (count,), (128,))
+    signature = "void(float64[:, :], int32[:, :], float64, float64[:])"
+    launch = declaring(signature, pair_energies, (count,), (128,))
     return Workload(launch, arguments, (4 * sixth * (sixth - 1)).sum(axis=0))
 
 
-@cuda.jit("void(float64[:, :], float64, int32, float64[:, :])")
 def solve_columns(heat, rate, levels, solved):
     column = cuda.grid(1)
     if column >= heat.shape[1]:
@@ -145,7 +151,8 @@ def tridiagonal(large):
     levels, rate = 48, 0.7
     heat = random.random((levels, 2**18 if large else 70))
     matrix = (1 + 2 * rate) * np.eye(levels) - rate * (np.eye(levels, k=1) + np.eye(levels, k=-1))
-    launch = covering(solve_columns, heat.shape[1:], (128,))
+    signature = "void(float64[:, :], float64, int32, float64[:, :])"
+    launch = declaring(signature, solve_columns, heat.shape[1:], (128,))
     arguments = (heat, rate, levels, np.zeros_like(heat))
     return Workload(launch, arguments, np.linalg.inv(matrix) @ heat)
 

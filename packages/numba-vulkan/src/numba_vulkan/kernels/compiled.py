@@ -13,6 +13,7 @@ from numba_vulkan.base.parameters import Parameter, flatten
 from numba_vulkan.kernels.specialization import Specialization
 
 if TYPE_CHECKING:
+    from numba_vulkan.arrays import DeviceArray
     from numba_vulkan.launch.dispatcher import VulkanDispatcher
     from nv_compiler import Shader
 
@@ -34,7 +35,7 @@ class CompiledKernel:
     #: The process-wide code of ``shader.faults[0]``.
     fault_base: int
     #: The device arrays that the code names, by the source of the field that takes their address.
-    captured: Mapping[str, Any] = field(default_factory=dict)
+    captured: Mapping[str, DeviceArray] = field(default_factory=dict)
     #: The names that the kernel and its callees declare without defining them.
     symbols: frozenset[str] = frozenset()
     #: What the host needs to make sense of the kernel's faults, by key, and of its printing.

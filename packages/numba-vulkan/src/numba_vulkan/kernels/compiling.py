@@ -12,8 +12,10 @@ from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.kernels.specialization import Specialization
 
 if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.library import Library
     from numba_vulkan.frontend.translation.pipeline import VulkanCompileResult
     from numba_vulkan.launch.dispatcher import VulkanDispatcher
+    from nv_compiler import Options
 
 
 class SizeNeeded(Exception):
@@ -30,11 +32,12 @@ def compile_kernel(
     from numba_vulkan.frontend.translation.entry import ENTRY, build_entry
     from numba_vulkan.kernels.caching.shaders import cached_shader
 
-    name, parameters = dispatcher.__name__, flatten(spec.argtypes)
+    name = dispatcher.__name__
     result = result or dispatcher.compile_in_mode(spec.mode, spec.argtypes)
     diagnostics.check_returns_none(name, result)
     supervision = dispatcher.dialect.supervision
-    entry = build_entry(result, spec, parameters, supervision.prologue if supervision else None)
+    prologue = supervision.prologue if supervision else None
+    entry = build_entry(result, spec, flatten(spec.argtypes), prologue)
     if (size := entry.inlined_sizes[ENTRY]) > limits.MAX_INLINED:
         raise UnsupportedError(
             f"kernel '{name}' has {size:,} instructions with its calls inlined; "
@@ -44,29 +47,7 @@ def compile_kernel(
         )
 
     libraries = entry.closure()
-    # Any argument may be a view of a captured array, whose address is no parameter.
-    aliased = range(len(spec.argtypes)) if entry.captured else set().union(*spec.aliases)
-    options = nv_compiler.Options(
-        local_size=spec.local_size,
-        free_axes=spec.free_axes,
-        narrow_floats=spec.mode.floats,
-        soft_floats=dispatcher.soft_float64,
-        cuda_sizes=dispatcher.dialect.cuda_sizes,
-        dynamic_shared=spec.dynamic_shared,
-        warps_in_step=dispatcher.dialect.warps_in_step,
-        distinct=frozenset(
-            i for i, p in enumerate(parameters) if p.part == "data" and p.path[0] not in aliased
-        ),
-        multiples=frozenset((parameters.index(p), n) for p, n in spec.multiples if p in parameters),
-        extents=frozenset(i for i, p in enumerate(parameters) if p.part == "shape" and spec.small),
-        split_grid=spec.split_grid,
-        merge=spec.merge,
-        sparse_grid=spec.sparse_grid,
-        span=spec.span,
-        frugal=spec.frugal,
-        tables=tuple(table for library in libraries for table in library.tables.items()),
-        scratch=True,
-    )
+    options = _options(dispatcher, spec, entry)
     sources = [source for library in libraries for source in library.sources]
     symbols = frozenset().union(*(library.symbols for library in libraries))
     try:
@@ -87,4 +68,34 @@ def compile_kernel(
         raises={fault.key: raises[fault.key] for fault in shader.faults if fault.kind == "raise"},
         lines=tuple(line for library in libraries for line in library.lines),
         cautions=tuple(caution for library in libraries for caution in library.cautions),
+    )
+
+
+def _options(dispatcher: VulkanDispatcher, spec: Specialization, entry: Library) -> Options:
+    """`spec` in the compiler's terms, where a parameter goes by its position."""
+    from nv_compiler import Options
+
+    parameters = flatten(spec.argtypes)
+    # Any argument may be a view of a captured array, whose address is no parameter.
+    aliased = range(len(spec.argtypes)) if entry.captured else set().union(*spec.aliases)
+    return Options(
+        local_size=spec.local_size,
+        free_axes=spec.free_axes,
+        narrow_floats=spec.mode.floats,
+        soft_floats=dispatcher.soft_float64,
+        cuda_sizes=dispatcher.dialect.cuda_sizes,
+        dynamic_shared=spec.dynamic_shared,
+        warps_in_step=dispatcher.dialect.warps_in_step,
+        distinct=frozenset(
+            i for i, p in enumerate(parameters) if p.part == "data" and p.path[0] not in aliased
+        ),
+        multiples=frozenset((parameters.index(p), n) for p, n in spec.multiples if p in parameters),
+        extents=frozenset(i for i, p in enumerate(parameters) if p.part == "shape" and spec.small),
+        split_grid=spec.split_grid,
+        merge=spec.merge,
+        sparse_grid=spec.sparse_grid,
+        span=spec.span,
+        frugal=spec.frugal,
+        tables=tuple(table for library in entry.closure() for table in library.tables.items()),
+        scratch=True,
     )

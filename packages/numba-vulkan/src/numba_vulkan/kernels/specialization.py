@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from numba_vulkan.base.modes import Mode
 from numba_vulkan.base.parameters import Parameter
 
 if TYPE_CHECKING:
+    from numba.core import types
+
     from nv_compiler import Features
 
 
@@ -19,7 +21,7 @@ DEFAULT_LOCAL_SIZES = {1: (64,), 2: (8, 8), 3: (4, 4, 4)}
 class Specialization:
     """All that a compiled kernel may assume about its launches."""
 
-    argtypes: tuple[Any, ...]
+    argtypes: tuple[types.Type, ...]
     mode: Mode
     features: Features
     local_size: tuple[int, int, int]

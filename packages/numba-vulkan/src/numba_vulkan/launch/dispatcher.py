@@ -41,6 +41,7 @@ from numba_vulkan.launch.forks import Forks, Variants
 if TYPE_CHECKING:
     from numba_vulkan.device.devices import Which
     from numba_vulkan.device.streams import StreamLike
+    from numba_vulkan.kernels.caching.kernels import Capture
     from numba_vulkan.launch.launcher import LaunchCache
     from nv_compiler import Features
 
@@ -89,6 +90,8 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
         super().__init__(py_func, targetoptions, self.dialect.contract)
         #: Every kernel compiled so far.
         self.kernels: dict[Specialization, CompiledKernel] = {}
+        #: With ``cache=True``, what each mode and tuple of types captured. None if it has no key.
+        self._captures: dict[tuple[Mode, tuple[types.Type, ...]], Capture | None] = {}
         self._warned_of_floats = False
 
     # Launching

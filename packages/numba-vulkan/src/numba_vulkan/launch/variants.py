@@ -206,7 +206,7 @@ class Variant:
         self.accepts = packing.acceptor(kernel, args, self.aligned)
         self.pack = packing.packer(kernel, args, self.program.fixed | sharing.sizes_of(shaping))
         #: The arrays that the kernel may write.
-        self.written = frozenset(kernel.parameters[i].path for i in kernel.shader.written)
+        self.written = kernel.written
         self._ranges = [
             (path, allowed)
             for path, argtype in _typed_leaves(kernel, args)

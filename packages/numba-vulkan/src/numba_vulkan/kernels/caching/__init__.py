@@ -1,1 +1,1 @@
-"""``cache=True``: compiled kernels on disk."""
+"""Results on disk: those of nv-compiler always, and with ``cache=True`` those of Numba too."""

@@ -5,7 +5,6 @@ No name in a kernel leads to these. Numba finds them by what they extend.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import FunctionType
@@ -20,6 +19,8 @@ from nv_autotune.reading.references import captured_by
 
 _TYPING = (templates.builtin_registry, typing_registry)
 _LOWERING = (imputils.builtin_registry, lowering_registry)
+#: By the id of a registry's list: how many entries it had, and the extensions among them.
+_searched: dict[int, tuple[int, list[Extension]]] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,26 +35,16 @@ def user_extensions() -> list[Extension]:
     lists = [entries for r in _TYPING for entries in (r.functions, r.attributes)]
     lists += [e for r in _LOWERING for e in (r.functions, r.getattrs, r.setattrs, r.casts)]
     lists += [registry.constants for registry in _LOWERING]
-    return [found for entries in lists for found in _Among.of(id(entries)).update(entries)]
+    return [found for entries in lists for found in _among(entries)]
 
 
-class _Among:
-    """The extensions in a list that only grows. Nearly all of its entries are Numba's own."""
-
-    def __init__(self) -> None:
-        self._found: list[Extension] = []
-        self._count = 0
-
-    @staticmethod
-    @functools.cache
-    def of(identity: int) -> _Among:
-        return _Among()
-
-    def update(self, entries: list[Any]) -> list[Extension]:
-        for entry in entries[self._count :]:
-            self._found += _extensions(entry)
-            self._count += 1
-        return self._found
+def _among(entries: list[Any]) -> list[Extension]:
+    """Each entry is looked at once: the lists only grow, and nearly all of them are Numba's own."""
+    count, found = _searched.get(id(entries), (0, []))
+    added = entries[count:]
+    found = [*found, *(each for entry in added for each in _extensions(entry))]
+    _searched[id(entries)] = count + len(added), found
+    return found
 
 
 def _extensions(entry: Any) -> Iterator[Extension]:
@@ -67,9 +58,11 @@ def _extensions(entry: Any) -> Iterator[Extension]:
         if isinstance(member, FunctionType) and member is not subject:
             # Numba wraps some in a function of its own.
             inner = (value for _, _, value in captured_by(member))
-            for function in [member] if _is_users(member) else filter(_is_users, inner):
+            for function in (
+                [member] if _is_users_function(member) else filter(_is_users_function, inner)
+            ):
                 yield Extension(subject, function)
 
 
-def _is_users(value: object) -> bool:
+def _is_users_function(value: object) -> bool:
     return isinstance(value, FunctionType) and is_user_source(value.__code__.co_filename)

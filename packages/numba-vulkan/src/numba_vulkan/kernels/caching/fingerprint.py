@@ -14,7 +14,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numba.core import types
@@ -33,6 +33,9 @@ from nv_autotune.reading.references import (
     nested_code,
 )
 
+if TYPE_CHECKING:
+    from numba_vulkan.arrays import DeviceArray
+
 _VERSIONED = {"numba", "numpy", "llvmlite", "numba_vulkan", "nv_autotune", "nv_compiler"}
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
@@ -48,7 +51,7 @@ class Fingerprint:
 
     def __init__(self) -> None:
         #: What was met on the way, in order. Cache entries refer to these by position.
-        self.device_arrays: list[Any] = []
+        self.device_arrays: list[DeviceArray] = []
         self.classes: list[type] = []
         self.files: list[str] = []
         #: The files of extensions that could not be followed to the end. The code may not use them.
@@ -72,8 +75,9 @@ class Fingerprint:
     def add(self, value: Any) -> None:
         self._follow(value)
         # A module or a class can be handed on, and be read by a function that does not name it.
-        state = None
-        while state != (state := (len(self._met), len(self._names))):
+        known = None
+        while known != (len(self._met), len(self._names)):
+            known = len(self._met), len(self._names)
             names = tuple(sorted(self._names))
             for namespace in [*self._namespaces]:
                 self._follow(namespace, names)
@@ -149,7 +153,7 @@ class Fingerprint:
         elif not (hasattr(value, "__wrapped__") or inspect.isdatadescriptor(value)):
             self._give_up(text)
 
-    def _describe_device_array(self, array: Any) -> None:
+    def _describe_device_array(self, array: DeviceArray) -> None:
         # Arrays that overlap are compiled as offsets from one another.
         offsets = [
             array.address - a.address if overlap(a, array) else None for a in self.device_arrays

@@ -1,11 +1,11 @@
-"""Finds a kernel on disk, or compiles it and leaves it there."""
+"""``cache=True``: finds a kernel on disk, or compiles it and leaves it there."""
 
 from __future__ import annotations
 
 import dataclasses
 import json
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numba
 
@@ -18,6 +18,7 @@ from numba_vulkan.kernels.compiling import compile_kernel
 from numba_vulkan.kernels.specialization import Specialization
 
 if TYPE_CHECKING:
+    from numba_vulkan.arrays import DeviceArray
     from numba_vulkan.frontend.translation.pipeline import VulkanCompileResult
     from numba_vulkan.launch.dispatcher import VulkanDispatcher
 
@@ -25,21 +26,23 @@ _STORED = ("shader", "symbols", "raises", "lines", "cautions")
 
 
 @dataclasses.dataclass
-class _Frozen:
+class Capture:
     """A kernel for one tuple of argument types, with the values that it captured at first use."""
 
     digest: str
     #: What entries refer to by position.
-    device_arrays: list[Any]
+    device_arrays: list[DeviceArray]
     classes: list[type]
     files: list[str]
+    #: Those of `files` whose code the digest does not cover. See `Fingerprint.doubtful`.
     doubtful: set[str]
     result: VulkanCompileResult | None = None
     #: Numba's output as `lowered` packs it, and `files` as the process that made it knew them.
     lowered: tuple[str, list[str]] | None = None
 
     @classmethod
-    def now(cls, dispatcher: VulkanDispatcher, spec: Specialization) -> _Frozen | None:
+    def now(cls, dispatcher: VulkanDispatcher, spec: Specialization) -> Capture | None:
+        """None if the kernel reaches something that another process could not recognise."""
         numba.config.reload_config()
         key = Fingerprint()
         key.note(cache.toolchain(), numba.config.BOUNDSCHECK, dispatcher.targetdescr.name)
@@ -49,7 +52,8 @@ class _Frozen:
             return None
         return cls(key.hexdigest(), key.device_arrays, key.classes, key.files, key.doubtful)
 
-    def holds(self, now: _Frozen | None) -> bool:
+    def holds(self, now: Capture | None) -> bool:
+        """Whether the kernel would still capture the same values."""
         if now is None or now.digest != self.digest:
             return False
         return all(map(operator.is_, now.device_arrays, self.device_arrays))
@@ -57,83 +61,83 @@ class _Frozen:
 
 def cached_kernel(dispatcher: VulkanDispatcher, spec: Specialization) -> CompiledKernel:
     """Like `compile_kernel`. What cannot be cached is compiled each time."""
-    known = dispatcher.__dict__.setdefault("_frozen", {})
+    known = dispatcher._captures
     if (which := (spec.mode, spec.argtypes)) not in known:
-        known[which] = _Frozen.now(dispatcher, spec) if settings.cache_folder() else None
-    if (frozen := known[which]) is None:
+        known[which] = Capture.now(dispatcher, spec) if settings.cache_folder() else None
+    if (capture := known[which]) is None:
         return compile_kernel(dispatcher, spec)
 
     key = Fingerprint()
-    key.add((frozen.digest, dataclasses.replace(spec, argtypes=())))
+    key.add((capture.digest, dataclasses.replace(spec, argtypes=())))
     path = cache.entry(key.hexdigest(), "kernel")
-    if path and (kernel := _load(cache.load(path), key, frozen, dispatcher, spec)):
+    if path and (kernel := _load(cache.load(path), key, capture, dispatcher, spec)):
         return kernel
 
     try:
-        result = _result(frozen, dispatcher, spec)
+        result = _result(capture, dispatcher, spec)
     except BaseException:
         del known[which]  # The user may now mend a global, and try again.
         raise
     kernel = compile_kernel(dispatcher, spec, result)
     try:
-        data = _entry(key, frozen, result, kernel)
+        data = _entry(key, capture, result, kernel)
     except Uncacheable:
         return kernel
-    if frozen.lowered and frozen.lowered[1] != frozen.files:  # Its lines are of another folder.
-        kernel = _load(data, key, frozen, dispatcher, spec) or kernel
+    if capture.lowered and capture.lowered[1] != capture.files:  # Its lines are of another folder.
+        kernel = _load(data, key, capture, dispatcher, spec) or kernel
     if path:
         cache.store(path, data)
     return kernel
 
 
 def _result(
-    frozen: _Frozen, dispatcher: VulkanDispatcher, spec: Specialization
+    capture: Capture, dispatcher: VulkanDispatcher, spec: Specialization
 ) -> VulkanCompileResult:
     """Numba's output, with the values that the key stands for."""
-    if frozen.result is None:
-        if frozen.lowered is None or frozen.holds(_Frozen.now(dispatcher, spec)):
-            frozen.result = dispatcher.compile_from_scratch(spec.mode, spec.argtypes)
-            frozen.lowered = None
+    if capture.result is None:
+        if capture.lowered is None or capture.holds(Capture.now(dispatcher, spec)):
+            capture.result = dispatcher.compile_from_scratch(spec.mode, spec.argtypes)
+            capture.lowered = None
         else:
-            found = frozen.device_arrays, frozen.classes
-            frozen.result = unpacked(frozen.lowered[0], dispatcher, spec, *found)
-    return frozen.result
+            found = capture.device_arrays, capture.classes
+            capture.result = unpacked(capture.lowered[0], dispatcher, spec, *found)
+    return capture.result
 
 
 def _load(
     data: bytes | None,
     key: Fingerprint,
-    frozen: _Frozen,
+    capture: Capture,
     dispatcher: VulkanDispatcher,
     spec: Specialization,
 ) -> CompiledKernel | None:
     try:
         if data is None or (entry := json.loads(data))["key"] != key.hexdigest():
             return None
-        moved = dict(zip(entry["files"], frozen.files, strict=True))
-        parts = {name: decode(entry[name], frozen.classes, moved) for name in _STORED}
-        parts["captured"] = {k: frozen.device_arrays[at] for k, at in entry["captured"].items()}
-        if frozen.result is None:
-            frozen.lowered = entry["lowered"], entry["files"]
+        moved = dict(zip(entry["files"], capture.files, strict=True))
+        parts = {name: decode(entry[name], capture.classes, moved) for name in _STORED}
+        parts["captured"] = {k: capture.device_arrays[at] for k, at in entry["captured"].items()}
+        if capture.result is None:
+            capture.lowered = entry["lowered"], entry["files"]
     except (ValueError, TypeError, LookupError, AttributeError):
         return None
     return CompiledKernel.registered(dispatcher, specialization=spec, **parts)
 
 
 def _entry(
-    key: Fingerprint, frozen: _Frozen, result: VulkanCompileResult, kernel: CompiledKernel
+    key: Fingerprint, capture: Capture, result: VulkanCompileResult, kernel: CompiledKernel
 ) -> bytes:
     libraries = result.library.closure()
-    positions = {id(array): at for at, array in enumerate(frozen.device_arrays)}
+    positions = {id(array): at for at, array in enumerate(capture.device_arrays)}
     if any(id(a) not in positions for library in libraries for a in library.captured.values()):
         raise Uncacheable("no name in the kernel leads to one of its device arrays")
-    if any(library.user_files - (set(frozen.files) - frozen.doubtful) for library in libraries):
+    if any(library.user_files - (set(capture.files) - capture.doubtful) for library in libraries):
         raise Uncacheable("the kernel uses code that the key does not cover")
-    frozen.lowered = frozen.lowered or (packed(result, positions), frozen.files)
+    capture.lowered = capture.lowered or (packed(result, positions), capture.files)
     entry = {
         "key": key.hexdigest(),
-        "lowered": frozen.lowered[0],
-        "files": frozen.lowered[1],
+        "lowered": capture.lowered[0],
+        "files": capture.lowered[1],
         "captured": {name: positions[id(array)] for name, array in kernel.captured.items()},
         **{name: encode(getattr(kernel, name)) for name in _STORED},
     }

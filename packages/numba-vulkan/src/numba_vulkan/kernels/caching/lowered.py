@@ -11,13 +11,14 @@ import json
 import zlib
 from collections.abc import Sequence
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from numba.core import funcdesc, ir, types, typing
 
 from numba_vulkan.kernels.caching.encoding import decode, encode
 
 if TYPE_CHECKING:
+    from numba_vulkan.arrays import DeviceArray
     from numba_vulkan.frontend.translation.pipeline import VulkanCompileResult
     from numba_vulkan.kernels.specialization import Specialization
     from numba_vulkan.launch.dispatcher import VulkanDispatcher
@@ -43,7 +44,7 @@ def unpacked(
     text: str,
     dispatcher: VulkanDispatcher,
     spec: Specialization,
-    arrays: Sequence[Any],
+    arrays: Sequence[DeviceArray],
     classes: Sequence[type],
 ) -> VulkanCompileResult:
     """As much of the result as compiling a kernel needs."""

@@ -55,3 +55,20 @@ def test_of_racing_narrow_stores_one_wins_whole(small_device):
     run(kernel, bytes_, shorts, seen, threads=32)
     assert bytes_[3] == 77
     assert {*bytes_[:3], *shorts, *seen} <= {1 << n for n in range(8)}
+
+
+@pytest.mark.parametrize("first", [1_700_000_000, 2**31])
+def test_an_index_may_be_a_difference_of_large_numbers(first):
+    @nv.jit(narrow=False)
+    def kernel(times, out):
+        tile, own = nv.shared.array(16, np.int32), nv.local.array(16, np.int32)
+        for j in range(16):
+            tile[j], own[j] = out[0] + j, out[1] + j
+        nv.barrier()
+        if times[0] >= first:
+            out[0] = tile[times[0] - first]
+        if times[1] >= first:
+            out[1] = own[times[1] - first]
+
+    kernel[1, 1](np.array([first + 5, first + 6]), out := np.int32([100, 200]))
+    assert out.tolist() == [105, 206]

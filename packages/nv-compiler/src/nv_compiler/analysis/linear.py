@@ -17,10 +17,11 @@ class LinearForms:
 
     def of(self, value: Value, depth: int = 0) -> Form:
         if isinstance(value, Const):
-            return {None: Const(I32, value.bits).signed}
+            return {None: value.signed}
         if value not in self._forms:
-            expand = isinstance(value, Instr) and depth < _MOST_DEPTH
-            form = self._expand(value, depth + 1) if expand and isinstance(value, Instr) else None
+            form = None
+            if isinstance(value, Instr) and depth < _MOST_DEPTH:
+                form = self._expand(value, depth + 1)
             self._forms[value] = form if form and len(form) <= _MOST_TERMS else {value: 1}
         return self._forms[value]
 

@@ -71,14 +71,15 @@ class Object(Value):
     """A shared or local array; as a value, the pointer to its start.
 
     Dynamic shared memory has the size None. Once pointers are lowered, the object is an array of
-    `element`.
+    `element` that starts at `address`.
     """
 
-    __slots__ = ("element", "name", "size", "space", "stack")
+    __slots__ = ("address", "element", "name", "size", "space", "stack")
 
     def __init__(self, space: str, size: int | None, name: str = "", stack: Stack = ()) -> None:
         self.type, self.space, self.size, self.name, self.stack = PTR, space, size, name, stack
         self.element: Type | None = None
+        self.address = 0
 
 
 @dataclass(eq=False)

@@ -123,12 +123,18 @@ class _Accesses:
         index: Value = Const(I32, 0)
         rest: Value = Const(I32, 0)
         form = self.forms.of(address)
+        # The constant holds the array's address, unless one of the terms does.
+        constant = form.get(None, 0)
+        constant = min(constant, constant - access.object.address, key=abs)
+        if not -(2**31) <= constant < 2**31:
+            # As in ``a[t - 1_700_000_000]``. The parts cancel in bytes, but not in elements.
+            form, constant = {address: 1}, 0
         for term, factor in form.items():
             if term is not None and factor % size == 0:
                 index = b.add(index, b.mul(b.resize(term, I32), factor // size))
             elif term is not None:
                 rest = b.add(rest, b.mul(b.resize(term, I32), factor))
-        whole, part = divmod(form.get(None, 0), size)
+        whole, part = divmod(constant, size)
         return b.add(b.add(index, b.ashr(b.add(rest, part), size.bit_length() - 1)), whole)
 
 

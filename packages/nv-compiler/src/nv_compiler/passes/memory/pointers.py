@@ -31,7 +31,9 @@ def lower_pointers(kernel: Kernel) -> None:
     function = kernel.function
     provenance = Provenance(function)
     used = (arg for instr in function for arg in instr.args if isinstance(arg, Object))
-    tags = {array: _FIRST_TAG + _TAG_STEP * n for n, array in enumerate(dict.fromkeys(used))}
+    arrays = list(dict.fromkeys(used))
+    for number, array in enumerate(arrays):
+        array.address = (_FIRST_TAG + _TAG_STEP * number) << 32
     pointers = frozenset(p.source for p in function.params if p.type is PTR)
     written: set[int | str] = set()
     read: set[int | str] = set()
@@ -40,7 +42,8 @@ def lower_pointers(kernel: Kernel) -> None:
     def leaf(b: Builder, value: Value) -> Value:
         if isinstance(value, Param):
             return Param(I64, value.source)
-        return Const(I64, value.bits if isinstance(value, Const) else tags[value] << 32)  # type: ignore[index]
+        assert isinstance(value, Const | Object)
+        return Const(I64, value.bits if isinstance(value, Const) else value.address)
 
     def rule(b: Builder, instr: Instr, args: list[Value]) -> Value | None:
         if instr.op == "ptradd":
@@ -53,7 +56,7 @@ def lower_pointers(kernel: Kernel) -> None:
             return None
         roots = provenance[instr.args[0]] or {None}
         access = instr.attr if unaligned.isdisjoint(roots) else replace(instr.attr, align=1)
-        places = [replace(access, object=array) for array in tags if array in roots]
+        places = [replace(access, object=array) for array in arrays if array in roots]
         if len(places) < len(roots):
             sources = frozenset(root.source for root in roots if isinstance(root, Param))
             places.append(replace(access, roots=None if None in roots else sources))
@@ -70,7 +73,7 @@ def lower_pointers(kernel: Kernel) -> None:
         array = places[0].object
         if array is None or len(places) == 1:
             return access()
-        is_here = b.icmp("eq", b.emit("high", I32, args[0]), tags[array])
+        is_here = b.icmp("eq", b.emit("high", I32, args[0]), array.address >> 32)
         return b.choose(is_here, access, lambda: access_one_of(b, instr, args, places[1:]))
 
     rewrite(function, rule, _retype, leaf)

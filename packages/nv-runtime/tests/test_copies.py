@@ -5,8 +5,8 @@ import pytest
 
 import nv_runtime as rt
 from nv_runtime.memory import hostcopy
-from nv_runtime.queues import commands, transfers
-from runtime_rig import PATHS, Gate
+from nv_runtime.queues import commands, reads, transfers
+from runtime_rig import PATHS, Gate, intercepted
 
 
 def noise(size, seed=0):
@@ -158,6 +158,30 @@ def test_small_reads_see_each_write_and_stay_within_their_buffer():
             if turn % 2:
                 stream.fill(whole, turn, start, 5)
                 expected[start : start + 5] = turn
+
+
+def test_a_small_read_returns_before_its_signal_only_with_all_its_bytes(monkeypatch):
+    awaited = [0]
+
+    def last_signal_is_late(name, call, *args):
+        result = call(*args)
+        if name == "vkWaitSemaphores":
+            awaited[0] = args[1].pValues[0]
+        elif name == "vkGetSemaphoreCounterValue":
+            args[2][0] = min(args[2][0], max(awaited[0], timeline.submitted - 1))
+        return result
+
+    with intercepted(last_signal_is_late), rt.open_device(mask=PATHS["staged"]) as device:
+        stream, timeline = device.default_stream, device.default_stream._timeline
+        buffers = [device.allocate(32) for _ in range(reads._MOST_ERRANDS + 3)]
+        for turn, buffer in enumerate(buffers[:1] * 20 + buffers):
+            data, ambiguous = bytearray([turn] * 32), turn % 5 == 3
+            data[turn % 32] = reads._VACANT if ambiguous else 0
+            monkeypatch.setattr(reads, "_WATCH_SECONDS", 1e-3 if ambiguous else 60)
+            stream.upload(buffer, data)
+            assert stream.read(buffer) == data == stream.read(buffer)
+            assert (awaited[0] == timeline.ticket) == ambiguous
+            assert turn % 2 or stream.query()
 
 
 def test_fills_of_every_alignment(device):

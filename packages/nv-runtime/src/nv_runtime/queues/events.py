@@ -95,6 +95,8 @@ class Event:
     def query(self) -> bool:
         """Whether the work before the event has ended."""
         self._timeline.context.require_usable()
+        if self._ticket <= self._timeline.ending:  # A read has returned, so the answer must be yes.
+            self._timeline.wait(self._ticket)
         done = self._timeline.reached(self._ticket)
         if done:
             self.device._settle()

@@ -55,6 +55,8 @@ class Timeline(Encoder):
         self.ticket = 0
         self.submitted = 0
         self.completed = 0
+        #: A ticket whose last result the host has seen, though its signal may still be on its way.
+        self.ending = 0
         #: Whether this is ordered against the default stream.
         self.blocking = False
         #: How many timers and batches want the open batch kept in one piece.
@@ -63,7 +65,7 @@ class Timeline(Encoder):
         self.preparations: list[Callable[[], object]] = []
         self.deadline = 0.0
         self._window = FIRST_WINDOW
-        #: When the first command since the last `finish` came, if one has, and its batch.
+        #: When the first command since the last `wind_up` came, if one has, and its batch.
         self._spell: tuple[float, int] | None = None
         self._brief_spells = 0
         self._pace = Pace()
@@ -186,27 +188,26 @@ class Timeline(Encoder):
             context.require_usable()
         while self.preparations:
             self._call_preparation()
-        if ticket == self.submitted:
-            return self._submit_alone(last)
-        commands, vk = self.commands, context.vk
+        vk, commands = context.vk, self.commands if ticket > self.submitted else None
         submission = self._submission(self._waits) if self._waits else self._plain_submission
-        self._signal[0] = ticket
-        self._batch[0] = commands
-        submission.commandBufferCount = 1 if last is None else 2
-        self._batch[1] = last or NULL
-        context.hot = None
-        self._order(commands, *self._batches_end)
+        self._batch[0], self._batch[1] = commands or last, last or NULL
+        submission.commandBufferCount = 2 if commands and last else 1
+        if commands:
+            context.hot = None
+            self._order(commands, *self._batches_end)
         # Ctrl-C can strike as any call returns. Once ended, the batch must still be submitted.
         end, submit, result = vk.vkEndCommandBuffer, vk.vkQueueSubmit, 0
+        self._signal[0] = self.ticket = ticket = self.submitted + 1
         try:
             try:
-                result = end(commands)
+                result = end(commands) if commands else 0
             finally:
                 result = result or submit(self._queue, 1, submission, NULL)
         finally:
-            self.commands, self.empty, self._waits = None, True, {}
             self.submitted = ticket
-            self._batches.append((ticket, commands))
+            if commands:
+                self.commands, self.empty, self._waits = None, True, {}
+                self._batches.append((ticket, commands))
         if result:
             raise self._abandon(result)
         if self.paced:
@@ -224,18 +225,6 @@ class Timeline(Encoder):
         except KeyboardInterrupt:  # The work will still be submitted, and still needs it.
             self.preparations.insert(0, prepare)
             raise
-
-    def _submit_alone(self, commands: Any) -> int:
-        submission, submit = self._plain_submission, self.context.vk.vkQueueSubmit
-        self._batch[0], submission.commandBufferCount = commands, 1
-        self._signal[0] = self.ticket = ticket = self.submitted + 1
-        try:
-            result = submit(self._queue, 1, submission, NULL)
-        finally:
-            self.submitted = ticket
-        if result:
-            raise self._abandon(result)
-        return ticket
 
     def _abandon(self, result: int) -> VulkanError:
         """Fail the device: launches that have already returned will never run."""
@@ -310,8 +299,12 @@ class Timeline(Encoder):
             context.call("vkWaitSemaphores", info, SLICE_NANOSECONDS)
         del lease
 
-    def finish(self, last: Any = None) -> int:
-        """Submit, block until all has ended, and return the ticket of that. Needs no lock."""
+    def finish(self) -> None:
+        """Submit, and block until all has ended. Needs no lock."""
+        self.wait(self.wind_up())
+
+    def wind_up(self, last: Any = None) -> int:
+        """Submit for a host that is about to wait, and return the ticket. Needs no lock."""
         context = self.context
         with context.lock:
             if context.failure is not None:
@@ -330,5 +323,4 @@ class Timeline(Encoder):
             self.deadline = 0.0
             if self.commands is None:
                 self.prepare()
-        self.wait(ticket)
         return ticket

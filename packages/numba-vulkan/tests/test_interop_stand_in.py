@@ -65,6 +65,17 @@ def test_small_arrays_take_the_short_way_once_the_kernel_is_known(install, monke
         assert memory.tolist() == expected.tolist()
 
 
+def test_the_first_launch_takes_the_short_way_and_kinds_may_alternate(install):
+    card, twice = install(maps=True), nv.jit(increment.py_func).forall(4)
+    arrays = [np.zeros(4, np.int32), np.zeros(4, np.float32)]
+    for array in arrays * 2:
+        twice(theirs(array))
+    assert [array.tolist() for array in arrays] == [[2] * 4] * 2
+    assert not card.mapped
+    with pytest.raises(TypeError, match=r"argument 'out'.* not a list"):
+        add.forall(4)(theirs(arrays[0]), [0])
+
+
 def test_any_number_of_bytes_goes_back(install):
     install(maps=True)
     memory = np.zeros(12, np.uint8)

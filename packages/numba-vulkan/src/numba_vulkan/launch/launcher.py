@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import math
 import operator
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from numba_vulkan.arrays import DeviceArray, transfers
@@ -30,6 +32,7 @@ from numba_vulkan.launch.staging import Staging
 from numba_vulkan.launch.variants import ORIGIN, Program, Site, Variant, limit_error
 
 if TYPE_CHECKING:
+    from numba_vulkan.arrays.interop.visits import Visit, Work
     from numba_vulkan.device.devices import Which
     from numba_vulkan.device.streams import StreamLike
     from numba_vulkan.launch.dispatcher import VulkanDispatcher
@@ -157,8 +160,8 @@ class Launcher:
         self._shaping: tuple[Device, grid.Shaping] | None = None
         #: What the last launch that needed no staging used, in one tuple, so threads see it whole.
         self._ready: tuple[Any, ...] = _NOT_READY
-        #: The same for launches with other libraries' arrays: their stream and the variants.
-        self._visited: tuple[Stream, Collection[Variant]] | None = None
+        #: The same for the last with other libraries' arrays: its variant, and the work.
+        self._visited: tuple[Variant, Work] | None = None
         self._merged: dict[int | None, Launcher] = {}
 
     def with_options(self, *, merge: int | None = None) -> Launcher:
@@ -184,11 +187,8 @@ class Launcher:
             raise
 
     def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if self._visited and not (kwargs or detours):
-            stream, variants = self._visited
-            here = stream.device is (self._device or current.device) and not stream.device.closed
-            if here and self._launch_visiting(variants, args, stream):
-                return
+        if self._visited and not (kwargs or detours) and self._revisit(*self._visited, args):
+            return
         dispatcher, code = self.dispatcher, self.dispatcher.py_func.__code__
         # With these, what is passed differs from the parameters even where the counts agree.
         special = code.co_flags & inspect.CO_VARARGS or code.co_kwonlyargcount
@@ -206,64 +206,78 @@ class Launcher:
         device = stream.device
         site = Site(device, dispatcher.kernel_mode(device.features), self._shaping_on(device))
 
-        afterwards: list[Any] = []
         if extensions := dispatcher.extensions:
+            afterwards: list[Callable[[], object]] = []
             args = tuple(_prepared(arg, extensions, stream, afterwards) for arg in args)
-        elif not detours:
-            variants = dispatcher._launches.variants.get(site, {}).values()
-            if self._launch_visiting(variants, args, stream):
-                self._visited = None if special else (stream, variants)
-                return
-            for variant in variants:
-                if variant.plain and variant.accepts(args):
-                    self._launch_plain(variant, args, stream, remember=not special)
-                    return
-        elif current.recording is not None and all(self.groups):
-            # Nobody traces or observes what is only recorded, so it can take the short way too.
-            for variant in dispatcher._launches.variants.get(site, {}).values():
-                if variant.plain and variant.accepts(args):
-                    program = variant.program
-                    commands = commands_of(stream, program, args)
-                    program.dispatch(commands, variant.pack, args, self.groups, program.status)
-                    return
-        self._launch_staged(Staging(dispatcher, args, stream), site, stream)
-        for retrieve in afterwards:
-            retrieve()
+            self._launch_staged(args, site, stream)
+            for retrieve in afterwards:
+                retrieve()
+        elif not self._launch_short(args, site, stream, remember=not special):
+            self._launch_staged(args, site, stream)
 
-    def _launch_plain(self, variant: Variant, args: Any, stream: Stream, remember: bool) -> None:
-        program, launch = variant.program, stream.raw.launch
-        workgroups = program.kernel.shader.workgroups(self.groups)
-        block = variant.pack(args, self.groups, ORIGIN, program.status)
-        launch(program.pipeline, workgroups, block)
-        if remember:
-            self._ready = (
-                stream.device, variant.accepts, variant.pack, launch, program.pipeline, workgroups,
-                program.status,
-            )  # fmt: skip
-
-    def _launch_visiting(self, variants: Collection[Variant], args: Any, stream: Stream) -> bool:
-        """Launch with other libraries' arrays by the short way, if that is open to them."""
-        positions = foreign_positions(args)
-        if not (positions and variants and all(self.groups)):
+    def _launch_short(self, args: Any, site: Site, stream: Stream, remember: bool) -> bool:
+        """Launch as one dispatch with nothing staged, if that is open to these arguments."""
+        # Nobody traces or observes what is only recorded.
+        if detours and current.recording is None:
             return False
-        from numba_vulkan.arrays.interop import visits
+        variants = self.dispatcher._launches.variants.get(site, {}).values()
+        if (variant := _accepting(args, variants)) and variant.plain:
+            program, workgroups = variant.program, variant.workgroups(self.groups)
+            commands = commands_of(stream, program, args)
+            block = variant.pack(args, self.groups, ORIGIN, program.status)
+            commands.launch(program.pipeline, workgroups, block)
+            if remember and commands is stream.raw:
+                self._ready = (
+                    stream.device, variant.accepts, variant.pack, commands.launch, program.pipeline,
+                    workgroups, program.status,
+                )  # fmt: skip
+            return True
+        if detours or 0 in self.groups or (visit := _visit(args, stream.device)) is None:
+            return False
+        if (variant := _accepting(visit.args, variants)) is None:
+            # Staging refuses what no kernel can take. It copies nothing until it is told to.
+            compiled = self._variant_for(Staging(self.dispatcher, args, stream), site)
+            variant = _accepting(visit.args, [compiled])
+        if variant is None or not variant.plain:
+            return False
+        work = self._work(variant, stream)
+        visit.run(work, visit.args)
+        self._visited = (variant, work) if remember else None
+        return True
 
-        visit = visits.visit(args, positions, stream.device)
-        for variant in variants:
-            if visit and variant.plain and variant.accepts(visit.args):
-                threads = math.prod(self.groups + self.local_size)
-                brief = visits.is_brief(variant.program.pipeline.module, threads)
-                with visit.around(stream, variant.written, brief):
-                    self._launch_plain(variant, visit.args, stream, remember=False)
-                return True
-        return False
+    def _work(self, variant: Variant, stream: Stream) -> Work:
+        groups, pack, launch = self.groups, variant.pack, stream.raw.launch
+        pipeline, status = variant.program.pipeline, variant.program.status
+        workgroups, visits = variant.workgroups(groups), _visits()
+        return visits.Work(
+            stream,
+            variant.written,
+            visits.is_brief(pipeline.module, math.prod(groups + self.local_size)),
+            lambda args: launch(pipeline, workgroups, pack(args, groups, ORIGIN, status)),
+        )
 
-    def _launch_staged(self, staging: Staging, site: Site, stream: Stream) -> None:
-        dispatcher, device = self.dispatcher, stream.device
+    def _revisit(self, variant: Variant, work: Work, args: Sequence[Any]) -> bool:
+        """Repeat the last launch with other libraries' arrays, if these are of the same kinds."""
+        device = work.stream.device
+        if device is not (self._device or current.device) or device.closed:
+            return False
+        if (visit := _visit(args, device)) is None or not variant.accepts(visit.args):
+            return False
+        visit.run(work, visit.args)
+        return True
+
+    def _variant_for(self, staging: Staging, site: Site) -> Variant:
+        dispatcher = self.dispatcher
         if not dispatcher._can_compile:
             _match_declared(dispatcher, staging)
         variant = dispatcher._launches.variant(dispatcher, site, staging.args)
         variant.check_ranges(dispatcher, staging.args)
+        return variant
+
+    def _launch_staged(self, args: tuple[Any, ...], site: Site, stream: Stream) -> None:
+        dispatcher, device = self.dispatcher, stream.device
+        staging = Staging(dispatcher, args, stream)
+        variant = self._variant_for(staging, site)
         if 0 in self.groups:
             return
         if staging.hosts:
@@ -332,6 +346,27 @@ class Launcher:
 
     def __repr__(self) -> str:
         return f"<{self.dispatcher.__name__}[{self.groups}, {self.local_size}]>"
+
+
+def _accepting(args: Sequence[Any], variants: Iterable[Variant]) -> Variant | None:
+    """The one that takes these arguments as they are."""
+    for variant in variants:
+        if variant.accepts(args):
+            return variant
+    return None
+
+
+@functools.cache
+def _visits() -> ModuleType:
+    # Programs without a CUDA library do not pay for importing it.
+    from numba_vulkan.arrays.interop import visits
+
+    return visits
+
+
+def _visit(args: Sequence[Any], device: Device) -> Visit | None:
+    positions = foreign_positions(args)
+    return _visits().visit(args, positions, device) if positions else None
 
 
 def _unread(

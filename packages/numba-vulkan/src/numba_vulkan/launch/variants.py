@@ -201,6 +201,7 @@ class Variant:
         is_asked_to_merge = (shaping.merge or 1) > 1
         self.program = build(spec) if is_asked_to_merge else least_spilling(build, spec)
         kernel = self.program.kernel
+        self.workgroups = kernel.shader.workgroups
         #: How aligned the arrays must be, where that matters.
         self.aligned = multiples.that_matter(kernel, arguments.device_arrays(args))
         self.accepts = packing.acceptor(kernel, args, self.aligned)

@@ -33,6 +33,9 @@ _PORTABLE_AND_MAPPED = 3
 Copies = Iterable[tuple[int, int, int]]
 #: A function's name and its arguments.
 Call = tuple[Any, ...]
+#: The host waits for all of a card's streams, or for the legacy one.
+AWAIT_ALL: Call = ("cuCtxSynchronize",)
+AWAIT_LEGACY: Call = ("cuStreamSynchronize", _LEGACY)
 
 
 class CudaError(RuntimeError):
@@ -141,16 +144,17 @@ class Card:
     def __exit__(self, *exception: object) -> None:
         _call("cuCtxPopCurrent_v2", None)
 
+    def make(self, calls: Iterable[Call]) -> None:
+        with self:
+            make(calls)
+
     def synchronize(self, stream: int | None = None) -> None:
         """Wait for a CUDA stream, or by default for all of them."""
-        with self:
-            synchronize(stream)
+        self.make([AWAIT_ALL if stream is None else ("cuStreamSynchronize", c_void_p(stream))])
 
     def copy(self, copies: Copies) -> None:
         """Copy between any addresses that CUDA knows, and wait for that."""
-        with self:
-            make(plain_copies(copies))
-            synchronize(LEGACY_STREAM)
+        self.make([*plain_copies(copies), AWAIT_LEGACY])
 
     def can_map(self, device: nv_runtime.Device) -> bool:
         return device.info.uuid == self.uuid and device.features.external_memory
@@ -182,8 +186,8 @@ class Card:
         """Make these calls when `owner` has gone. The end of the process needs none."""
 
         def release() -> None:
-            with contextlib.suppress(CudaError), self:
-                make(calls)
+            with contextlib.suppress(CudaError):
+                self.make(calls)
 
         weakref.finalize(owner, release).atexit = False
 
@@ -208,7 +212,7 @@ class Semaphore:
     def __init__(self, card: Card, semaphore: nv_runtime.Semaphore) -> None:
         description = _SemaphoreHandle(_TIMELINE_SEMAPHORE_FD, (semaphore.export_fd(), 0))
         handle = card._import("cuImportExternalSemaphore", description)
-        card._call_later(self, ("cuCtxSynchronize",), ("cuDestroyExternalSemaphore", handle))
+        card._call_later(self, AWAIT_ALL, ("cuDestroyExternalSemaphore", handle))
         self._handles = byref(handle)
 
     def signal(self, value: int, stream: int) -> None:
@@ -232,7 +236,7 @@ class PinnedMemory:
         start = self.array.ctypes.data_as(c_void_p)  # It keeps the array.
         with card:
             _call("cuMemHostRegister_v2", start, c_size_t(nbytes), _PORTABLE_AND_MAPPED)
-            card._call_later(self, ("cuCtxSynchronize",), ("cuMemHostUnregister", start))
+            card._call_later(self, AWAIT_ALL, ("cuMemHostUnregister", start))
             _call("cuMemHostGetDevicePointer_v2", byref(self._on_card), start, 0)
 
     def await_count(self, count: int, stream: int) -> None:
@@ -241,13 +245,6 @@ class PinnedMemory:
 
 
 # These need a card's context.
-
-
-def synchronize(stream: int | None = None) -> None:
-    if stream is None:
-        _call("cuCtxSynchronize")
-    else:
-        _call("cuStreamSynchronize", c_void_p(stream))
 
 
 def plain_copies(copies: Copies) -> list[Call]:

@@ -7,15 +7,15 @@ for our own. Every other launch is staged.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import nv_runtime
 from numba_vulkan.arrays.interop import exporting, lending, libcuda
 from numba_vulkan.arrays.interop.layouts import Layout, StandIns, layout_of
+from numba_vulkan.arrays.interop.relay import Relay
 from numba_vulkan.arrays.interop.turns import turn_lock
 from numba_vulkan.arrays.storage import Storage
 from numba_vulkan.device.devices import Device
@@ -36,11 +36,22 @@ Written = frozenset[tuple[int, ...]]
 Guest = tuple[int, Layout, int]
 
 
+class Work(NamedTuple):
+    """A launch that is one dispatch, as a visit needs to know it."""
+
+    stream: Stream
+    written: Written
+    #: Whether it `is_brief`.
+    brief: bool
+    #: Queues it with these arguments.
+    launch: Callable[[Sequence[Any]], None]
+
+
 class Visit(NamedTuple):
+    #: The arguments, with a stand-in for each of CUDA's arrays.
     args: list[Any]
-    #: Given what the kernel writes and whether it `is_brief`: what must go around the launch.
-    #: That may exchange some of `args` for others of the same kind.
-    around: Callable[[Stream, Written, bool], contextlib.AbstractContextManager[None]]
+    #: Does the work with them, in its order with CUDA's.
+    run: Callable[[Work, list[Any]], None]
 
 
 def is_brief(module: nv_runtime.Module, threads: int) -> bool:
@@ -63,7 +74,7 @@ class _Shuttle:
         #: The stream that may still be reading it.
         self.reader: nv_runtime.Stream | None = None
         self._trips: dict[tuple[Guest, ...], _Trip] = {}
-        self.await_copies = functools.partial(card.synchronize, libcuda.LEGACY_STREAM)
+        self.await_copies = functools.partial(card.make, [libcuda.AWAIT_LEGACY])
 
     def trip(self, guests: tuple[Guest, ...]) -> _Trip:
         """A library's pool hands out the same addresses again and again."""
@@ -96,47 +107,49 @@ class _Trip:
         #: Empty if they are too large.
         self.stand_ins = [(i, shuttle.stand_ins[layout, at]) for i, layout, at in offsets if fits]
         self._on_host = [(i, shuttle.stand_ins_on_host[key, at]) for i, key, at in offsets if fits]
-        self._out = libcuda.plain_copies((host + at, a, n) for a, at, n in self._places.values())
+        copies = libcuda.plain_copies((host + at, a, n) for a, at, n in self._places.values())
+        self._out = [libcuda.AWAIT_ALL, *copies]
 
     def _back(self, written: Written) -> tuple[int, int, list[libcuda.Call]]:
-        """The offset and size of what the kernel may change, and the copies that take it back."""
+        """The offset and size of what the kernel may change, and the calls that take it back."""
         if written not in self._backs:
             changed = [place for i, place in self._places.items() if (i,) in written]
             first = min((at for _, at, _ in changed), default=0)
             end = max((at + n for _, at, n in changed), default=0)
             host = self._shuttle.page.address
             calls = libcuda.copies_to_card((a, host + at, n) for a, at, n in changed)
-            self._backs[written] = first, end - first, calls
+            self._backs[written] = first, end - first, [*calls, libcuda.AWAIT_LEGACY]
         return self._backs[written]
 
-    @contextlib.contextmanager
-    def around(
-        self, args: list[Any], stream: Stream, written: Written, brief: bool
-    ) -> Iterator[None]:
-        shuttle, raw = self._shuttle, stream.raw
+    def run(self, work: Work, args: list[Any]) -> None:
+        shuttle, raw = self._shuttle, work.stream.raw
         with turn_lock, shuttle.card:
             if shuttle.reader is not None:
                 shuttle.reader.synchronize()
-            libcuda.synchronize()
             libcuda.make(self._out)
-            shuttle.reader, (first, nbytes, calls) = raw, self._back(written)
+            shuttle.reader, (first, nbytes, back) = raw, self._back(work.written)
+            # The launch is recorded while the copies are on their way.
             raw.before_submitting(shuttle.await_copies)
             with raw.batch():
-                if brief:
+                if work.brief:
                     for position, stand_in in self._on_host:
                         args[position] = stand_in
                 else:
                     raw.copy(shuttle.buffer, shuttle.landing, self.nbytes)
-                yield
+                work.launch(args)
                 if not nbytes:
                     shuttle.await_copies()  # A timer may put the submission off.
                     return
-                if not brief:
+                if not work.brief:
                     raw.copy(shuttle.landing, shuttle.buffer, nbytes, first, first)
             raw.synchronize()
-            libcuda.make(calls)
-            libcuda.synchronize(libcuda.LEGACY_STREAM)
+            libcuda.make(back)
             shuttle.reader = None
+
+
+def _run_in_turn(relay: Relay, work: Work, args: list[Any]) -> None:
+    with relay.turn(work.stream):
+        work.launch(args)
 
 
 def visit(args: Sequence[Any], positions: list[int], device: Device) -> Visit | None:
@@ -158,7 +171,7 @@ def visit(args: Sequence[Any], positions: list[int], device: Device) -> Visit | 
         else:
             return None
     if relay is not None:
-        return None if guests else Visit(standing, lambda stream, *_: relay.turn(stream))
+        return None if guests else Visit(standing, functools.partial(_run_in_turn, relay))
     if (shuttle := _shuttle_of(device)) is None:
         return None
     for *_, address in guests if len(libcuda.cards()) > 1 else ():
@@ -167,7 +180,7 @@ def visit(args: Sequence[Any], positions: list[int], device: Device) -> Visit | 
     trip = shuttle.trip(tuple(guests))
     for position, stand_in in trip.stand_ins:
         standing[position] = stand_in
-    return Visit(standing, functools.partial(trip.around, standing)) if trip.stand_ins else None
+    return Visit(standing, trip.run) if trip.stand_ins else None
 
 
 def _shuttle_of(device: Device) -> _Shuttle | None:

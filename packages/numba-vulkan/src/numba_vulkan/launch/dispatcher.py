@@ -381,7 +381,7 @@ def jit(
     :param narrow: which 64-bit types are computed in 32 bits: ``"ints"``, ``"floats"``, both
         (True) or neither (False). By default integers are, and floats if the device lacks float64.
         **Narrowed arithmetic wraps at 32 bits.**
-    :param cache: keep the compiled kernel on disk for later processes.
+    :param cache: keep Numba's own work on disk too, so that later processes compile nothing.
     :param soft_float64: on a device that lacks float64, compute it exactly in software.
     :param options: those of ``numba.jit``, which are ignored.
     """

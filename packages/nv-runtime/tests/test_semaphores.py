@@ -16,6 +16,7 @@ def test_only_later_work_waits_for_a_value(device):
     stream.fill(before, 1)
     earlier = stream.event()
     stream.wait_for_value(semaphore, 3)
+    stream.wait_for_value(semaphore, 1)
     stream.fill(after, 2)
     stream.flush()
     earlier.synchronize()
@@ -26,6 +27,18 @@ def test_only_later_work_waits_for_a_value(device):
     assert stream.read(after) == bytes([2] * 4)
     with rt.open_device() as other, pytest.raises(rt.ArgumentError, match="of this device"):
         stream.wait_for_value(other.semaphore(), 1)
+
+
+def test_a_value_that_a_semaphore_cannot_take_is_refused_and_the_stream_goes_on(device):
+    stream, semaphore, buffer = device.stream(), device.semaphore(), device.allocate(4)
+    for value in (-1, 2**64):
+        with pytest.raises(rt.ArgumentError, match="counts from 0"):
+            stream.wait_for_value(semaphore, value)
+    semaphore.signal(2)
+    with pytest.raises(rt.ArgumentError, match="must raise the semaphore from 2"):
+        semaphore.signal(2)
+    stream.fill(buffer, 5)
+    assert stream.read(buffer) == bytes([5] * 4)
 
 
 def test_a_batch_is_one_submission(census):

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import functools
+import operator
 
-from nv_runtime.errors import FeatureError
+from nv_runtime.errors import ArgumentError, FeatureError
 from nv_runtime.vulkan.context import Context
 from nv_runtime.vulkan.loader import VK, chain, ffi, struct
 
 _OPAQUE_FD = VK.EXTERNAL_SEMAPHORE_HANDLE_TYPE_OPAQUE_FD_BIT
+
+
+def checked_value(value: int) -> int:
+    if not 0 <= (number := operator.index(value)) < 2**64:
+        raise ArgumentError(f"a semaphore counts from 0 to 2**64 - 1, and never is {number:,}.")
+    return number
 
 
 class Semaphore:
@@ -29,9 +36,15 @@ class Semaphore:
 
     def signal(self, value: int) -> None:
         """Raise it from the host."""
-        info = struct("SemaphoreSignalInfo", semaphore=self._handle, value=value)
-        with self._context.leased():
-            self._context.call("vkSignalSemaphore", info)
+        context, present = self._context, ffi.new("uint64_t*")
+        info = struct("SemaphoreSignalInfo", semaphore=self._handle, value=checked_value(value))
+        with context.leased():
+            context.call("vkGetSemaphoreCounterValue", self._handle, present)
+            if value <= present[0]:
+                raise ArgumentError(
+                    f"a signal must raise the semaphore from {present[0]:,}; got {value:,}."
+                )
+            context.call("vkSignalSemaphore", info)
 
     def export_fd(self) -> int:
         """A new opaque file descriptor, which the caller owns. CUDA can import it."""

@@ -11,7 +11,7 @@ from nv_runtime.memory.buffer import Buffer, bytes_of, span_of
 from nv_runtime.queues.commands import Commands
 from nv_runtime.queues.events import Event, Timer
 from nv_runtime.queues.recording import Recording
-from nv_runtime.queues.semaphores import Semaphore
+from nv_runtime.queues.semaphores import Semaphore, checked_value
 from nv_runtime.queues.timeline import Timeline
 from nv_runtime.vulkan.encoder import ALL_STAGES, ANY_ACCESS
 from nv_runtime.vulkan.loader import NULL, VK, ffi
@@ -151,6 +151,7 @@ class Stream(Commands):
         """
         if not isinstance(semaphore, Semaphore) or semaphore._context is not self._context:
             raise ArgumentError(f"expected a Semaphore of this device, not {semaphore!r}.")
+        value = checked_value(value)
         with self._context.lock:
             self._timeline.open()
             self._timeline.wait_on(semaphore._handle, value)

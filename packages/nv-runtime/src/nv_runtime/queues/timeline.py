@@ -151,7 +151,7 @@ class Timeline(Encoder):
         if not self.empty:
             self.submit()
         self._extend()
-        self._waits[semaphore] = value
+        self._waits[semaphore] = max(value, self._waits.get(semaphore, 0))
 
     def weigh(self, work: Workload, size: int) -> None:
         if self._pace.fills_batch(work, size):

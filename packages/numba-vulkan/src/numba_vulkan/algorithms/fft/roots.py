@@ -8,7 +8,6 @@ import numpy as np
 
 from numba_vulkan.arrays.array import DeviceArray, empty
 from numba_vulkan.device.devices import Device
-from numba_vulkan.device.streams import Stream
 
 
 @functools.lru_cache(maxsize=1024)
@@ -83,8 +82,6 @@ def table(radix: int, points: int, length: int, dtype: np.dtype, device: Device)
 def uploaded(values: np.ndarray, device: Device) -> DeviceArray:
     """A constant that any stream may read from now on. It is no part of a recording."""
     array = empty(values.shape, values.dtype, device)
-    # This stream follows the default one, which may still have work queued on this memory.
-    stream = Stream(device).raw
-    stream.upload(array._storage.buffer, values, array._offset)
-    stream.synchronize()
+    # That stream may still have work queued on this memory, and every other one follows it.
+    device.default_stream.raw.upload(array._storage.buffer, values, array._offset)
     return array

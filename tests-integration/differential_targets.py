@@ -11,7 +11,7 @@ import numpy as np
 
 import numba_vulkan as nv
 from numba_vulkan.cuda.dispatcher import CUDADispatcher
-from numba_vulkan.launch.launcher import LaunchCache
+from numba_vulkan.launch.binding import LaunchCache
 from random_expressions import FLOATS, LONG_INTEGERS, SHORT_INTEGERS
 from random_programs import PARAMETERS
 

@@ -107,7 +107,7 @@ class DeviceArray(AsNumber, NDArrayOperatorsMixin):
     def _permuted(self, axes: Any) -> DeviceArray:
         return self._view(layout.pick(self.shape, axes), layout.pick(self.strides, axes))
 
-    def _stream(self, given: Any) -> Stream:
+    def _stream(self, given: StreamLike) -> Stream:
         return stream_on(self.device, given or self.stream)
 
     # What it is

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 #: The first count that a narrowed kernel cannot hold.
 INDEX_LIMIT = 2**31
+#: The bytes of a kernel's widest access. A copy of an array is of its kind if it keeps its
+#: address modulo this.
+WIDEST_ACCESS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,8 @@ class ArrayKind:
 def kind_of(array: DeviceArray, *, record: bool = False, readonly: bool = False) -> ArrayKind:
     # Dtypes compare equal whether or not they were made with align=True.
     dtype = array.dtype, array.dtype.isalignedstruct
-    traits = _traits(array.dtype, dtype[1], array.shape, array.strides, array.address & 15)
+    low_bits = array.address % WIDEST_ACCESS
+    traits = _traits(array.dtype, dtype[1], array.shape, array.strides, low_bits)
     key = dtype, traits, record, readonly
     kinds = array.device._kinds
     if (kind := kinds.get(key)) is None:
@@ -59,7 +63,7 @@ def _traits(
     for extent, stride in zip(shape, strides, strict=True):
         steps |= stride if extent > 1 else 0
     aligned = not steps % dtype.alignment
-    steps |= dtype.itemsize | 16
+    steps |= dtype.itemsize | WIDEST_ACCESS
     alignment = steps & -steps if dtype.kind in "Vc" else 0
     return len(shape), order, aligned, alignment, max(math.prod(shape), *shape, 0) < INDEX_LIMIT
 

@@ -12,7 +12,7 @@ from numba_vulkan.arrays import layout, services
 from numba_vulkan.arrays.storage import Storage
 from numba_vulkan.device.current import commands_of, current, refuse_while_recording
 from numba_vulkan.device.streams import Stream
-from numba_vulkan.device.tracing import detours, traced
+from numba_vulkan.device.tracing import Kind, detours, traced
 
 if TYPE_CHECKING:
     from numba_vulkan.arrays.array import DeviceArray
@@ -275,5 +275,7 @@ def _is_foreign(array: DeviceArray) -> bool:
     return array._storage.foreign
 
 
-def _traced(kind: Any, stream: Stream, array: DeviceArray) -> Any:
+def _traced(
+    kind: Kind, stream: Stream, array: DeviceArray
+) -> contextlib.AbstractContextManager[None]:
     return _ALONE if is_recording() else traced(kind, stream, nbytes=array.nbytes)

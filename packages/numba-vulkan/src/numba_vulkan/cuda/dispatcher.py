@@ -19,7 +19,7 @@ from numba_vulkan.cuda.dialect import CUDA, mode_of_process
 from numba_vulkan.cuda.nvidia_only import REWRITE, SPIRV, refusal, refused
 from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.kernels.specialization import Specialization
-from numba_vulkan.launch import launcher
+from numba_vulkan.launch import binding, launcher
 from numba_vulkan.launch.arguments import typeof
 from numba_vulkan.launch.dispatcher import VulkanDispatcher, register_target
 
@@ -71,7 +71,7 @@ class CUDADispatcher(VulkanDispatcher):
         if ntasks < 0:
             raise ValueError(f"Can't create ForAll with negative task count: {ntasks}")
         tpb = tpb or min(FORALL_THREADS, visible_device().features.max_invocations)
-        return launcher.forall(self, ntasks, None, tpb, stream, shared=sharedmem)
+        return binding.forall(self, ntasks, None, tpb, stream, shared=sharedmem)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         name = self.__name__
@@ -103,9 +103,9 @@ class CUDADispatcher(VulkanDispatcher):
         return [only.replace(args=tuple(map(_with_integers_of, only.args, args)))]
 
     @functools.cached_property
-    def _launches(self) -> launcher.LaunchCache:
+    def _launches(self) -> binding.LaunchCache:
         visible_device()
-        return launcher.LaunchCache()
+        return binding.LaunchCache()
 
     @property
     def specialized(self) -> bool:

@@ -84,7 +84,7 @@ class Device:
 
     def stream(self) -> Stream:
         """A new stream on this device."""
-        return Stream(self, self.raw.stream(blocking=True))
+        return Stream(self)
 
     def synchronize(self) -> None:
         """Wait for every stream, show what kernels printed, and raise what one raised."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import nv_runtime
 from numba_vulkan.device import tracing
 from numba_vulkan.device.current import current, refuse_while_recording
@@ -61,7 +59,7 @@ class Recording:
 
     __call__ = replay
 
-    def _take(self, device: Device, used: tuple[Any, ...]) -> nv_runtime.Recording:
+    def _take(self, device: Device, used: tuple[object, ...]) -> nv_runtime.Recording:
         """What to record a command into, which needs the objects in `used`."""
         if device is not self.device:
             refuse_while_recording(f"use {device} beside {self.device}")

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _get_device: Handed[Callable[[Device | None], Device]] = Handed("device finder")
 
+Callback = Callable[["Stream", int, Any], object]
+
 
 class Stream:
     """Work that runs in order, alongside that of other streams.
@@ -61,7 +63,7 @@ class Stream:
         yield self
         self.synchronize()
 
-    def add_callback(self, callback: Callable[[Stream, int, Any], object], arg: Any = None) -> None:
+    def add_callback(self, callback: Callback, arg: Any = None) -> None:
         """Have another thread call ``callback(stream, status, arg)`` after the work so far.
 
         `status` is 0 unless the device has failed. Later work does not wait for the callback.
@@ -76,7 +78,7 @@ class Stream:
 
         return ThreadPoolExecutor(1, "numba-vulkan-callbacks")
 
-    def _call_after(self, mark: nv_runtime.Event, callback: Any, arg: Any) -> None:
+    def _call_after(self, mark: nv_runtime.Event, callback: Callback, arg: Any) -> None:
         status = 0
         try:
             mark.synchronize()
@@ -164,7 +166,7 @@ class Event:
         self.timing = timing
         self._mark: tuple[Device, nv_runtime.Event] | None = None
 
-    def record(self, stream: Stream | int | None = 0) -> None:
+    def record(self, stream: StreamLike = 0) -> None:
         """Move the event to the end of the stream's work so far."""
         refuse_while_recording("record an event")
         on = stream_on(None, stream)
@@ -190,7 +192,7 @@ class Event:
             device._mailboxes.deliver()
         return done
 
-    def wait(self, stream: Stream | int | None = 0) -> None:
+    def wait(self, stream: StreamLike = 0) -> None:
         """Make the stream's later work wait until the event is reached."""
         if self._mark is not None:
             on = stream_on(None, stream)

@@ -1,9 +1,9 @@
 """Launching kernels.
 
-A `Launcher` binds a grid. Its first call takes the general way: `staging` brings the arguments to
-the device, `arguments` says what kind they are, and `variants` finds the compiled kernel for that
-kind, with the code from `packing` that checks and packs such arguments. Later calls try that code
-first, and go straight to the stream.
+`binding` makes a `Launcher` for each grid. Its first call takes the general way: `staging` brings
+the arguments to the device, `arguments` says what kind they are, and `variants` finds the compiled
+kernel for that kind, with the code from `packing` that checks and packs such arguments. Later calls
+try that code first, and go straight to the stream.
 """
 
 from typing import TYPE_CHECKING

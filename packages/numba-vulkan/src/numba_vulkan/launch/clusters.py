@@ -11,15 +11,13 @@ import numpy as np
 
 from numba_vulkan.arrays import DeviceArray, DeviceRecord, layout, transfers
 from numba_vulkan.arrays.creation import compact_strides
-from numba_vulkan.arrays.kinds import kind_of
+from numba_vulkan.arrays.kinds import WIDEST_ACCESS, kind_of
 from numba_vulkan.arrays.pinned import mapped_at
 from numba_vulkan.arrays.storage import Pointer, Storage
 from numba_vulkan.device.streams import Stream
 from numba_vulkan.device.tracing import traced
 from numba_vulkan.launch.arguments import Path
 
-#: A copy keeps its original's address modulo this, and so its alignment.
-_ALIGNMENT = 16
 #: How hard NumPy tries to show that two arrays with interleaved elements share none.
 _MAX_WORK = 1000
 
@@ -61,7 +59,7 @@ class Cluster:
         self.place()
 
     def place(self) -> None:
-        self.padding = self.start % _ALIGNMENT
+        self.padding = self.start % WIDEST_ACCESS
         self.storage = Storage.allocate(self.stream.device, self.padding + self.nbytes)
         for visitor in self.visitors:
             visitor.place(visitor.array.strides, self.stream, self.copy_of(visitor.address))

@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from numba_vulkan.device.devices import Which
     from numba_vulkan.device.streams import StreamLike
     from numba_vulkan.kernels.caching.kernels import Capture
-    from numba_vulkan.launch.launcher import LaunchCache
+    from numba_vulkan.launch.binding import LaunchCache
     from nv_compiler import Features
 
 
@@ -51,11 +51,11 @@ _NUMBA_OPTIONS = {*vars(DefaultOptions), "locals", "pipeline_class", "signature_
 
 
 @functools.cache
-def _launch() -> ModuleType:
+def _binding() -> ModuleType:
     # It brings in the runtime, which importing this package must not pay for.
-    from numba_vulkan.launch import launcher
+    from numba_vulkan.launch import binding
 
-    return launcher
+    return binding
 
 
 def _argument_types(signature: Any) -> tuple[Any, ...]:
@@ -112,7 +112,7 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
         try:
             if self._forked:
                 return self._forked.forall(extent, device, local_size, stream)
-            return _launch().forall(self, extent, device, local_size, stream)
+            return _binding().forall(self, extent, device, local_size, stream)
         except Exception as error:
             shorten(error)
             raise
@@ -122,7 +122,7 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
         try:
             if self._forked:
                 return self._forked[configuration]
-            return _launch().configure(self, configuration)
+            return _binding().configure(self, configuration)
         except Exception as error:
             shorten(error)
             raise
@@ -137,9 +137,7 @@ class VulkanDispatcher(ReduceMixin, DeviceFunction):
 
     @functools.cached_property
     def _launches(self) -> LaunchCache:
-        from numba_vulkan.launch.launcher import LaunchCache
-
-        return LaunchCache()
+        return _binding().LaunchCache()
 
     def fold_arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
         """One value for each parameter, with defaults filled in and star arguments as a tuple."""

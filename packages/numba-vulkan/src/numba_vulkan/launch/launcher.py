@@ -23,11 +23,8 @@ from numba_vulkan.device.devices import Device, get_device
 from numba_vulkan.device.mailboxes import Mailbox
 from numba_vulkan.device.streams import Stream, stream_on
 from numba_vulkan.device.tracing import detours, traced
-from numba_vulkan.kernels.specialization import DEFAULT_LOCAL_SIZES, Specialization
 from numba_vulkan.launch import arguments, grid
-from numba_vulkan.launch.advice import Advice
 from numba_vulkan.launch.grid import Triple
-from numba_vulkan.launch.multiples import row_alignment
 from numba_vulkan.launch.staging import Staging
 from numba_vulkan.launch.variants import ORIGIN, Program, Site, Variant, limit_error
 
@@ -38,93 +35,10 @@ if TYPE_CHECKING:
     from numba_vulkan.launch.dispatcher import VulkanDispatcher
 
 
-#: How many grids a kernel remembers.
-MAX_LAUNCHERS = 256
 _NOT_READY = (False,) + (None,) * 6
 #: Keeps a supervision's `admit` and the launch that it prepares together.
 supervising = threading.RLock()
 _simulated_launch: Handed[Callable[[Launcher, tuple[Any, ...]], None]] = Handed("simulated launch")
-
-
-class LaunchCache:
-    """What a dispatcher keeps of its launches."""
-
-    def __init__(self) -> None:
-        self.launchers: dict[Any, Launcher] = {}
-        self.variants: dict[Site, dict[Any, Variant]] = {}
-        #: What proved to need a module for each size of workgroup.
-        self.unshareable: set[Specialization] = set()
-        self.advice = Advice()
-        self._lock = threading.Lock()
-
-    def remember(self, key: Any, launcher: Launcher) -> Launcher:
-        if len(self.launchers) >= MAX_LAUNCHERS:
-            self.launchers.clear()
-        with contextlib.suppress(TypeError):  # A grid may be given as a list.
-            self.launchers[key] = launcher
-        return launcher
-
-    def variant(self, dispatcher: VulkanDispatcher, site: Site, args: Any) -> Variant:
-        arrays = arguments.device_arrays(args)
-        kinds = tuple(map(arguments.kind, args)), arguments.overlapping(*arrays.values())
-        for (its_kinds, _), found in self.variants.get(site, {}).items():
-            if its_kinds == kinds and all(
-                row_alignment(arrays[path]) == n for path, n in found.aligned.items()
-            ):
-                return found
-        found = Variant(dispatcher, site, args)
-        key = kinds, tuple(found.aligned.items())
-        if dispatcher.advised:
-            self.advice.on_kernel(dispatcher, found.program.kernel, site.device, args)
-        # The tables are replaced and never changed, so that readers need no lock.
-        with self._lock:
-            kept = {old: table for old, table in self.variants.items() if not old.device.closed}
-            self.variants = kept | {site: {key: found, **kept.get(site, {})}}
-        for binding, launcher in self.launchers.copy().items():
-            if launcher._device and launcher._device.closed:
-                self.launchers.pop(binding, None)
-        return found
-
-
-def configure(dispatcher: VulkanDispatcher, configuration: Any) -> Launcher:
-    """``dispatcher[groups, local, stream, shared]``, of which the last two are optional."""
-    cache = dispatcher._launches
-    try:
-        return cache.launchers[configuration]
-    except (KeyError, TypeError):
-        pass
-    if not isinstance(configuration, tuple) or not 2 <= len(configuration) <= 4:
-        raise ValueError(
-            "a launch must specify at least the griddim and blockdim, and at most a stream and "
-            f"the bytes of dynamic shared memory after them; got {configuration!r}"
-        )
-    groups, local, *rest = configuration
-    groups, local = grid.axes("griddim", groups, 0), grid.axes("blockdim", local, 1)
-    launcher = Launcher(dispatcher, grid.triple(groups), grid.triple(local), *rest)
-    cache.advice.on_grid(dispatcher, launcher.groups)
-    return cache.remember(configuration, launcher)
-
-
-def forall(
-    dispatcher: VulkanDispatcher,
-    extent: Any,
-    device: Which,
-    local_size: Any,
-    stream: StreamLike,
-    shared: int = 0,
-) -> Launcher:
-    """A launch of at least `extent` threads."""
-    cache, key = dispatcher._launches, (extent, type(extent), device, local_size, stream, shared)
-    try:
-        return cache.launchers[key]
-    except (KeyError, TypeError):
-        pass
-    threads = grid.axes("extent", extent, 0)
-    local = DEFAULT_LOCAL_SIZES[len(threads)] if local_size is None else local_size
-    local = grid.triple(grid.axes("local_size", local, 1))
-    groups = tuple(-(-n // size) for n, size in zip(grid.triple(threads), local, strict=True))
-    launcher = Launcher(dispatcher, grid.triple(groups), local, stream, shared, device)
-    return cache.remember(key, launcher)
 
 
 class Launcher:
@@ -206,43 +120,52 @@ class Launcher:
         device = stream.device
         site = Site(device, dispatcher.kernel_mode(device.features), self._shaping_on(device))
 
+        afterwards: list[Callable[[], object]] = []
+        visit, variants = None, dispatcher._launches.variants.get(site, {}).values()
         if extensions := dispatcher.extensions:
-            afterwards: list[Callable[[], object]] = []
             args = tuple(_prepared(arg, extensions, stream, afterwards) for arg in args)
-            self._launch_staged(args, site, stream)
-            for retrieve in afterwards:
-                retrieve()
-        elif not self._launch_short(args, site, stream, remember=not special):
-            self._launch_staged(args, site, stream)
+        elif self._launch_plain(variants, args, stream, remember=not special):
+            return
+        elif not detours and all(self.groups):
+            visit = _visit(args, device)
+        if visit and self._launch_visiting(variants, visit, stream, remember=not special):
+            return
+        # Staging refuses what no kernel can take, and copies nothing until it is told to.
+        staging = Staging(dispatcher, args, stream)
+        variant = self._variant_for(staging, site)
+        if not (visit and self._launch_visiting([variant], visit, stream, remember=not special)):
+            self._launch_staged(variant, staging, stream)
+        for retrieve in afterwards:
+            retrieve()
 
-    def _launch_short(self, args: Any, site: Site, stream: Stream, remember: bool) -> bool:
-        """Launch as one dispatch with nothing staged, if that is open to these arguments."""
-        # Nobody traces or observes what is only recorded.
-        if detours and current.recording is None:
+    def _launch_plain(
+        self, variants: Iterable[Variant], args: Sequence[Any], stream: Stream, remember: bool
+    ) -> bool:
+        """Launch with the arguments as they are, if one of the variants can."""
+        # Nobody traces or observes what is only recorded, so that can go this way too.
+        if (detours and current.recording is None) or not (variant := _plain_for(args, variants)):
             return False
-        variants = self.dispatcher._launches.variants.get(site, {}).values()
-        if (variant := _accepting(args, variants)) and variant.plain:
-            program, workgroups = variant.program, variant.workgroups(self.groups)
-            commands = commands_of(stream, program, args)
-            block = variant.pack(args, self.groups, ORIGIN, program.status)
-            commands.launch(program.pipeline, workgroups, block)
-            if remember and commands is stream.raw:
-                self._ready = (
-                    stream.device, variant.accepts, variant.pack, commands.launch, program.pipeline,
-                    workgroups, program.status,
-                )  # fmt: skip
-            return True
-        if detours or 0 in self.groups or (visit := _visit(args, stream.device)) is None:
-            return False
-        if (variant := _accepting(visit.args, variants)) is None:
-            # Staging refuses what no kernel can take. It copies nothing until it is told to.
-            compiled = self._variant_for(Staging(self.dispatcher, args, stream), site)
-            variant = _accepting(visit.args, [compiled])
-        if variant is None or not variant.plain:
+        program, workgroups = variant.program, variant.workgroups(self.groups)
+        commands = commands_of(stream, program, args)
+        block = variant.pack(args, self.groups, ORIGIN, program.status)
+        commands.launch(program.pipeline, workgroups, block)
+        if remember and commands is stream.raw:
+            self._ready = (
+                stream.device, variant.accepts, variant.pack, commands.launch, program.pipeline,
+                workgroups, program.status,
+            )  # fmt: skip
+        return True
+
+    def _launch_visiting(
+        self, variants: Iterable[Variant], visit: Visit, stream: Stream, remember: bool
+    ) -> bool:
+        """The same with the stand-ins for other libraries' arrays."""
+        if not (variant := _plain_for(visit.args, variants)):
             return False
         work = self._work(variant, stream)
         visit.run(work, visit.args)
-        self._visited = (variant, work) if remember else None
+        if remember:
+            self._visited = variant, work
         return True
 
     def _work(self, variant: Variant, stream: Stream) -> Work:
@@ -274,10 +197,8 @@ class Launcher:
         variant.check_ranges(dispatcher, staging.args)
         return variant
 
-    def _launch_staged(self, args: tuple[Any, ...], site: Site, stream: Stream) -> None:
+    def _launch_staged(self, variant: Variant, staging: Staging, stream: Stream) -> None:
         dispatcher, device = self.dispatcher, stream.device
-        staging = Staging(dispatcher, args, stream)
-        variant = self._variant_for(staging, site)
         if 0 in self.groups:
             return
         if staging.hosts:
@@ -348,10 +269,10 @@ class Launcher:
         return f"<{self.dispatcher.__name__}[{self.groups}, {self.local_size}]>"
 
 
-def _accepting(args: Sequence[Any], variants: Iterable[Variant]) -> Variant | None:
-    """The one that takes these arguments as they are."""
+def _plain_for(args: Sequence[Any], variants: Iterable[Variant]) -> Variant | None:
+    """The one that takes these arguments as they are, if its launch is a single dispatch."""
     for variant in variants:
-        if variant.accepts(args):
+        if variant.plain and variant.accepts(args):
             return variant
     return None
 

@@ -12,11 +12,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from numba.core import types
 
 from numba_vulkan.arrays import DeviceArray
+from numba_vulkan.arrays.kinds import WIDEST_ACCESS
 from numba_vulkan.base.parameters import Parameter
 from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.launch.arguments import Path, at
-
-_WIDEST = 16
 
 
 def _inner_axis(array: DeviceArray) -> int | None:
@@ -30,7 +29,7 @@ def row_alignment(array: DeviceArray) -> int:
     """The power of 2, up to 16, that divides the address of each row."""
     axis = _inner_axis(array)
     row = 0 if axis is None else array.shape[axis] * array.dtype.itemsize
-    return math.gcd(array.address, row, _WIDEST)
+    return math.gcd(array.address, row, WIDEST_ACCESS)
 
 
 def multiples(arrays: Mapping[Path, DeviceArray]) -> Iterator[tuple[Parameter, int]]:

@@ -17,14 +17,13 @@ from numba_vulkan.arrays.interop import exporting, lending, libcuda
 from numba_vulkan.arrays.interop.layouts import Layout, StandIns, layout_of
 from numba_vulkan.arrays.interop.relay import Relay
 from numba_vulkan.arrays.interop.turns import turn_lock
+from numba_vulkan.arrays.kinds import WIDEST_ACCESS
 from numba_vulkan.arrays.storage import Storage
 from numba_vulkan.device.devices import Device
 from numba_vulkan.device.streams import Stream
 
 #: Up to this much crosses the bus four times in less time than the card takes to change over.
 SHUTTLE_BYTES = 256 << 10
-#: A copy keeps its original's address modulo this, and so its alignment.
-_ALIGNMENT = 16
 _MOST_TRIPS = 64
 #: So few threads, with no loop and no atomic operation, touch memory so seldom that they can do so
 #: across the bus. That spares the launch two copies, which are a quarter of its time.
@@ -98,7 +97,7 @@ class _Trip:
         for position, layout, address in sorted(guests, key=lambda g: g[2] + g[1].low):
             start, end = address + layout.low, address + layout.high
             if start >= reached:
-                shift = self.nbytes + (start - self.nbytes) % _ALIGNMENT - start
+                shift = self.nbytes + (start - self.nbytes) % WIDEST_ACCESS - start
             reached = max(reached, end)
             self.nbytes = reached + shift
             self._places[position] = start, start + shift, end - start

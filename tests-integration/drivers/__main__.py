@@ -6,15 +6,16 @@ The routes that only compile work on the kernels of the last run of the tests wi
 
 import argparse
 import functools
+import multiprocessing
 import os
 import subprocess
 import sys
-import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from drivers import corpus, windows
-from drivers.unpacking import HOME, LIBRARIES, mesa, swiftshader, within
+from drivers.building import build
+from drivers.compilers import VENDORS, prepare
+from drivers.unpacking import swiftshader
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
@@ -23,19 +24,11 @@ KERNEL_TESTS = "packages/numba-vulkan"
 QUICK_TESTS = ["export", "kernel_convergence", "cuda_small_devices"]
 #: How many random programs a full run compares with the CPU, where a route executes them.
 PROGRAMS = 200
-#: For each route: Mesa's driver, its shim, the variable that picks the GPU, and the GPUs.
-COMPILERS = {
-    "amd": ("radeon", "amdgpu", "AMDGPU_GPU_ID", ["navi21", "polaris10", "gfx1201"]),
-    "intel": ("intel", None, "SHIM_DEVICE", ["0x9a49", "0x56a0"]),
-    "apple": ("asahi", "asahi", "", [""]),
-    "adreno": ("freedreno", "freedreno", "FD_GPU_ID", ["740"]),
-    "nvk": ("nouveau", "nouveau", "NOUVEAU_CHIPSET", ["0x164"]),
-}
 
 
 def run(*command, **environment):
     """Whether the command succeeds."""
-    variables = os.environ | {name: str(value) for name, value in environment.items() if name}
+    variables = os.environ | {name: str(value) for name, value in environment.items()}
     variables["PYTHONPATH"] = os.pathsep.join(
         filter(None, [str(HERE.parent), os.getenv("PYTHONPATH")])
     )
@@ -52,42 +45,14 @@ def need_corpus():
         sys.exit("drivers: the tests whose kernels are to be compiled fail.")
 
 
-def intel_shim():
-    path, headers = HOME / "intel_shim.so", mesa() / "usr/include"
-    search = "-idirafter", headers, "-idirafter", headers / "libdrm"
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", *search, "-o", path, HERE / "intel_shim.c"], check=True
-    )
-    return path
-
-
-def compile_only(route, quick):
-    driver, shim, variable, gpus = COMPILERS[route]
+def compile_only(vendor, quick):
     need_corpus()
-    library = mesa() / LIBRARIES / f"lib{shim}_noop_drm_shim.so" if shim else intel_shim()
-    # One process that builds a thousand pipelines has been seen to exhaust AMD's shim.
+    prepare(vendor)
     cores = len(os.sched_getaffinity(0))
-    parts = cores if quick else 16
-
-    def build(gpu, part):
-        with tempfile.NamedTemporaryFile() as node, tempfile.NamedTemporaryFile() as log:
-            node.truncate(64 << 30)
-            built = run(
-                *within(mesa(), sys.executable, library),
-                *("-m", "drivers.building", str(part), str(parts), *["--quick"] * quick),
-                VK_DRIVER_FILES=mesa() / f"usr/share/vulkan/icd.d/{driver}_icd.json",
-                NV_RUNTIME_STATISTICS=1,
-                NV_RUNTIME_VALIDATE=1,
-                NV_RUNTIME_VALIDATE_LOG=log.name,
-                NODEVICE_SELECT=1,
-                SHIM_NODE=node.name,
-                **{variable: gpu},
-            )
-            return built and not log.read()
-
-    jobs = [(gpu, part) for gpu in gpus[: 1 if quick else None] for part in range(parts)]
-    with ThreadPoolExecutor(cores) as pool:
-        return all(list(pool.map(lambda job: build(*job), jobs)))
+    with multiprocessing.get_context("fork").Pool(cores) as pool:
+        gpus = vendor.gpus[: 1 if quick else None]
+        jobs = [(vendor, gpu, quick, part, cores) for gpu in gpus for part in range(cores)]
+        return all(pool.starmap(build, jobs, chunksize=1))
 
 
 def on_swiftshader(quick):
@@ -122,7 +87,7 @@ def on_windows(quick):
 
 ROUTES = {
     "swiftshader": on_swiftshader,
-    **{route: functools.partial(compile_only, route) for route in COMPILERS},
+    **{name: functools.partial(compile_only, vendor) for name, vendor in VENDORS.items()},
     "metal": through_metal,
     "windows": on_windows,
 }

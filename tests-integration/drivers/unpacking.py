@@ -20,7 +20,7 @@ def _mirror():
     return mirror
 
 
-def _unpacked(name, suites, *request):
+def _unpacked(name, suites, *request, architecture="amd64"):
     """The root of a tree that holds what ``apt-get REQUEST`` would bring to an empty system."""
     root, work = HOME / name, HOME / f"{name}.partial"
     if root.exists():
@@ -38,6 +38,8 @@ def _unpacked(name, suites, *request):
         "Dir::State::Lists": work / "lists",
         "Dir::State::Status": work / "status",
         "Dir::Cache": work,
+        "APT::Architecture": architecture,
+        "APT::Architectures": architecture,
         "APT::Default-Release": suites[-1],
         "APT::Install-Recommends": "false",
         "APT::Get::Download-Only": "true",
@@ -57,6 +59,18 @@ def mesa():
     """A recent Mesa with its shims for the kernel's drivers, and the libc that they need."""
     wanted = "mesa-vulkan-drivers", "mesa-drm-shim", "libdrm-dev"
     return _unpacked("mesa", ["trixie", "trixie-backports"], "install", *wanted)
+
+
+def mesa_for_arm():
+    """The same for arm64, which alone has Mali's driver, with a Python that can run the runtime."""
+    wanted = "mesa-vulkan-drivers", "mesa-drm-shim", "python3-numpy", "python3-cffi"
+    suites = ["trixie", "trixie-backports"]
+    return _unpacked("mesa-arm64", suites, "install", *wanted, architecture="arm64")
+
+
+def emulator():
+    """A program that runs one for arm64."""
+    return _unpacked("qemu", ["trixie"], "download", "qemu-user") / "usr/bin/qemu-aarch64"
 
 
 def translators():

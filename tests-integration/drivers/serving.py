@@ -1,0 +1,29 @@
+"""Builds pipelines on the default device for `drivers.compilers`, which starts this program.
+
+It needs only nv-runtime, so an emulated Python can run it. Requests and answers are pickles.
+"""
+
+import os
+import pickle
+import sys
+
+import nv_runtime
+
+
+def main():
+    answers = os.fdopen(os.dup(1), "wb", buffering=0)
+    os.dup2(2, 1)  # Drivers print.
+    device = nv_runtime.open_device()
+    pickle.dump((device.name, device.features), answers)
+    while sys.stdin.buffer.peek(1):
+        spirv, options = pickle.load(sys.stdin.buffer)
+        try:
+            answer = device.pipeline(spirv, check_loops=False, **options).spills
+        except (nv_runtime.LimitError, nv_runtime.VulkanError) as error:
+            answer = error
+        pickle.dump(answer, answers)
+    os._exit(0)  # Closing the device would wait for work that a shim never does.
+
+
+if __name__ == "__main__":
+    main()

@@ -17,6 +17,7 @@ from numba_vulkan.frontend.lowering import (  # noqa: F401
     integers,
     linear_algebra,
     more_math,
+    named_values,
     output,
     ranges,
     reductions,

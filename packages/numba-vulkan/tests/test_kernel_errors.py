@@ -6,12 +6,14 @@ import math
 import pickle
 import re
 import traceback
+from types import FunctionType
 
 import numba
 import numpy as np
 import pytest
 from numba import types
 from numba.core.errors import TypingError
+from numba.extending import register_jitable
 
 import numba_vulkan as nv
 from kernel_checks import not_seven, run
@@ -460,6 +462,74 @@ def test_a_refusal_gives_cause_line_and_way_out(function, error, cause, way_out)
     assert place.startswith("  test_kernel_errors.py:") and place.endswith("# here")
     assert way_out in summary
     assert len(str(caught.value).splitlines()) < 10
+
+
+def names_nothing(x):
+    x[0] = missing  # noqa: F821  # here
+
+
+def names_a_dict(x):
+    x[0] = WEIGHTS[0]  # here
+
+
+def raises_nothing(x):
+    raise Missing("negative")  # noqa: F821  # here
+
+
+def raises_a_function(x):
+    raise print("negative")  # here
+
+
+def returns_two_kinds(x):  # here
+    if x[0] > 0:
+        return x
+    return 1.0
+
+
+WEIGHTS = {0: 1.0}
+
+
+def calling(callee):
+    return lambda x: callee(x)
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (names_nothing, "name 'missing' is not defined"),
+        (names_a_dict, "cannot use 'WEIGHTS'"),
+        (raises_nothing, "name 'Missing' is not defined"),
+        (raises_a_function, "cannot raise 'print'"),
+        (returns_two_kinds, "results differ in type"),
+        (adds_to_nothing, "'total' is read before"),
+        (makes_a_dict, "a dict"),
+        (misspells, "'lenght'"),
+    ],
+)
+@pytest.mark.parametrize("declare", [nv.jit, register_jitable])
+def test_a_mistake_in_a_callee_names_its_line_and_then_the_calls(function, cause, declare):
+    # `register_jitable` is for good, so it gets a copy.
+    middle = numba.njit(calling(declare(FunctionType(function.__code__, globals()))))
+
+    def kernel(x):
+        middle(x)
+
+    with pytest.raises((TypingError, nv.UnsupportedError)) as caught:
+        nv.jit(kernel).compile((VECTOR,))
+    first, *lines, _ = str(caught.value).splitlines()
+    assert cause in first
+    assert [line.split()[-1] for line in lines] == ["here", "callee(x)", "middle(x)"]
+
+
+def test_of_two_callees_with_one_mistake_the_line_goes_with_the_call():
+    first, second = nv.jit(names_nothing), nv.jit(lambda x: missing)  # noqa: F821
+
+    def kernel(x):
+        first(x)
+        second(x)
+
+    with pytest.raises(TypingError, match=r"# here\n.*: first\(x\)\n"):
+        nv.jit(kernel).compile((VECTOR,))
 
 
 def forks_and_misspells(x):

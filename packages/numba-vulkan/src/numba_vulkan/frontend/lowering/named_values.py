@@ -1,7 +1,7 @@
 """Reading the bytecode of ``:=`` and of chained assignments, which Numba gets wrong.
 
-Numba turns ``$t = f(); v = $t`` into ``v = f()``, as if the store were the last use of ``$t``. After
-``(v := f())`` it is not. The other uses then fail typing, or read None, or a later value of ``v``.
+Numba turns ``$t = f(); v = $t`` into ``v = f()``, as if the store were the last use of ``$t``.
+After ``(v := f())`` it is not. The other uses then fail typing, or read a later value of ``v``.
 As in `format_strings`, the method is replaced by one that acts only on code for this target.
 """
 

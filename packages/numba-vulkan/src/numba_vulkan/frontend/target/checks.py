@@ -8,13 +8,14 @@ from typing import Any
 
 from numba.core import ir, types
 from numba.core.compiler_machinery import AnalysisPass, register_pass
+from numba.core.ir_utils import get_definition, guard
 from numba.core.unsafe import eh
 
 from numba_vulkan.base import limits
 from numba_vulkan.base.errors import Place, UnsupportedError
 from numba_vulkan.frontend.target.callees import as_callee
 from numba_vulkan.frontend.target.options import is_user_source
-from numba_vulkan.frontend.target.remedies import BREAKPOINT
+from numba_vulkan.frontend.target.remedies import BREAKPOINT, way_out
 from numba_vulkan.frontend.target.texts import shows_an_array
 
 USE_LOCAL_ARRAY = "Use a tuple or local.array, or pass in an array made on the host."
@@ -101,6 +102,37 @@ class CheckSyntax(AnalysisPass):
                 callee = as_callee(value.value)
                 if callee is not None and callee.is_compiling:
                     raise recursion_error(callee.__name__, here)
+        return False
+
+
+@register_pass(mutates_CFG=False, analysis_only=True)
+class CheckRaises(AnalysisPass):
+    """Numba takes whatever a ``raise`` calls for an exception. Dead branches must be gone."""
+
+    _name = "vulkan_check_raises"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        function = state.func_ir
+        for end in (block.terminator for block in function.blocks.values()):
+            if not isinstance(end, ir.Raise) or end.exception is None:
+                continue
+            raised = guard(get_definition, function, end.exception)
+            if isinstance(raised, ir.Expr) and raised.op == "call":
+                raised = guard(get_definition, function, raised.func)
+            if not isinstance(raised, ir.Global | ir.FreeVar):
+                continue
+            if raised.value is ir.UNDEFINED:
+                cause = f"name '{raised.name}' is not defined."
+                raise UnsupportedError(cause, way_out(cause), [end.loc])
+            if not (isinstance(raised.value, type) and issubclass(raised.value, BaseException)):
+                raise UnsupportedError(
+                    f"a kernel cannot raise '{raised.name}', which is no class of exceptions.",
+                    'Name the class in the statement itself, as in raise ValueError("too large").',
+                    [end.loc],
+                )
         return False
 
 

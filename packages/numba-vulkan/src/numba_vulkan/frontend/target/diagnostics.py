@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from numba.core import config, errors, ir, types
 
-from numba_vulkan.base.errors import UnsupportedError, describe, places
+from numba_vulkan.base.errors import Place, UnsupportedError, describe, places
 from numba_vulkan.frontend.target.options import is_user_source
 from numba_vulkan.frontend.target.remedies import (
     ALLOCATION,
@@ -48,7 +50,35 @@ def from_compiler(
     return UnsupportedError(f"kernel '{name}': {cause}", remedy, stack)
 
 
-def _user_stack(error: BaseException) -> list[ir.Loc]:
+@dataclass(frozen=True)
+class Failure:
+    """Why one of the user's functions did not compile, traced to the callee that is at fault."""
+
+    cause: str
+    remedy: str
+    #: The line at fault, and then those of the calls that lead to it.
+    stack: tuple[Place, ...]
+    #: The error's text without its spaces. Of an error in a callee, Numba passes on only the text,
+    #: within that of its caller's, and so this is how the one is found from the other.
+    mark: str
+
+
+def traced(error: Exception, definition: Place, callees: Sequence[Failure]) -> Failure | None:
+    """`callees` failed while this function was compiled, though Numba may have got past some.
+
+    A function of Numba's or ours has no failure of its own to tell the user of.
+    """
+    if isinstance(error, errors.TypingError):  # Two callees' texts could else be the same.
+        error.add_context(f"compiling the function at {definition.file} ({definition.line})")
+    mark, stack = "".join(without_colours(error).split()), _user_stack(error)
+    if callee := next((each for each in reversed(callees) if each.mark in mark), None):
+        return replace(callee, stack=places([*callee.stack, *stack]), mark=mark)
+    if not is_user_source(definition.file):
+        return None
+    return Failure(*_explained(error), stack or (definition,), mark)
+
+
+def _user_stack(error: BaseException) -> tuple[Place, ...]:
     """The user's statements that Numba was typing or lowering, innermost first."""
     found = []
     for frame, _ in traceback.walk_tb(error.__traceback__):
@@ -58,39 +88,48 @@ def _user_stack(error: BaseException) -> list[ir.Loc]:
     found.append(getattr(error, "loc", None))
     if origin := re.search(r"Raised from (.+) \((\d+)\)", str(error)):  # Of unknown bytecode.
         found.append(ir.Loc(origin[1], int(origin[2])))
-    # Of a callee's failure while a call is typed, only the text is left.
-    during = re.findall(r"(?m)^During: .* at (.+) \((\d+)\)$", without_colours(error))
-    found += [ir.Loc(file, int(line)) for file, line in reversed(during)]
     known = (at for at in found[::-1] if isinstance(at, ir.Loc) and at is not ir.unknown_loc)
-    return [at for at in known if is_user_source(at.filename)]
+    own = error.stack if isinstance(error, UnsupportedError) else ()
+    return tuple(place for place in places([*own, *known]) if is_user_source(place.file))
 
 
-def from_numba(name: str, error: Exception, definition: Any, cuda: bool) -> Exception:
-    """The error for a failure while Numba compiled the function `name`, for either front."""
-    stack = _user_stack(error)
+def _explained(error: Exception) -> tuple[str, str]:
+    """The cause and the way out."""
     if isinstance(error, UnsupportedError):
-        own = [place for place in error.stack if is_user_source(place.file)]
-        return UnsupportedError(error.cause, error.remedy, [*own, *stack] or [definition])
+        return error.cause, error.remedy
+    if refusal := _refusal(error):
+        return refusal
+    return (cause := cause_of(error)), way_out(cause)
+
+
+def _refusal(error: Exception) -> tuple[str, str] | None:
+    """For an error of Numba's that only means that kernels lack something."""
+    if "Unknown attribute '_allocate'" in str(error):  # Only the CPU target has that method.
+        return ALLOCATION
+    if "Multiple argument raise" in str(error):  # A plain ValueError, as if the kernel had raised.
+        return "a kernel cannot use 'raise ... from'.", "Leave out the cause."
+    return None
+
+
+def from_numba(
+    name: str, error: Exception, definition: Place, failure: Failure | None, cuda: bool
+) -> Exception:
+    """The error for a failure while Numba compiled the function `name`, for either front."""
+    failure = failure or Failure(*_explained(error), _user_stack(error) or (definition,), "")
     if isinstance(error, errors.ForceLiteralArg):
         cause = f"'{name}' needs the value of an argument while it is compiled."
-        return UnsupportedError(
-            cause, "Make it a global or a closure variable.", stack or [definition]
-        )
-    if "Unknown attribute '_allocate'" in str(error):  # Only the CPU target has that method.
-        return UnsupportedError(*ALLOCATION, stack or [definition])
-    if "Multiple argument raise" in str(error):  # A plain ValueError, as if the kernel had raised.
-        return UnsupportedError(
-            "a kernel cannot use 'raise ... from'.", "Leave out the cause.", stack or [definition]
-        )
-    cause = f"'{name}' cannot be compiled: {cause_of(error)}"
+        return UnsupportedError(cause, "Make it a global or a closure variable.", failure.stack)
+    if isinstance(error, UnsupportedError) or _refusal(error):
+        return UnsupportedError(failure.cause, failure.remedy, failure.stack)
+    cause = f"'{name}' cannot be compiled: {failure.cause}"
     if isinstance(error, errors.TypingError):
-        summary = describe(cause, places(stack or [definition]), way_out(cause))
+        summary = describe(cause, failure.stack, failure.remedy)
         account = [str(error)] if config.FULL_TRACEBACKS else excerpts(error, summary, cuda)
         error.patch_message(
             "\n".join([summary, "\nNumba's account:", *account]) if account else summary
         )
         return error
     if isinstance(error, errors.NumbaError | NotImplementedError | errors.UnsupportedBytecodeError):
-        return UnsupportedError(cause, way_out(cause), stack or [definition])
-    error.add_note(describe(f"While compiling '{name}'", places(stack or [definition])))
+        return UnsupportedError(cause, failure.remedy, failure.stack)
+    error.add_note(describe(f"While compiling '{name}'", failure.stack))
     return error

@@ -22,12 +22,17 @@ _NONE_FOR = "there is no implementation of "
 #: A cause, and what to say in its place.
 _REWORDINGS = {
     r"NameError: (.*)": r"\1.",
+    r"Untyped global name ('\w+'):.*UndefinedType'>": r"name \1 is not defined.",
     r"Untyped global name ('\w+'):.*<class 'function'>": r"\1 is a plain Python function.",
     r"Untyped global name ('\w+'):.*<class '(?:[\w.<>]+\.)?(\w+)'>": (
         r"a kernel cannot use \1, which is of type \2."
     ),
     r".*unsupported opcode \(IMPORT_NAME\).*": "a kernel cannot import.",
     r".*unsupported opcode \(STORE_GLOBAL\).*": "a kernel cannot assign to a global.",
+    r".*unsupported opcode \(UNPACK_EX\).*": "a kernel cannot unpack into a starred name.",
+    r"Can't unify return type from the following types: (.*)": (
+        r"a function's results differ in type: \1."
+    ),
     r".*yield in a closure.*": "a kernel cannot use a generator expression or an inner generator.",
     r".*print\(\) function.*keyword.*": "print takes no keyword arguments in a kernel.",
     r"Cannot bind .* to signature '(.*)' due to \"TypeError: (.*)\"\.": (
@@ -99,6 +104,8 @@ _WAYS_OUT = {
     r"getitem\(Tuple\(": "Only a constant can index a tuple of mixed types. Give it one type.",
     r"cannot import": "Import at the top of the module.",
     r"cannot assign to a global": "Write the value into an array.",
+    r"starred name": "Give each value a name, or take a slice of the tuple.",
+    r"results differ in type": "Return the same kind of value on every path.",
     r"generator expression": "Write it as a loop.",
     r"no keyword arguments": "Leave them out, and write the whole line as one f-string.",
     r"mod\(Literal\[str|'format' of type Literal\[str": _F_STRING,
@@ -125,7 +132,10 @@ def without_colours(error: BaseException) -> str:
 
 def cause_of(error: BaseException) -> str:
     """The sentence of Numba's message that says most, in our words where we have better."""
-    cause = _sentence(without_colours(error))
+    return _reworded(_sentence(without_colours(error)))
+
+
+def _reworded(cause: str) -> str:
     for pattern, wording in _REWORDINGS.items():
         if found := re.match(pattern, cause):
             return found.expand(wording)
@@ -170,7 +180,8 @@ def excerpts(error: BaseException, summary: str, verbatim: bool) -> list[str]:
     text = without_colours(error)
     pattern = r"raised a specific error:\s+(\w+): (?:Failed in.*\s+)*(.+)"
     reasons = dict.fromkeys(re.findall(pattern, text))
-    found = [f"{kind}: {reason}" for kind, reason in reasons if verbatim or reason not in summary]
+    news = (x for x in reasons if verbatim or _reworded(_sentence(x[1])) not in summary)
+    found = [f"{kind}: {reason}" for kind, reason in news]
     if verbatim:
         found += re.findall(r"(?m)^During: resolving callee type: type\(CUDADispatcher.+", text)
     headline = re.search(r"(?m)^(?!Failed in).+(?:\s+>>> .+)?", text)

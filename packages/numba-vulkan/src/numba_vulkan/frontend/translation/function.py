@@ -27,6 +27,7 @@ from numba_vulkan.frontend.target.options import (
 )
 
 if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.diagnostics import Failure
     from numba_vulkan.frontend.translation.pipeline import VulkanCompileResult
 
 #: Python frames for each level of calls: Numba compiles a callee while it types the caller.
@@ -48,6 +49,8 @@ class DeviceFunction:
 
     #: The functions being compiled, outermost first. Numba's compiler lock guards it.
     _under_way: ClassVar[list[DeviceFunction]] = []
+    #: Those of the functions that the innermost of them has called, so far.
+    _failures: ClassVar[list[Failure]] = []
 
     def __init__(
         self, py_func: Callable[..., Any], targetoptions: Mapping[str, Any] | None, contract: bool
@@ -247,9 +250,11 @@ class DeviceFunction:
                 except Exception:
                     if not self.targetdescr.target_context.load_rare_implementations():
                         raise
+                self._failures.clear()
                 return self._compile(*request)
         except Exception as error:
-            reported = from_numba(self.__name__, error, self._definition, self._is_cuda)
+            failure = self._failures.pop() if self._failures else None
+            reported = from_numba(self.__name__, error, self._definition, failure, self._is_cuda)
             if config.FULL_TRACEBACKS or not isinstance(reported, errors.NumbaError):
                 raise reported from (None if reported is error else error)
         reported.__cause__ = None  # This also hides the errors that Numba met on its way.
@@ -267,13 +272,20 @@ class DeviceFunction:
                 "Merge some of the functions.",
             )
         self._under_way.append(self)
+        first, failure = len(self._failures), None
         try:
             return compile_function(self.py_func, args, return_type, options, self.locals)
         except errors.ForceLiteralArg as request:
             folder = self.fold_argument_types
             raise request.bind_fold_arguments(lambda *given: folder(*given)[1]) from None
+        except Exception as error:
+            from numba_vulkan.frontend.target.diagnostics import traced
+
+            failure = traced(error, self._definition, self._failures[first:])
+            raise
         finally:
             self._under_way.pop()
+            self._failures[first:] = [failure] if failure else []
 
 
 @contextlib.contextmanager

@@ -29,7 +29,7 @@ from numba.core.target_extension import target_override, target_registry
 
 from numba_vulkan.base.collecting import few_collections
 from numba_vulkan.frontend.forks.elaboration import ResolveForks
-from numba_vulkan.frontend.target.checks import CheckSyntax, CheckTypes, check_size
+from numba_vulkan.frontend.target.checks import CheckRaises, CheckSyntax, CheckTypes, check_size
 from numba_vulkan.frontend.target.constants import FoldConstants
 from numba_vulkan.frontend.target.convergence import JoinContinues
 from numba_vulkan.frontend.target.library import Library
@@ -125,6 +125,7 @@ _PASSES = (
     untyped_passes.RewriteSemanticConstants,
     untyped_passes.DeadBranchPrune,
     FoldConstants,
+    CheckRaises,
     untyped_passes.GenericRewrites,
     untyped_passes.RewriteDynamicRaises,
     untyped_passes.MakeFunctionToJitFunction,

@@ -52,6 +52,23 @@ def test_every_number_computes_as_on_the_host(dtype):
         assert_same(ours.astype(np.float32), theirs.astype(np.float32))
 
 
+@pytest.mark.parametrize("dtype", [np.float16, BFLOAT16])
+def test_neighbours_are_those_of_the_short_type(dtype):
+    @nv.jit
+    def kernel(x, y, out):
+        i = nv.global_id(0)
+        out[0, i], out[1, i] = np.nextafter(x[i], y[i]), np.spacing(x[i])
+
+    x = np.arange(2**16, dtype=np.uint16).view(dtype)
+    x, y = np.tile(x, 2), np.concatenate([RANDOM.permutation(x), x])
+    kernel.forall(len(x))(x, y, out := np.zeros((2, len(x)), dtype))
+    with np.errstate(all="ignore"):
+        after, gap = (each.astype(np.float32) for each in (np.nextafter(x, y), np.spacing(x)))
+    assert_same(out[0].astype(np.float32), after)
+    normal = ~(abs(gap) < 2.0**-126)  # A device may flush the others.
+    assert_same(out[1].astype(np.float32)[normal], gap[normal])
+
+
 TABLE, THIRD = np.array([1.5, -2.25], BFLOAT16), BFLOAT16(1 / 3)
 
 

@@ -84,8 +84,9 @@ class Footprints:
         if isinstance(value, Const):
             return [value.bits] * self._threads
         if value not in self._values:
-            followed = isinstance(value, Instr) and depth and value.type.is_int
-            self._values[value] = self._evaluated(value, depth - 1) if followed else None  # type: ignore[arg-type]
+            self._values[value] = None
+            if isinstance(value, Instr) and depth and value.type.is_int:
+                self._values[value] = self._evaluated(value, depth - 1)
         return self._values[value]
 
     def _evaluated(self, instr: Instr, depth: int) -> Sequence[int] | None:

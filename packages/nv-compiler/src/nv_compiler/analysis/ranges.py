@@ -196,11 +196,12 @@ class Ranges:
         if not (isinstance(rest, Instr) and rest.op == "srem" and isinstance(fix, Instr)):
             return None
         divisor, known = rest.args[1], self.operands[rest][1]
+        wanted: tuple[str, str | None, list[Const | Instr]]
         if fix.op == "select" and fix.args[1:] == [divisor, Const(rest.type, 0)]:
             test, wanted = fix.args[0], ("icmp", "slt", [rest, Const(rest.type, 0)])
         elif fix.op == "and" and divisor in fix.args:
             test = fix.args[fix.args[0] == divisor]
-            wanted = ("ashr", None, [rest, Const(rest.type, rest.type.bits - 1)])  # type: ignore[assignment]
+            wanted = ("ashr", None, [rest, Const(rest.type, rest.type.bits - 1)])
         else:
             return None
         matches = isinstance(test, Instr) and (test.op, test.attr, test.args) == wanted

@@ -1,4 +1,4 @@
-"""Which values differ between threads that are run side by side in one invocation."""
+"""Where values flow, through instructions and variables, and where variables are live."""
 
 from __future__ import annotations
 

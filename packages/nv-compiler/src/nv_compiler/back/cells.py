@@ -13,7 +13,6 @@ from nv_compiler.back import threads
 from nv_compiler.back.emitter import Emitter
 from nv_compiler.back.module import Module, encode
 from nv_compiler.back.opcodes import Storage
-from nv_compiler.ir.nodes import Instr
 from nv_compiler.ir.types import I32
 
 
@@ -45,6 +44,4 @@ class Cells:
 
 def _bit(e: Emitter) -> int:
     """0 or 1, and no compiler can tell which."""
-    word, count = e.module.type(I32), Instr("builtin", I32, [], ("NumWorkgroups", 0))
-    groups = threads.WRITERS[count.op](e, count, word, [])
-    return e.value("BitwiseAnd", word, groups, e.module.word(1))
+    return e.value("BitwiseAnd", e.module.type(I32), threads.group_count(e), e.module.word(1))

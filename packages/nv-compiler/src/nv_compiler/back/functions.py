@@ -11,7 +11,7 @@ from nv_compiler.back.opcodes import LoopControl, Storage
 from nv_compiler.back.structure import If, Repeat, Statement, structure
 from nv_compiler.ir.nodes import Const, Function, Instr, Param, Value, Variable
 from nv_compiler.ir.operations import ROLLED, UNROLLED
-from nv_compiler.ir.types import BOOL, I32
+from nv_compiler.ir.types import BOOL
 
 _LOOP_HINTS = {ROLLED: LoopControl.DONT_UNROLL, UNROLLED: LoopControl.UNROLL}
 
@@ -22,12 +22,8 @@ class FunctionWriter:
     def __init__(
         self, module: Module, function: Function, ids: dict[Function, int], arguments: Arguments
     ) -> None:
-        self.module, self.function, self.function_ids, self.arguments = (
-            module,
-            function,
-            ids,
-            arguments,
-        )
+        self.module, self.function = module, function
+        self.function_ids, self.arguments = ids, arguments
         self.e = Emitter(module)
         self.ids: dict[Value, int] = {}
         self.slots: dict[Variable | Value, int] = {}
@@ -190,8 +186,7 @@ class FunctionWriter:
     def _idle_exit(self, end: int) -> None:
         """An exit that is never taken, so that nothing leaves the loop but through a phi."""
         e, module = self.e, self.module
-        count = Instr("builtin", I32, [], ("NumWorkgroups", 0))
-        groups = _WRITERS[count.op](e, count, module.type(I32), [])
+        groups = threads.group_count(e)
         # Each loop has a number of its own, or an outer one's test would settle those within it.
         never = e.value("IEqual", module.type(BOOL), groups, module.word(2**31 + end))
         rest = module.new_id()

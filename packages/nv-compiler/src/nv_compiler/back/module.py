@@ -64,6 +64,9 @@ class Module:
     def decorate(self, target: int, *operands: int) -> None:
         encode(self._decorations, "Decorate", target, *operands)
 
+    def _decorate_member(self, block: int, index: int, *operands: int) -> None:
+        encode(self._decorations, "MemberDecorate", block, index, *operands)
+
     def declare_type(self, name: str, *operands: int, key: Hashable = None) -> int:
         key = (name, operands, key)
         if key not in self._known:
@@ -136,11 +139,11 @@ class Module:
             self._known[key] = block
             self.decorate(block, Decoration.BLOCK)
             for index, (_, offset) in enumerate(members):
-                encode(self._decorations, "MemberDecorate", block, index, Decoration.OFFSET, offset)
-                for flag in [Decoration.NON_WRITABLE] * read_only + [
-                    Decoration.COHERENT
-                ] * coherent:
-                    encode(self._decorations, "MemberDecorate", block, index, flag)
+                self._decorate_member(block, index, Decoration.OFFSET, offset)
+                if read_only:
+                    self._decorate_member(block, index, Decoration.NON_WRITABLE)
+                if coherent:
+                    self._decorate_member(block, index, Decoration.COHERENT)
         return self._known[key]
 
     def word(self, value: int) -> int:

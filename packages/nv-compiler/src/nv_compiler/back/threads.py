@@ -7,7 +7,8 @@ from nv_compiler.back.emitter import Emitter
 from nv_compiler.back.opcodes import GroupOperation, MatrixOperands, Scope, Semantics
 from nv_compiler.errors import CompileError
 from nv_compiler.ir.nodes import Instr
-from nv_compiler.passes.memory.ordering import ORDERS_GLOBAL
+from nv_compiler.ir.operations import ORDERS_GLOBAL
+from nv_compiler.ir.types import I32
 
 _VECTORS = ("NumWorkgroups", "WorkgroupId", "LocalInvocationId")
 _SCANS = {
@@ -39,6 +40,11 @@ def _builtin(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
         return e.value("Load", type, module.builtin(name, type))
     vector = e.value("Load", module.words(3), module.builtin(name, module.words(3)))
     return e.value("CompositeExtract", type, vector, axis)
+
+
+def group_count(e: Emitter) -> int:
+    """The workgroups along x, which serves as a number that no driver knows when it compiles."""
+    return _builtin(e, Instr("builtin", I32, [], ("NumWorkgroups", 0)), e.module.type(I32), [])
 
 
 def _semantics(e: Emitter, orders_global: bool) -> int:

@@ -16,25 +16,10 @@ _ALIASES = {
     "minnum": "fmin", "maxnum": "fmax", "minimumnum": "fmin", "maximumnum": "fmax",
     "scalbn": "ldexp",
 }  # fmt: skip
-_BINARY = frozenset(
-    [
-        "div",
-        "fmod",
-        "remainder",
-        "fmin",
-        "fmax",
-        "minimum",
-        "maximum",
-        "copysign",
-        "nextafter",
-        "atan2",
-        "pow",
-        "hypot",
-        "fdim",
-        "nmin",
-        "nmax",
-    ]
-)
+_BINARY = frozenset({
+    "div", "fmod", "remainder", "fmin", "fmax", "minimum", "maximum", "copysign", "nextafter",
+    "atan2", "pow", "hypot", "fdim", "nmin", "nmax",
+})  # fmt: skip
 _SCALED = frozenset({"ldexp", "powi"})
 _WRITE_THROUGH_POINTER = frozenset({"frexp", "modf"})
 _SMALLEST_NORMAL = {16: 1 << 10, 32: 1 << 23, 64: 1 << 52}

@@ -22,50 +22,20 @@ from nv_compiler.ir.types import I8, I64, PTR, Type
 #: A value of any LLVM type, as its scalars in order.
 Scalars = list[Value]
 
-FLAGS = frozenset(
-    [
-        "nuw",
-        "nsw",
-        "nusw",
-        "exact",
-        "disjoint",
-        "nneg",
-        "inbounds",
-        "samesign",
-        "volatile",
-        "weak",
-        "fast",
-        "nnan",
-        "ninf",
-        "nsz",
-        "arcp",
-        "contract",
-        "afn",
-        "reassoc",
-    ]
-)
-CASTS = frozenset(
-    [
-        "trunc",
-        "zext",
-        "sext",
-        "fptrunc",
-        "fpext",
-        "fptosi",
-        "fptoui",
-        "sitofp",
-        "uitofp",
-        "bitcast",
-        "addrspacecast",
-        "ptrtoint",
-        "ptrtoaddr",
-        "inttoptr",
-    ]
-)
+FLAGS = frozenset({
+    "nuw", "nsw", "nusw", "exact", "disjoint", "nneg", "inbounds", "samesign", "volatile",
+    "weak", "fast", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc",
+})  # fmt: skip
+CASTS = frozenset({
+    "trunc", "zext", "sext", "fptrunc", "fpext", "fptosi", "fptoui", "sitofp", "uitofp",
+    "bitcast", "addrspacecast", "ptrtoint", "ptrtoaddr", "inttoptr",
+})  # fmt: skip
 _EXPRESSIONS = CASTS | {"getelementptr", "add", "sub", "xor"}
 _STARTS_LITERAL = literals.ZEROS | _EXPRESSIONS | {"true", "{", "[", "<"}
 MAX_SCALARS = 1 << 14
 MAX_CONSTANT_BYTES = 1 << 28
+#: Constant expressions are read by recursion, so none may start further into its line than this.
+_MOST_TOKENS = 400
 
 
 def starts_value(token: str) -> bool:
@@ -137,7 +107,7 @@ class OperandReader:
         return found
 
     def _expression(self, tokens: Tokens, op: str) -> Value:
-        if op not in _EXPRESSIONS or tokens.at > 400:
+        if op not in _EXPRESSIONS or tokens.at > _MOST_TOKENS:
             raise tokens.error(f"unknown constant {op}")
         tokens.take(FLAGS)
         tokens.expect("(")

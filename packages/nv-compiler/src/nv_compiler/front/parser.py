@@ -18,50 +18,16 @@ from nv_compiler.ir.nodes import NO_FLAGS, Block, Const, Function, Instr, Object
 from nv_compiler.ir.operations import Access
 from nv_compiler.ir.types import BOOL, I64, PTR, VOID, Type
 
-_BINARY = [
-    "add",
-    "sub",
-    "mul",
-    "udiv",
-    "sdiv",
-    "urem",
-    "srem",
-    "shl",
-    "lshr",
-    "ashr",
-    "and",
-    "or",
-    "xor",
-    "fadd",
-    "fsub",
-    "fmul",
-]
+_BINARY = frozenset({
+    "add", "sub", "mul", "udiv", "sdiv", "urem", "srem", "shl", "lshr", "ashr", "and", "or",
+    "xor", "fadd", "fsub", "fmul",
+})  # fmt: skip
 _DIVISIONS = {"fdiv": "div", "frem": "fmod"}
 _ORDERINGS = frozenset({"unordered", "monotonic", "acquire", "release", "acq_rel", "seq_cst"})
-_PREDICATES = frozenset(
-    [
-        "eq",
-        "ne",
-        "ugt",
-        "uge",
-        "ult",
-        "ule",
-        "sgt",
-        "sge",
-        "slt",
-        "sle",
-        "oeq",
-        "ogt",
-        "oge",
-        "olt",
-        "ole",
-        "one",
-        "ord",
-        "ueq",
-        "une",
-        "uno",
-    ]
-)
+_PREDICATES = frozenset({
+    "eq", "ne", "ugt", "uge", "ult", "ule", "sgt", "sge", "slt", "sle", "oeq", "ogt", "oge",
+    "olt", "ole", "one", "ord", "ueq", "une", "uno",
+})  # fmt: skip
 _FAST = frozenset({"arcp", "contract", "afn", "reassoc"})
 _PREFIXES = frozenset({"tail", "musttail", "notail"})
 _ENDS = frozenset({"br", "ret", "unreachable"})

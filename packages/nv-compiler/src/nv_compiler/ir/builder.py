@@ -18,7 +18,7 @@ from nv_compiler.ir.nodes import (
     constant,
 )
 from nv_compiler.ir.operations import OPERATIONS
-from nv_compiler.ir.types import BOOL, VOID, Type
+from nv_compiler.ir.types import BOOL, I32, VOID, Type
 
 #: A Python number stands for a constant with the type of the other operand.
 Operand = Value | float
@@ -89,6 +89,10 @@ class Builder:
 
     def native(self, name: str, *args: Value) -> Value:
         return self.emit("native", args[0].type, *args, attr=name)
+
+    def builtin(self, name: str, axis: int = 0) -> Value:
+        """One of SPIR-V's built-in variables, such as "WorkgroupId"."""
+        return self.emit("builtin", I32, attr=(name, axis))
 
     def get(self, variable: Variable) -> Value:
         return self.emit("get", variable.type, attr=variable)

@@ -33,6 +33,8 @@ ROLLED = "rolled"
 UNROLLED = "unrolled"
 #: The flag of a branch that needs a vote.
 VOTE = "vote"
+#: The flag of a barrier that must order global memory as well as shared.
+ORDERS_GLOBAL = "global"
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from nv_compiler.features import Features
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import Block, Const, Function, Instr, Object, Param, Value, Variable
-from nv_compiler.ir.operations import Access
+from nv_compiler.ir.operations import ORDERS_GLOBAL, Access
 from nv_compiler.ir.rewriting import rewrite
 from nv_compiler.ir.types import I32, I64, PTR, VOID, integer
 from nv_compiler.ledger import FLAGS, OUTSIDE, PAGE_BYTES, PAGES, AccessSite, region_field
@@ -27,7 +27,7 @@ from nv_compiler.passes.checking.planning import (
     thread_index,
     watch_tiles,
 )
-from nv_compiler.passes.memory.ordering import ORDERS_GLOBAL, is_barrier
+from nv_compiler.passes.memory.ordering import is_barrier
 from nv_compiler.shader import Fault
 
 _NOTHING = Const(VOID, 0)
@@ -61,10 +61,7 @@ class _Checks:
         self.prologue = b = Builder(kernel.function, Block())
         group: Value = Const(I32, 0)
         for axis in (2, 1, 0):
-            count, index = (
-                b.emit("builtin", I32, attr=(name, axis))
-                for name in ("NumWorkgroups", "WorkgroupId")
-            )
+            count, index = (b.builtin(name, axis) for name in ("NumWorkgroups", "WorkgroupId"))
             group = b.add(b.mul(group, count), index)
         group = b.resize(group, I64)
         self.thread = thread_index(b, options.local_size)

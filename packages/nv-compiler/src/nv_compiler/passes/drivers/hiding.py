@@ -21,7 +21,7 @@ def _is_exposed(x: Value, user: Instr, types: set[Type]) -> bool:
 
 def _unknown_zero(b: Builder) -> Value:
     # An odd square is 1 modulo 8, which no analysis of ranges or of single bits finds out.
-    n = b.emit("builtin", I32, attr=("NumWorkgroups", 0))
+    n = b.builtin("NumWorkgroups", 0)
     square = b.mul(n, n)
     return b.and_(b.and_(square, b.lshr(square, 2)), 1)
 

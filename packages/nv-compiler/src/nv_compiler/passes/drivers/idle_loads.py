@@ -13,7 +13,7 @@ from nv_compiler.analysis.flow import Flow
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import Block
-from nv_compiler.ir.types import I32, I64
+from nv_compiler.ir.types import I64
 
 
 def guard_idle_loads(kernel: Kernel) -> None:
@@ -22,7 +22,7 @@ def guard_idle_loads(kernel: Kernel) -> None:
     prologue = Builder(function, Block())
     # In a workgroup of one, the driver takes the index for a constant.
     name = "LocalInvocationIndex" if prod(kernel.local_size) > 1 else "SubgroupLocalInvocationId"
-    lane = prologue.emit("builtin", I32, attr=(name, 0))
+    lane = prologue.builtin(name)
     # No square has this bit.
     zero = prologue.resize(prologue.and_(prologue.mul(lane, lane), 2), I64)
 

@@ -93,7 +93,7 @@ def check_loop_cap(kernel: Kernel) -> None:
         # Lanes past the end of a row run too, and load zeros. A search would spend the budget.
         # In a row of one, the driver takes the local id for a constant.
         name = "LocalInvocationId" if width > 1 else "SubgroupLocalInvocationId"
-        lane = b.emit("builtin", I32, attr=(name, 0))
+        lane = b.builtin(name)
         b.branch_if(b.icmp("ult", lane, unknown(width)), flow.order[0], end)
     else:
         b.branch(flow.order[0])

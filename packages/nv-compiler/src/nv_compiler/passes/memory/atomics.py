@@ -179,7 +179,7 @@ def _under_lock(b: Builder, type: Type, args: list[Value], access: Access) -> Va
     number = b.lshr(b.resize(args[0], I32), 3)
     # Shared arrays have the same addresses in every workgroup.
     for axis in range(3) if access.object else ():
-        group = b.emit("builtin", I32, attr=("WorkgroupId", axis))
+        group = b.builtin("WorkgroupId", axis)
         number = b.add(number, b.mul(group, 617 ** (axis + 1)))
     offset = b.and_(b.shl(number, 2), LOCK_BYTES - 1)
     lock = b.add(Param(I64, "nv.locks"), b.resize(offset, I64))

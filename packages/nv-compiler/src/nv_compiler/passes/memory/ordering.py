@@ -8,10 +8,7 @@ from nv_compiler.analysis.aliasing import may_alias
 from nv_compiler.analysis.flow import Flow
 from nv_compiler.ir.graph import reachable
 from nv_compiler.ir.nodes import Block, Function, Instr, successors
-from nv_compiler.ir.operations import ACCESSES
-
-#: The flag of a barrier that must order global memory as well as shared.
-ORDERS_GLOBAL = "global"
+from nv_compiler.ir.operations import ACCESSES, ORDERS_GLOBAL
 
 
 def is_barrier(instr: Instr) -> bool:

@@ -78,9 +78,7 @@ def _move(kernel: Kernel, sizes: dict[Object, int], owners: tuple[int, int, int]
     place: Value = Const(I32, 0)
     groups: Value = Const(I32, 1)
     for axis in range(3):
-        count, index = (
-            b.emit("builtin", I32, attr=(name, axis)) for name in ("NumWorkgroups", "WorkgroupId")
-        )
+        count, index = (b.builtin(name, axis) for name in ("NumWorkgroups", "WorkgroupId"))
         place, groups = b.add(b.mul(place, count), index), b.mul(count, groups)
     for axis, size in enumerate(owners):
         if size > 1:

@@ -7,7 +7,7 @@ whole of 64 bits (addresses, phis, memory) is written as a pair of words.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from nv_compiler import mathlib
@@ -86,7 +86,7 @@ class _Halves(Builder):
         self.wide, self.half, self.ops, self.features = wide, integer(wide.bits // 2), ops, features
         self.variables: dict[Variable, tuple[Variable, Variable]] = {}
 
-    def covers(self, op: str, type: Type, args: Any) -> bool:
+    def covers(self, op: str, type: Type, args: Sequence[Value]) -> bool:
         return op in self.ops and (type is self.wide or (bool(args) and args[0].type is self.wide))
 
     def emit(
@@ -126,7 +126,8 @@ def _add(b: _Halves, op: str, type: Type, x: Value, y: Value) -> Value:
     (x0, x1), (y0, y1) = b.split(x), b.split(y)
     low = b.emit(op, b.half, x0, y0)
     carry = b.icmp("ult", low, x0) if op == "add" else b.icmp("ult", x0, y0)
-    one = b.select(carry, Const(b.half, low is not x0), 0)
+    # Where the lower half of y is a constant 0, the builder has given x0 back, and nothing carries.
+    one = b.select(carry, Const(b.half, 0 if low is x0 else 1), 0)
     return b.join(low, b.emit(op, b.half, b.emit(op, b.half, x1, y1), one))
 
 

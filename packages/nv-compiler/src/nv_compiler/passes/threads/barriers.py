@@ -12,8 +12,7 @@ from nv_compiler.analysis.flow import Flow, until_barriers
 from nv_compiler.analysis.footprints import Footprint, Footprints, cross
 from nv_compiler.features import Features
 from nv_compiler.ir.nodes import Block, Function, Instr, Object
-from nv_compiler.ir.operations import in_space
-from nv_compiler.passes.memory.ordering import ORDERS_GLOBAL
+from nv_compiler.ir.operations import ORDERS_GLOBAL, in_space
 from nv_compiler.passes.threads.grid import Shape
 
 #: Each barrier is judged by a walk that may pass all the others.

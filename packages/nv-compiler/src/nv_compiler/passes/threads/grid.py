@@ -80,15 +80,11 @@ def guard_extra_groups(function: Function, shape: Shape) -> None:
     b.ret()
 
 
-def builtin(b: Builder, name: str, axis: int = 0) -> Value:
-    return b.emit("builtin", I32, attr=(name, axis))
-
-
 def place_in_row(b: Builder, shape: Shape) -> Value:
     if not shape.lanes:
-        return builtin(b, "LocalInvocationId")
-    first = b.mul(builtin(b, "SubgroupId"), shape.lanes)
-    return b.add(first, builtin(b, "SubgroupLocalInvocationId"))
+        return b.builtin("LocalInvocationId")
+    first = b.mul(b.builtin("SubgroupId"), shape.lanes)
+    return b.add(first, b.builtin("SubgroupLocalInvocationId"))
 
 
 def free_size(kernel: Kernel, axis: int) -> Value:
@@ -112,20 +108,20 @@ def lower_ids(kernel: Kernel, function: Function, shape: Shape) -> None:
             thread = b.get(shape.failed) if shape.failed else place_in_row(b, shape)
             index = b.udiv(thread, prod(shape.local_size[:axis]))
             return b.urem(index, size) if prod(shape.local_size[axis + 1 :]) > 1 else index
-        index = builtin(b, "LocalInvocationId", axis)
+        index = b.builtin("LocalInvocationId", axis)
         if axis == 0 and shape.stacked > 1:
             index = b.urem(index, shape.width)
         step = size // shape.merged if shape.within_group else 0
         return b.add(index, b.mul(copy(b, axis), step))
 
     def group_id(b: Builder, axis: int) -> Value:
-        index = builtin(b, "WorkgroupId", axis)
+        index = b.builtin("WorkgroupId", axis)
         if shape.split_grid:
             index = b.add(index, kernel.hidden("nv.first_group." + "xyz"[axis], I32))
         index = b.mul(index, shape.groups_per_workgroup[axis])
         side_by_side = shape.stacked if axis == 0 else 1
         if side_by_side > 1:
-            index = b.add(index, b.udiv(builtin(b, "LocalInvocationId"), shape.width))
+            index = b.add(index, b.udiv(b.builtin("LocalInvocationId"), shape.width))
         return index if shape.within_group else b.add(index, b.mul(copy(b, axis), side_by_side))
 
     def rule(b: Builder, instr: Instr, args: list[Value]) -> Value | None:
@@ -137,11 +133,11 @@ def lower_ids(kernel: Kernel, function: Function, shape: Shape) -> None:
         if name == "dynamic_shared_size" and shape.free_axes:
             return kernel.hidden("nv.dynamic_shared_size", I32)
         if name in _BUILTINS:
-            return builtin(b, _BUILTINS[name])
+            return b.builtin(_BUILTINS[name])
         if name != "num_groups":
             return (local_id if name == "local_id" else group_id)(b, axis)
         if shape.split_grid or shape.groups_per_workgroup[axis] > 1:
             return kernel.hidden("nv.groups." + "xyz"[axis], I32)
-        return builtin(b, "NumWorkgroups", axis)
+        return b.builtin("NumWorkgroups", axis)
 
     rewrite(function, rule)

@@ -19,7 +19,7 @@ from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import Block, Function, Instr, Variable
 from nv_compiler.ir.operations import OPERATIONS, is_pure
 from nv_compiler.ir.rewriting import contains, prune
-from nv_compiler.passes.threads.grid import builtin, free_size
+from nv_compiler.passes.threads.grid import free_size
 
 _HARMLESS = {"barrier", "br", "cbr", "get", "set"}
 
@@ -54,7 +54,7 @@ def idle_spare_invocations(kernel: Kernel, free_axes: int) -> None:
     b.ret()
     b.block = start
     threads = reduce(b.mul, (free_size(kernel, axis) for axis in range(free_axes)))
-    works = b.icmp("ult", builtin(b, "LocalInvocationId"), threads)
+    works = b.icmp("ult", b.builtin("LocalInvocationId"), threads)
     visited = {block for block in flow.order if not needed.isdisjoint(block.instrs)}
 
     def next_visit(block: Block | None) -> Block:

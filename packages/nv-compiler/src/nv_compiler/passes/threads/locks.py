@@ -45,7 +45,7 @@ def spins(function: Function) -> list[Loop]:
 
 
 def spin_in_rounds(function: Function) -> bool:
-    """Where threads also meet, make each failed try a stop of `nv_compiler.passes.rounds`.
+    """Where threads also meet, make each failed try a stop of `nv_compiler.passes.threads.rounds`.
 
     Tells whether it did. The warp operations must then all be stops too.
     """

@@ -190,7 +190,7 @@ class _Rounds:
     def _leads(self, steps: Value) -> Value:
         """Whether no lane is at an earlier step. It is all of `_trade` that steps alone need."""
         b, board = self.b, shared_words(self.threads, "nv.steps")
-        thread = b.emit("builtin", I32, attr=("LocalInvocationIndex", 0))
+        thread = b.builtin("LocalInvocationIndex")
         least = rank = b.select(steps, b.get(self.offer), -1)
         b.emit("store", VOID, thread, rank, attr=board)
         b.block.instrs.append(self._barrier())
@@ -205,7 +205,7 @@ class _Rounds:
         """Set this lane's answer, and tell whether all the lanes that it waits for are there."""
         b = self.b
         board = shared_words(3 * self.threads, "nv.warps")
-        thread = b.emit("builtin", I32, attr=("LocalInvocationIndex", 0))
+        thread = b.builtin("LocalInvocationIndex")
         first = b.and_(thread, -WARP)
         kind, mask, offer = posted = [b.get(v) for v in (self.kind, self.mask, self.offer)]
 

@@ -64,9 +64,7 @@ def poll(
 
 def first_number(b: Builder) -> Value:
     """Differs between workgroups, which would else find the votes of those that ran before."""
-    number: Value = b.emit("builtin", I32, attr=("WorkgroupId", 0))
+    number: Value = b.builtin("WorkgroupId", 0)
     for axis in (1, 2):
-        number = b.add(
-            b.mul(number, 0x9E3779B1), b.emit("builtin", I32, attr=("WorkgroupId", axis))
-        )
+        number = b.add(b.mul(number, 0x9E3779B1), b.builtin("WorkgroupId", axis))
     return b.mul(number, 0x9E3779B1)

@@ -1,6 +1,7 @@
 """Runs warps of 32 lanes on subgroups that are at least as wide.
 
-Elsewhere the operations stay, and `nv_compiler.passes.rounds` runs them through shared memory.
+Elsewhere the operations stay, and `nv_compiler.passes.threads.rounds` runs them through shared
+memory.
 """
 
 from __future__ import annotations

@@ -60,7 +60,7 @@ MEMBERS = {
         allocate borrow close closed memory_info pin pipeline pool_info recording semaphore stream
         synchronize to_buffer trim""",
     "nv_runtime.Event": "query seconds_since synchronize",
-    "nv_runtime.Pipeline": "pack run statistics",
+    "nv_runtime.Pipeline": "pack run spills statistics",
     "nv_runtime.Recording": "copy fill keep launch",
     "nv_runtime.Semaphore": "export_fd signal",
     "nv_runtime.Stream": """

@@ -5,9 +5,13 @@ It needs only nv-runtime, so an emulated Python can run it. Requests and answers
 
 import os
 import pickle
+import signal
 import sys
 
 import nv_runtime
+
+#: A compiler that takes longer is taken to hang, and the process ends.
+_MOST_SECONDS = 300
 
 
 def main():
@@ -17,6 +21,7 @@ def main():
     pickle.dump((device.name, device.features), answers)
     while sys.stdin.buffer.peek(1):
         spirv, options = pickle.load(sys.stdin.buffer)
+        signal.setitimer(signal.ITIMER_PROF, _MOST_SECONDS)
         try:
             answer = device.pipeline(spirv, check_loops=False, **options).spills
         except (nv_runtime.LimitError, nv_runtime.VulkanError) as error:

@@ -36,6 +36,7 @@ from nv_compiler.passes.drivers.hiding import (
     hide_extensions,
     hide_floats,
     hide_negations,
+    hide_ones,
     hide_shifts,
 )
 from nv_compiler.passes.drivers.idle_loads import guard_idle_loads
@@ -295,6 +296,11 @@ _LEGALISING = (
         "unsigned", lambda c: convert_by_halves(c.function), lambda c: c.features.misrounds_unsigned
     ),
     Pass("cleanup", lambda c: clean_up(c.function)),
+    Pass(
+        "hide_ones",
+        lambda c: hide_ones(c.function),
+        lambda c: c.features.int64 and not c.features.float64,
+    ),
     Pass("routines", _prepare_routines),
     Pass(
         "phis",

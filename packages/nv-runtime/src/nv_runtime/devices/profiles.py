@@ -69,6 +69,15 @@ _PROFILES: dict[str, dict[str, Any]] = {
         "preserve_subnormals": (),
         "max_storage_binding_bytes": 2**27,
     },
+    # A Mali-G610 under Mesa.
+    "panfrost": {
+        **_WITHOUT_DOUBLES,
+        "subgroup_size": 16,
+        "shared_int64_atomics": True,
+        "unified_memory": False,
+        "cached_coherent_memory": False,
+        "queues": 2,
+    },
     # Apple silicon through MoltenVK.
     "apple": {
         **_COMMON,
@@ -83,7 +92,7 @@ _PROFILES: dict[str, dict[str, Any]] = {
         "max_storage_bindings": 31,
         "queues": 1,
     },
-    # Arm's Valhall generation.
+    # Arm's own driver for its Valhall generation.
     "mali": {
         **_COMMON,
         "subgroup_size": 16,

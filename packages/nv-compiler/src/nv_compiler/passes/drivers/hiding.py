@@ -11,6 +11,7 @@ from nv_compiler.ir.types import F32, F64, I32, I64, Type
 _ARITHMETIC = frozenset({"fadd", "fsub", "fmul", "math", "native"})
 _CARRIERS = frozenset({"phi", "select", "set"})
 _CONVERSIONS = frozenset({"sitofp", "uitofp", "bitcast", "fptrunc"})
+_ONES = frozenset({Const(I64, 0x3FF << 52), Const(I64, 0xBFF << 52)})
 
 
 def _is_exposed(x: Value, user: Instr, types: set[Type]) -> bool:
@@ -100,6 +101,26 @@ def hide_extensions(function: Function) -> None:
 
     if contains(function, {"sext"}):
         rewrite(function, rule)
+
+
+def hide_ones(function: Function) -> None:
+    """Leave the driver no 64-bit integer with the bits of 1.0 or -1.0 that it could choose from.
+
+    Mesa makes a conversion of the condition to float64 of a choice between those and a zero, even
+    for a GPU without float64. Mali's compiler then never ends. Plain choices are already made by
+    halves; this is for what loops carry, and for the elements of arrays.
+    """
+    prologue = Builder(function, Block())
+    zero = _unknown_zero(prologue)
+    hidden: dict[Value, Value] = {}
+    for instr in function:
+        for position, x in enumerate(instr.args):
+            if x in _ONES and (instr.op in _CARRIERS or instr.op in ("store", "call", "ret")):
+                if x not in hidden:
+                    hidden[x] = prologue.emit("join", I64, zero, prologue.emit("high", I32, x))
+                instr.args[position] = hidden[x]
+    if hidden:
+        function.blocks[0].instrs[:0] = prologue.block.instrs
 
 
 def hide_floats(function: Function, features: Features) -> None:

@@ -34,8 +34,9 @@ def split_integers(function: Function, features: Features) -> None:
         _split(function, I128, frozenset(_RULES), features)
     ops = _ONLY_32 if features.int64 else frozenset(_RULES) - _ON_VARIABLES
     whole: set[Variable] = set()
-    if features.int64 and features.breaks_idioms:
-        ops |= _CHOICES | _ON_VARIABLES
+    # Without float64, a choice of the bits of 1.0 or 0.0 must not be seen: see `hide_ones`.
+    if features.int64 and (features.breaks_idioms or not features.float64):
+        ops |= (_CHOICES if features.breaks_idioms else {"select"}) | _ON_VARIABLES
         whole = _demote_choices(function)
     if contains(function, ops):
         _split(function, I64, ops, features, whole)

@@ -298,3 +298,39 @@ def test_a_session_in_pdb(tmp_path, monkeypatch):
     )
     for expected in "('first', 1)", "('second', 2)", "('still', 2)", "[0. 1. 2. 7.]":
         assert expected in result.stdout, result.stderr
+
+
+def test_a_field_may_have_the_name_of_an_attribute_of_numpys():
+    inner = np.dtype([("mean", "f4"), ("data", "i4")], align=True)
+    outer = np.dtype([("size", "i4"), ("one", inner), ("two", inner, 2)], align=True)
+
+    @nv.jit
+    def kernel(out):
+        records = nv.local.array(2, outer)
+        own = records[1]
+        own.size, own.one.mean, own.two[1].data = 3, 0.5, 40
+        out[0] = own.size + records.one[1].mean + own["two"][1].data + 100 * records.size
+
+    assert_agrees(kernel[1, 1], np.zeros(1, np.float32))
+
+
+def test_numpys_functions_give_vectors_and_math_takes_numpys_integers():
+    @nv.jit
+    def kernel(x, powers):
+        v = nv.vec3(x[0], x[1], x[2])
+        x[0] = np.cross(v, v * v).y + np.outer(v, v)[1].z
+        x[1] = math.ldexp(x[1], powers[0])
+
+    assert_agrees(kernel[1, 1], np.float32([1, 2, 4]), np.int32([3]))
+
+
+def test_cudas_keywords_and_its_meanings_of_pythons_functions():
+    @cuda.jit
+    def kernel(x, out):
+        t = cuda.grid(1)
+        mine = cuda.ldca(array=x, i=t)
+        other = cuda.shfl_xor_sync(mask=15, value=mine, lane_mask=1)
+        cuda.stcs(out, (0, t), value=max(mine, other))
+        out[1, t] = min(math.floor(mine), np.float32(9)) + max(t, 2)
+
+    assert_agrees(kernel[1, 4], np.float32([np.nan, 1.5, np.inf, -2.5]), np.zeros((2, 4), "f4"))

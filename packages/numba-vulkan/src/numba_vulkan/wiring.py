@@ -118,3 +118,10 @@ def _cuda_stand_ins() -> object:
     from numba_vulkan.cuda.simulated import stand_in
 
     return stand_in
+
+
+@hand("cuda redefinitions")
+def _cuda_redefinitions() -> object:
+    from numba_vulkan.cuda.simulated import REDEFINED
+
+    return REDEFINED

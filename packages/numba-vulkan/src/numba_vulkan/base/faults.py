@@ -63,6 +63,10 @@ class Stop:
 #: Rewords an exception, or drops it by returning None.
 Filter = Callable[[BaseException, Stop], BaseException | None]
 
+DEADLOCK = (
+    "threads wait for each other at different barriers or warp operations. Let all the lanes in a "
+    "mask reach the same operation."
+)
 _DEVICE_FAULTS = {
     "loop_cap": Raise(
         RuntimeError,
@@ -71,13 +75,7 @@ _DEVICE_FAULTS = {
             "iterations in all. Give each thread less work, or use a newer Mesa or a GPU.",
         ),
     ),
-    "deadlock": Raise(
-        RuntimeError,
-        (
-            "threads wait for each other at different barriers or warp operations. Let all the "
-            "lanes in a mask reach the same operation.",
-        ),
-    ),
+    "deadlock": Raise(RuntimeError, (DEADLOCK,)),
 }
 
 

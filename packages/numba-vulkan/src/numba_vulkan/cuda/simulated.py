@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import math
 import operator
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -16,10 +17,11 @@ from numba.np.numpy_support import as_dtype
 from numba_vulkan.cuda import arithmetic, cache_hints, cg, const, threads, vector_types, warps
 from numba_vulkan.cuda.dialect import mode_of_process
 from numba_vulkan.cuda.dispatcher import CUDADispatcher
+from numba_vulkan.frontend.target.bundles import WARP
 from numba_vulkan.launch.arguments import typeof
 from numba_vulkan.launch.launcher import Launcher
 from numba_vulkan.simulator.intrinsics import PerThread, along, nothing, surroundings
-from numba_vulkan.simulator.scheduling import WARP, Meeting, current
+from numba_vulkan.simulator.scheduling import Meeting, current
 from numba_vulkan.simulator.subgroups import together
 
 #: Modules whose intrinsics only compute on numbers.
@@ -65,8 +67,16 @@ def _mask(lanes: dict[int, Any]) -> np.uint32:
     return np.uint32(sum(1 << lane for lane, holds in lanes.items() if holds))
 
 
-def _shuffle(source: Callable[[int, int], int]) -> Callable[..., Any]:
-    return lambda mask, value, n: _in_warp(mask, value).get(source(_lane(), int(n) % WARP), value)
+def _fetch(source: Callable[[int, int], int], mask: Any, value: Any, operand: Any) -> Any:
+    return _in_warp(mask, value).get(source(_lane(), int(operand) % WARP), value)
+
+
+def _load(array: np.ndarray, i: Any) -> Any:
+    return array[i]
+
+
+def _store(array: np.ndarray, i: Any, value: Any) -> None:
+    array[i] = value
 
 
 def _alike(mask: Any, value: Any) -> dict[int, bool]:
@@ -134,18 +144,37 @@ _STAND_INS: list[tuple[object, object]] = [
     (warps.all_sync, lambda mask, predicate: all(_in_warp(mask, predicate).values())),
     (warps.any_sync, lambda mask, predicate: any(_in_warp(mask, predicate).values())),
     (warps.eq_sync, lambda mask, predicate: all(_alike(mask, bool(predicate)).values())),
-    (warps.shfl_sync, _shuffle(lambda own, lane: lane)),
-    (warps.shfl_up_sync, _shuffle(operator.sub)),
-    (warps.shfl_down_sync, _shuffle(operator.add)),
-    (warps.shfl_xor_sync, _shuffle(operator.xor)),
+    (warps.shfl_sync, lambda mask, value, src_lane: _fetch(lambda _, n: n, mask, value, src_lane)),
+    (warps.shfl_up_sync, lambda mask, value, delta: _fetch(operator.sub, mask, value, delta)),
+    (warps.shfl_down_sync, lambda mask, value, delta: _fetch(operator.add, mask, value, delta)),
+    (
+        warps.shfl_xor_sync,
+        lambda mask, value, lane_mask: _fetch(int.__xor__, mask, value, lane_mask),
+    ),
     (warps.match_any_sync, lambda mask, value: _mask(_alike(mask, value))),
     (warps.match_all_sync, _match_all),
     *(
-        (getattr(cache_hints, name), operator.getitem if name[0] == "l" else operator.setitem)
+        (getattr(cache_hints, name), _load if name[0] == "l" else _store)
         for name in cache_hints.__all__
     ),
 ]
 _BY_ID = {id(name): found for name, found in _STAND_INS}
+
+
+def _on_floats(ufunc: np.ufunc, python: Callable[..., Any], *args: Any) -> Any:
+    if len(args) < ufunc.nin or not all(isinstance(x, float | np.floating) for x in args):
+        return python(*args)
+    return ufunc(*args) if ufunc.nin == 1 else functools.reduce(ufunc, args)
+
+
+#: As in `numba_vulkan.cuda.redefinitions`: floats stay floats, and an extreme passes over NaN.
+REDEFINED: dict[object, object] = {
+    python: functools.partial(_on_floats, ufunc, python)
+    for python, ufunc in (
+        *((getattr(math, name), getattr(np, name)) for name in ("floor", "ceil", "trunc")),
+        *((min, np.fmin), (max, np.fmax)),
+    )
+}
 
 
 def stand_in(value: object) -> object:

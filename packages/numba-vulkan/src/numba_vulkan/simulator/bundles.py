@@ -22,6 +22,10 @@ class ValueArray(np.ndarray):
     def __setitem__(self, index: Any, value: Any) -> None:
         raise TypeError("the parts of a vector or a matrix cannot be assigned. Build a new one.")
 
+    def __array_function__(self, *call: Any) -> Any:  # type: ignore[override]
+        found = super().__array_function__(*call)  # Some, such as np.cross, give a plain array.
+        return found.view(ValueArray) if isinstance(found, np.ndarray) else found
+
     def __str__(self) -> str:
         return str(self.tolist())
 

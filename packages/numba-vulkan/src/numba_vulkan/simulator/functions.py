@@ -12,7 +12,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 
 #: Gives the stand-in for a name of the CUDA front, or else None.
 _of_cuda: Handed[Callable[[object], object]] = Handed("cuda stand-ins")
+_redefined_by_cuda: Handed[dict[object, object]] = Handed("cuda redefinitions")
 _STAND_INS = {
     id(name): stand_in
     for module in (intrinsics, subgroups, real_functions, bundles)
@@ -62,6 +63,10 @@ class Functions:
         self._known: dict[int, tuple[object, Any]] = {}
         self._copies: dict[FunctionType, FunctionType] = {}
         self._forks_seen: dict[Place, set[int]] = {}
+        #: What the kernel's front gives another meaning than Python does.
+        self._redefined = _redefined_by_cuda.value if kernel._is_cuda else {}
+        self._builtins: dict[str, object] = {"breakpoint": working_breakpoint()}
+        self._builtins |= {f.__name__: self.stand_in(f) for f in (min, max)}
 
     def stand_in(self, value: Any) -> Any:
         if id(value) not in self._known:
@@ -69,6 +74,8 @@ class Functions:
         return self._known[id(value)][1]
 
     def _make(self, value: Any) -> Any:
+        if isinstance(value, BuiltinFunctionType) and value in self._redefined:
+            return self._redefined[value]
         if id(value) in _STAND_INS:
             return _STAND_INS[id(value)]
         if "numba_vulkan.cuda" in sys.modules and (found := _of_cuda.value(value)) is not None:
@@ -113,7 +120,7 @@ class Functions:
         code, cells = function.__code__, function.__closure__ or ()
         if function in self._copies:
             return self._copies[function]
-        scope = {"breakpoint": working_breakpoint(), **function.__globals__}
+        scope = self._builtins | function.__globals__
         closure = tuple(CellType() for _ in cells)
         copy = FunctionType(counting_turns(code), scope, None, None, closure)
         self._copies[function] = copy  # First, since it may name itself.

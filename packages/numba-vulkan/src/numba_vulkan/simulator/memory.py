@@ -12,9 +12,40 @@ from numba_vulkan.arrays.storage import Pointer, Storage
 from numba_vulkan.launch.staging import Hint
 
 
+class _Record(np.record):
+    """A field hides an attribute of the same name, such as ``size``, which NumPy would prefer."""
+
+    def __getattribute__(self, name: str) -> Any:
+        names = object.__getattribute__(self, "dtype").names
+        return self[name] if name in names else object.__getattribute__(self, name)
+
+    def __getitem__(self, name: Any) -> Any:
+        found = np.void.__getitem__(self, name)
+        return with_fields(found) if isinstance(found, np.ndarray) else found
+
+
+class _Records(np.ndarray):
+    def __getattr__(self, name: str) -> Any:
+        if name not in (self.dtype.names or ()):
+            raise AttributeError(f"the array has no attribute or field {name!r}")
+        return self[name]
+
+
+def _of_records(dtype: np.dtype) -> np.dtype:
+    """The same layout, with `_Record` as the type of the records at each level."""
+    if dtype.subdtype is not None:
+        return np.dtype((_of_records(dtype.base), dtype.shape))
+    if dtype.names is None or dtype.fields is None:
+        return dtype
+    formats, offsets = zip(*(dtype.fields[name][:2] for name in dtype.names), strict=True)
+    layout = {"names": dtype.names, "formats": [*map(_of_records, formats)], "offsets": offsets}
+    whole = layout | {"itemsize": dtype.itemsize, "aligned": dtype.isalignedstruct}
+    return np.dtype((_Record, whole))
+
+
 def with_fields(array: np.ndarray) -> np.ndarray:
     """Kernels read the fields of a record as attributes too."""
-    return array.view(np.recarray) if array.dtype.names else array
+    return array.view(_of_records(array.dtype), _Records) if array.dtype.names else array
 
 
 class Memory:

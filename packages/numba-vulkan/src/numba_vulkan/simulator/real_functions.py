@@ -56,5 +56,6 @@ _FORMS: dict[str, Callable[..., Any]] = {
 }
 
 STAND_INS: dict[object, object] = {
-    getattr(math, name): functools.partial(_on_floats, form) for name, form in _FORMS.items()
+    **{getattr(math, name): functools.partial(_on_floats, form) for name, form in _FORMS.items()},
+    math.ldexp: lambda x, i: _on_floats(lambda real: np.ldexp(real, i), x),
 }

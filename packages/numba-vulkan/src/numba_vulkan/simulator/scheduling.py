@@ -17,9 +17,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from numba_vulkan.base.faults import DEADLOCK
+from numba_vulkan.frontend.target.bundles import WARP
 from numba_vulkan.launch.grid import Triple
-
-WARP = 32
 
 
 @dataclass(frozen=True)
@@ -166,11 +166,7 @@ class Schedule:
         if len(_at("grid", waiting)) == len(waiting):
             self._release(waiting)
         else:
-            message = (
-                "threads wait for each other at different barriers or warp operations. Let all "
-                "the lanes in a mask reach the same operation."
-            )
-            self.failure = RuntimeError(message), waiting[0]
+            self.failure = RuntimeError(DEADLOCK), waiting[0]
 
     def _release(self, threads: list[Thread]) -> None:
         values = {thread.rank: thread.meeting and thread.meeting.value for thread in threads}

@@ -167,6 +167,19 @@ def locals_(x, out, bug):
         out[t] = sums[t % 4]
 
 
+@cuda.jit(device=True)
+def last_of(count):
+    octets = cuda.local.array(41, np.uint8)
+    octets[:count] = count
+    return octets[40]
+
+
+@cuda.jit
+def local_bytes(x, out, bug):
+    for step in range(2):
+        out[cuda.threadIdx.x] = last_of(41 - step * bug)
+
+
 @cuda.jit
 def forgiven(x, out, bug):
     t = cuda.threadIdx.x
@@ -230,6 +243,7 @@ RIGHT = {
     lanes: X[T ^ 16] + X[T ^ 17],
     carved: 2 * X[::-1],
     locals_: X,
+    local_bytes: 41,
     forgiven: T < 60,
     hashing: (((T + 2**30) * 2654435761 ^ T << 31) * 9 * 31 & 7) + T + 2**16,
     subgroups: X[T ^ 1],
@@ -266,6 +280,7 @@ BUGS = [
     (carved, 2, nv.CheckError, ["thread (0, 0, 0)", UNWRITTEN, "octets[63 - t"]),
     (locals_, 1, nv.CheckError, ["thread (3, 0, 0)", "reads sums[3]", UNWRITTEN, "out[t] ="]),
     (locals_, 2, nv.CheckError, ["thread (0, 0, 0)", "reads sums[0]", UNWRITTEN]),
+    (local_bytes, 1, nv.CheckError, ["reads octets[40]", UNWRITTEN, "last_of(41"]),
     (forgiven, 1, nv.CheckError, ["different barriers", "waits here", "waits here"]),
     (forgiven, 2, ValueError, ["too late", "5", "thread (5, 0, 0)"]),
     (hashing, 1, nv.CheckError, ["4,294,967,296 overflows", "thread (0, 0, 0)", "out[t] ="]),

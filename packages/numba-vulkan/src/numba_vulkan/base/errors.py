@@ -75,7 +75,7 @@ _warned_of: set[Hashable] = set()
 
 def found(message: str, topic: Hashable) -> None:
     """Raise a finding of the checker, or warn once of each `topic` if the user asks for that."""
-    if settings.CHECK.text() != "warn":
+    if (settings.CHECK.text() or "").strip().lower() != "warn":
         raise CheckError(message)
     if topic not in _warned_of:
         _warned_of.add(topic)

@@ -30,7 +30,7 @@ class Setting:
 
 
 CACHE_SIZE = Setting("NUMBA_VULKAN_CACHE_SIZE")
-#: Any value turns the checker on. With "warn", a program goes on after a finding.
+#: Turns the checker on. With "warn", a program goes on after a finding.
 CHECK = Setting("NUMBA_VULKAN_CHECK")
 #: CUDA's own, which only the drop-in heeds.
 CUDA_VISIBLE_DEVICES = Setting("CUDA_VISIBLE_DEVICES")

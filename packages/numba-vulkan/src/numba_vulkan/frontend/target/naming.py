@@ -48,5 +48,6 @@ def _spelt(flow: Dataflow, variable: ir.Var) -> str:
         return owner
     if source.op == "getattr":
         return f"{owner}.{source.attr}"
-    index = _own_name(source.index) if isinstance(source.index, ir.Var) else source.index
-    return f"{owner}[{index if isinstance(index, int | str) else '...'}]"
+    if isinstance(source.index, ir.Var):
+        return f"{owner}[{_own_name(source.index) or '...'}]"
+    return f"{owner}[{repr(source.index) if isinstance(source.index, int | str) else '...'}]"

@@ -11,7 +11,7 @@ from functools import reduce
 from nv_compiler.features import Features
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.kernel import Kernel
-from nv_compiler.ir.nodes import Block, Const, Function, Instr, Object, Param, Value, Variable
+from nv_compiler.ir.nodes import Block, Const, Function, Instr, Object, Param, Value
 from nv_compiler.ir.operations import ORDERS_GLOBAL, Access
 from nv_compiler.ir.rewriting import rewrite
 from nv_compiler.ir.types import I32, I64, PTR, VOID, integer
@@ -70,10 +70,11 @@ class _Checks:
         self.cells = b.add(page, plan.threads * plan.thread_bytes)
         self.flag = b.add(kernel.hidden(FLAGS, I64), b.shl(b.add(group, 1), 2))
         self.clocks = Clocks(b, features, plan.format, plan.threads, self.thread)
-        #: How often each local array has been declared. What an earlier one wrote does not count,
-        #: which a shadow can tell where all accesses are whole words.
-        self.generations: dict[Root, Variable] = {
-            array: b.variable(Const(I32, 1))
+        #: One more than how often each local array has been declared.
+        self.generations = {array: b.variable(Const(I32, 1)) for array in plan.shadows}
+        #: Where all accesses are whole words, a shadow holds the generation that wrote each.
+        self.marked = {
+            array
             for array in plan.shadows
             if all(plan.extents[watch].in_words for watch in plan.accesses[array])
         }
@@ -86,8 +87,8 @@ class _Checks:
             return _NOTHING
         kind = instr.attr[0] if instr.op == "watch" else None
         if kind == "array":
-            for generation in filter(None, map(self.generations.get, plan.roots[instr])):
-                b.set(generation, b.add(b.get(generation), 1))
+            for array in (root for root in plan.roots[instr] if root in plan.shadows):
+                self._declare(b, array)
         elif kind == "arrive" and plan.compares_barriers:
             zero, now = Const(I32, 0), self.clocks.now(b, exempts=False)
             _call(b, races.arriving(plan.format), *self._at_cell(b, instr, zero), zero, *now)
@@ -99,6 +100,18 @@ class _Checks:
         if plan.fixed_cells:
             self.clocks.follow(b, instr, args)
         return _NOTHING if kind else None
+
+    def _declare(self, b: Builder, array: Root) -> None:
+        """What was written to a local array before its line ran again does not count."""
+        assert isinstance(array, Object)
+        earlier = b.get(self.generations[array])
+        b.set(self.generations[array], b.add(earlier, 1))
+        if array not in self.marked:
+            size = -(-(array.size or 0) // 4) * 4
+            shadow, zero = b.add(self.record, self.plan.shadows[array]), Const(I32, 0)
+            clearing = shadows.writing(shadows.Extent(size, 4))
+            with b.when(b.icmp("ne", earlier, 1)):
+                _call(b, clearing, shadow, Const(I64, 0), Const(I64, size), zero)
 
     def _stop(self, b: Builder, reason: int, values: list[Value]) -> None:
         _call(b, notes.stop(len(values)), self.record, self.flag, Const(I32, reason), *values)
@@ -139,8 +152,8 @@ class _Checks:
         return offset, b.and_(b.icmp("ule", size, room), b.icmp("ule", offset, b.sub(room, size)))
 
     def _shadowed(self, b: Builder, watch: Instr, root: Root, offset: Value, size: Value) -> None:
-        extent, generation = self.plan.extents[watch], self.generations.get(root)
-        mark = b.get(generation) if generation else Const(I32, -1)
+        extent, by_mark = self.plan.extents[watch], root in self.marked
+        mark = b.get(self.generations[root]) if by_mark else Const(I32, -1)
         guard: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         if isinstance(root, Param):
             exists = b.icmp("ne", shadow := self._of_region("shadow", root), 0)
@@ -153,9 +166,7 @@ class _Checks:
             if kind_of(watch) in READING:
                 note, site = b.add(self.record, self.plan.notes[root]), self._site(watch, root)
                 where = note, self.flag, Const(I32, site)
-                _call(
-                    b, shadows.reading(extent, bool(generation)), shadow, offset, size, mark, *where
-                )
+                _call(b, shadows.reading(extent, by_mark), shadow, offset, size, mark, *where)
             else:
                 _call(b, shadows.writing(extent), shadow, offset, size, mark)
 

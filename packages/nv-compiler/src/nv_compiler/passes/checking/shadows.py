@@ -33,7 +33,7 @@ class Extent(NamedTuple):
 
 @cache
 def writing(extent: Extent) -> Function:
-    """Whole words get `mark`, which is not 0."""
+    """Whole words get `mark`. One of 0 makes them unwritten again."""
     b, (shadow, offset, size, mark) = notes.routine("write", I64, I64, I64, I32)
 
     def visit(at: Value, mask: Value) -> None:

@@ -62,6 +62,17 @@ def test_an_exception_keeps_its_type_and_arguments_and_says_where():
     assert (x == 2).all()
 
 
+def test_an_exception_takes_an_f_string():
+    def kernel(x, i):
+        raise ValueError(f"{{{__name__}}}: {x[i]:6.2f} at {i=:#x} of {x.shape} is {i > 0!r}")
+
+    with pytest.raises(ValueError) as expected:
+        kernel(np.arange(20.0) / 3, 17)
+    with pytest.raises(ValueError) as caught:
+        nv.jit(kernel)[1, 1](np.arange(20.0) / 3, 17)
+    assert caught.value.args == expected.value.args
+
+
 def test_an_asynchronous_error_says_so():
     with pytest.raises(Diverged) as caught:
         roots[2, 4](nv.to_device(np.full(8, -1, np.float32)))
@@ -268,6 +279,14 @@ def formats(x):
     print("%d elements" % len(x))  # noqa: UP031  # here
 
 
+def raises_an_array(x):
+    raise ValueError(f"{x} is bad")  # here
+
+
+def raises_a_float_as_an_integer(x):
+    raise ValueError(f"{x[0]:d} is bad")  # here
+
+
 def prints_a_function(x):
     print(len)  # here
 
@@ -414,6 +433,8 @@ FIRST, SECOND = nv.jit(lambda x: x), nv.jit(lambda x: -x)
         (allocates, nv.UnsupportedError, "cannot allocate", "local.array"),
         (adds_arrays, nv.UnsupportedError, "array expressions", "Loop over"),
         (formats, TypingError, "no implementation of mod", "f-string"),
+        (raises_an_array, nv.UnsupportedError, "shows a value of type array", "numbers"),
+        (raises_a_float_as_an_integer, nv.UnsupportedError, "float32 with this format", ".2f"),
         (prints_a_function, nv.UnsupportedError, "cannot print", "numbers"),
         (names_no_dtype, TypingError, "'int33'", "np.float32"),
         (passes_an_array_for_a_dtype, TypingError, "the dtype of local.array", "np.float32"),

@@ -200,6 +200,7 @@ _EVERY_KIND = ("signed", "unsigned", "float")
 @named_intrinsic("atomic.cas")
 def cas(typing: TypingContext, ary: Any, idx: Any, old: Any, val: Any) -> Any:
     """Store `val` in ``ary[idx]`` if that has the bits of `old`."""
+    idx = _whole(idx)
     _check("atomic.cas", _EVERY_KIND, ary, idx, old, val)
 
     def codegen(

@@ -29,6 +29,10 @@ def _index_types(indexty: types.Type) -> tuple[types.Type, ...]:
     return tuple(indexty) if isinstance(indexty, types.BaseTuple) else (indexty,)
 
 
+def _indices(builder: KernelBuilder, indexty: types.Type, index: ir.Value) -> list[ir.Value]:
+    return cgutils.unpack_tuple(builder, index) if isinstance(indexty, types.BaseTuple) else [index]
+
+
 def _is_element(arrayty: types.Array, indexty: types.Type) -> bool:
     indices = _index_types(indexty)
     return len(indices) == arrayty.ndim and all(isinstance(i, types.Integer) for i in indices)
@@ -69,9 +73,7 @@ def element_pointer(
     index: ir.Value,
 ) -> ir.Value:
     """The address of ``array[index]``, where `index` has an integer for each axis."""
-    indices = (
-        cgutils.unpack_tuple(builder, index) if isinstance(indexty, types.BaseTuple) else [index]
-    )
+    indices = _indices(builder, indexty, index)
     shape = views.axes(context, builder, arrayty, array, "shape")
     parts = enumerate(zip(_index_types(indexty), indices, strict=True))
     positions = [position_of(context, builder, *part, shape, axis) for axis, part in parts]
@@ -102,9 +104,7 @@ def _row(
 ) -> ir.Value:
     """Numba builds each view in memory, and LLVM takes seconds to undo a few hundred of those."""
     (arrayty, indexty), (array, index) = signature.args, args
-    indices = (
-        cgutils.unpack_tuple(builder, index) if isinstance(indexty, types.BaseTuple) else [index]
-    )
+    indices = _indices(builder, indexty, index)
 
     def build() -> ir.Value:
         whole, count = views.View.of(context, builder, arrayty, array), len(indices)
@@ -125,9 +125,7 @@ def _check_integers(
     (arrayty, indexty, *_), (array, index, *_) = signature.args, args
     if not context.options.mode.checked:
         return
-    indices = (
-        cgutils.unpack_tuple(builder, index) if isinstance(indexty, types.BaseTuple) else [index]
-    )
+    indices = _indices(builder, indexty, index)
     parts = [
         part for part in zip(_index_types(indexty), indices, strict=True) if part[0] != types.none
     ]
@@ -181,9 +179,7 @@ def _setitem(
             )
         arrayobj.setitem_array(context, builder, signature, args)
         return
-    indices = (
-        cgutils.unpack_tuple(builder, index) if isinstance(indexty, types.BaseTuple) else [index]
-    )
+    indices = _indices(builder, indexty, index)
     data, shape, strides = arrayobj.basic_indexing(
         context,
         builder,

@@ -12,12 +12,16 @@ from numba.core import callconv, cgutils, types
 from numba_vulkan.base.errors import UnsupportedError
 from numba_vulkan.base.faults import MAX_VALUES, DeviceValue, Raise
 from numba_vulkan.frontend.target.options import is_user_source
+from numba_vulkan.frontend.target.texts import Formatted, Text
 
 if TYPE_CHECKING:
     from numba_vulkan.frontend.target.builder import KernelBuilder
 
 
 I64 = ir.IntType(64)
+_REPORTED = (types.Integer, types.Float, types.Boolean)
+
+Typed = tuple[types.Type, ir.Value]
 
 
 class Convention(callconv.MinimalCallConv):
@@ -57,43 +61,31 @@ class Convention(callconv.MinimalCallConv):
         loc: Any = None,
         func_name: str | None = None,
     ) -> None:
+        given = list(zip(nb_types, exc_args, strict=True))
+        templated = len(given) == 1 and isinstance(nb_types[0], Text)
+        if templated:
+            numbers: list[Typed] = []
+            given = [(None, _template(builder, *given[0], numbers)), *numbers]
         args, values = [], []
-        for arg, argtype in zip(exc_args, nb_types, strict=True):
+        for argtype, arg in given:
             if argtype is None:
                 args.append(arg)
             elif isinstance(argtype, types.Literal):
                 args.append(argtype.literal_value)
-            elif isinstance(argtype, types.Integer | types.Float | types.Boolean):
-                reported, bits = self._report(builder, arg, argtype)
-                args.append(reported)
+            elif isinstance(argtype, _REPORTED):
+                format, bits = _as_bits(builder, argtype, arg)
+                args.append(DeviceValue(format))
                 values.append(bits)
             elif not is_user_source(loc.filename):
                 args.append(f"raised by Numba's {func_name}")
             else:
-                raise UnsupportedError(
-                    f"an exception cannot carry a computed value of type {argtype}.",
-                    'Give it constants and numbers, as in ValueError("too large", x).',
-                )
+                raise _cannot_carry(f"a computed value of type {argtype}")
         if len(values) > MAX_VALUES:
             raise UnsupportedError(
                 f"an exception can carry {MAX_VALUES} computed values, not {len(values)}.",
                 "Leave some out, or print them first.",
             )
-        self.stop(builder, Raise(exc, tuple(args)), values)
-
-    def _report(
-        self, builder: KernelBuilder, value: ir.Value, argtype: Any
-    ) -> tuple[DeviceValue, ir.Value]:
-        if isinstance(argtype, types.Float):
-            bits = builder.bitcast(value, ir.IntType(argtype.bitwidth))
-            return DeviceValue({16: "e", 32: "f", 64: "d"}[argtype.bitwidth]), builder.zext(
-                bits, I64
-            )
-        if isinstance(argtype, types.Boolean):
-            return DeviceValue("?"), builder.zext(value, I64)
-        if argtype.signed:
-            return DeviceValue("q"), builder.sext(value, I64)
-        return DeviceValue("Q"), builder.zext(value, I64)
+        self.stop(builder, Raise(exc, tuple(args), templated), values)
 
     def stop(self, builder: KernelBuilder, raised: Raise, values: Sequence[ir.Value] = ()) -> None:
         """End the block, and the thread, with an exception."""
@@ -119,3 +111,53 @@ class Convention(callconv.MinimalCallConv):
         with builder.if_then(builder.not_(condition), likely=False):
             args = (template, *(DeviceValue("q") for _ in values))
             self.stop(builder, Raise(exception, args, templated=True), values)
+
+
+def _as_bits(builder: KernelBuilder, ty: types.Type, value: ir.Value) -> tuple[str, ir.Value]:
+    """A number in 64 bits, after the character of :mod:`struct` that reads it from those."""
+    if isinstance(ty, types.Float):
+        bits = builder.bitcast(value, ir.IntType(ty.bitwidth))
+        return {16: "e", 32: "f", 64: "d"}[ty.bitwidth], builder.zext(bits, I64)
+    if isinstance(ty, types.Boolean):
+        return "?", builder.zext(value, I64)
+    return ("q", builder.sext(value, I64)) if ty.signed else ("Q", builder.zext(value, I64))
+
+
+def _template(builder: KernelBuilder, ty: types.Type, value: ir.Value, numbers: list[Typed]) -> str:
+    """An f-string, or a part of one, as a template. What fills it is added to `numbers`."""
+    if isinstance(ty, types.StringLiteral):
+        return str(ty.literal_value).replace("{", "{{").replace("}", "}}")
+    if isinstance(ty, _REPORTED):
+        numbers.append((ty, value))
+        return "{}"
+    if isinstance(ty, Formatted):
+        shown, conversion, spec = ty.parts
+        template = _template(builder, shown, builder.extract_value(value, 0), numbers)
+        letter, text = conversion.literal_value, getattr(spec, "literal_value", None)
+        # Of a number, repr gives what str does. Of a text it does not.
+        if text == "" and not (letter and isinstance(shown, types.StringLiteral | Text)):
+            return template
+        if isinstance(shown, _REPORTED) and text and not letter and _formats(shown, text):
+            return f"{{:{text}}}"
+        raise _cannot_carry(f"a value of type {shown} with this format")
+    if not isinstance(ty, Text | types.BaseAnonymousTuple):
+        raise _cannot_carry(f"an f-string that shows a value of type {ty}")
+    items = zip(getattr(ty, "parts", ty), cgutils.unpack_tuple(builder, value), strict=True)
+    parts = [_template(builder, *item, numbers) for item in items]
+    return "".join(parts) if isinstance(ty, Text) else f"({', '.join(parts)}{',' * (len(ty) == 1)})"
+
+
+def _formats(ty: types.Type, spec: str) -> bool:
+    try:
+        format(0.0 if isinstance(ty, types.Float) else 0, spec)
+    except ValueError:
+        return False
+    return True
+
+
+def _cannot_carry(what: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"an exception cannot carry {what}.",
+        'Give it constants and numbers, as in ValueError("too large", x), or one f-string of '
+        'them, as in ValueError(f"{x:.2f} is too large").',
+    )

@@ -80,7 +80,7 @@ _WAYS_OUT = {
     r"has three parts": "Take one of them: .x, .y or .z.",
     r"in one element": "Index the right side down to one number, or assign to a slice.",
     r"hold this complex": "Store its .real or its abs, or use an array of complex numbers.",
-    r"hold this f-string": "An f-string can only be printed.",
+    r"hold this f-string": "An f-string can only be printed or raised.",
     r"before it is assigned": "Give it a first value above this line, as in total = 0.",
     r"tuple index out of range|cannot unpack a tuple": (
         "If the tuple is a shape, check how many axes the array has."

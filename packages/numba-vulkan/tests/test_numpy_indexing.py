@@ -94,6 +94,21 @@ def test_values_and_indices_may_be_the_array_itself():
     agree(write)
 
 
+@pytest.mark.parametrize("record", ["i4,i8", "i4,i8,i4", "u1,i4"])
+def test_indices_may_be_a_field_of_packed_records(record):
+    rows = np.zeros(4, record)
+    rows["f1"] = [2, 0, 3, 1]
+
+    def use(library):
+        index, a = library.asarray(rows)["f1"], library.arange(10, 14, dtype=np.int32)
+        read = a[index], a[None][:, index[::-1]]
+        a[index] = a * 2
+        library.add.at(a, index, library.arange(4, dtype=np.int32))
+        return *read, a
+
+    agree(use)
+
+
 def test_the_result_of_argmax_indexes_as_a_scalar_does():
     def write(library):
         a = library.asarray(CUBE.copy())

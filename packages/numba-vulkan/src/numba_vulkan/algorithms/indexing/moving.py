@@ -88,16 +88,11 @@ def detached(
     array = selection.array
     if values.overlaps(array):
         values = values.copy("C", stream)
-    indices = list(selection.indices)
-    for k, index in enumerate(indices):
-        if index.values.overlaps(array):
-            stored = tuple(
-                n if step else 1 for n, step in zip(selection.shape, index.strides, strict=True)
-            )
-            copy = index.values._view(stored, index.strides).copy("C", stream)
-            strides = layout.broadcast_strides(copy, selection.shape)
-            indices[k] = index._replace(values=copy, strides=strides)
-    return selection._replace(indices=tuple(indices)), values
+    indices = tuple(
+        index.copied(selection.shape, stream) if index.values.overlaps(array) else index
+        for index in selection.indices
+    )
+    return selection._replace(indices=indices), values
 
 
 def _as_words(

@@ -37,6 +37,12 @@ class Index(NamedTuple):
     stride: int
     axis: int
 
+    def copied(self, shape: Shape, stream: Stream) -> Index:
+        """The same in new memory without gaps, for a selection of this shape."""
+        stored = tuple(n if step else 1 for n, step in zip(shape, self.strides, strict=True))
+        copy = self.values._view(stored, self.strides).copy("C", stream)
+        return self._replace(values=copy, strides=layout.broadcast_strides(copy, shape))
+
 
 class Selection(NamedTuple):
     """Elements of `array`, arranged in `shape`. All the indices have one dtype."""
@@ -87,13 +93,16 @@ def visit(
     `arrays` has the operands that have an array, and `walks` all of them. An index out of bounds
     raises `IndexError` by the next wait, and its action is not run.
     """
-    indices = selection.indices
     if 0 in selection.shape:
         _only_check(selection, stream)
         return
-    for index in indices:
+    indices = list(selection.indices)
+    for k, index in enumerate(indices):
         if not index.extent:
             raise IndexError(f"cannot take from axis {index.axis}, whose size is 0")
+        # A walk counts whole elements, and the steps of a packed record's field may not be such.
+        if math.gcd(*index.strides) % index.values.itemsize:
+            indices[k] = index.copied(selection.shape, stream)
     bounds = tuple((index.extent, index.axis) for index in indices)
     every = [*operands]
     every += [Operand(i.values, i.values.dtype, selection.beside(i.strides)) for i in indices]

@@ -110,3 +110,12 @@ def test_on_the_least_device_with_rows_of_groups_and_wide_indices(monkeypatch):
         same(d + 1, x[::-1, 1:] + 1)
         same(d.sum(1), x[::-1, 1:].sum(1))
     device.close()
+
+
+def test_positions_and_counts_beyond_32_bits_reach_the_last_pass():
+    rows = xp.arange(2**16 + 1, dtype=np.float32)[:, None]
+    if rows.device.features.is_cpu:
+        pytest.skip("2**32 elements take a processor too long")
+    a = xp.broadcast_to(rows, (len(rows), 2**16))
+    assert int(a.argmax()) == 2**32
+    assert float(a.mean()) == pytest.approx(2**15, rel=1e-5)

@@ -76,7 +76,7 @@ def plan(form: Form, target: Form, pattern: Pattern, device: Device) -> Launch:
         axes += [(-(-width // tile), *along), (-(-height // (threads // tile)), *down)]
         count = groups = math.prod(axis[0] for axis in axes)
     merge = 1 if target.size < LARGE or device.raw.features.is_cpu else _merged(form, target)
-    recipe, figures = draft.finish(axes)
+    recipe, figures = draft.finish(axes, target.size)
     design = Map(recipe, access, value, mask[0] if mask else None, tile, threads, merge)
     return Launch(design, device, groups, [*figures, count, width, height])
 

@@ -98,9 +98,12 @@ class Draft:
         tracks = [layout.pick(track, axes) for track in self._tracks]
         return layout.merged(layout.pick(self._shape, axes), *tracks) or [(1,) * (1 + len(tracks))]
 
-    def finish(self, axes: Sequence[Axis]) -> tuple[Recipe, list[int]]:
-        """The recipe, and the arguments that describe `axes` to its kernel."""
-        wide = math.prod(self._shape) >= WIDE_FROM
+    def finish(self, axes: Sequence[Axis], count: int) -> tuple[Recipe, list[int]]:
+        """The recipe, and the arguments that describe `axes` to its kernel.
+
+        Its indices can number `count` elements, which is at least those of the shape.
+        """
+        wide = count >= WIDE_FROM
         for track in self._tracks:
             wide |= sum(map(operator.mul, map(abs, track), self._shape)) >= WIDE_FROM
         strides = tuple([tuple([s if 0 <= s <= ONE else ANY for s in a[1:]]) for a in axes])

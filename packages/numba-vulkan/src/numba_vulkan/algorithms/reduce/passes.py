@@ -91,7 +91,8 @@ def plan(form: Form, reduction: Reduction, pattern: Pattern, device: Device) -> 
         draft = Draft(shape, ((*addresses, *targets), numbers))
         initial, roots = draft.add(forms.number(form.dtype)), tuple(map(draft.add, sources))
         outer, inner = draft.walk(kept), draft.walk(folded)
-        recipe, described = draft.finish([*outer, *inner])
+        # A later pass has few elements, but its positions and its divisor count all of them.
+        recipe, described = draft.finish([*outer, *inner], form.size)
         light = sources[0].weight <= _UNROLLED_WEIGHT
         fold = Fold(
             recipe,

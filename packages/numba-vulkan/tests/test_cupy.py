@@ -20,6 +20,11 @@ def test_arrays_are_the_libraries_own_with_cupys_arguments():
     assert cp.random.default_rng(cp.random.XORWOW(1)).random(2, cp.float32).dtype == np.float32
 
 
+def test_device_0_is_the_first_and_not_the_current_one(small_device):
+    assert cp.asarray([1]).device is small_device
+    assert cp.asarray([1], device=0).device is nv.get_device(0)
+
+
 def test_a_pointer_gives_a_view():
     a = cp.arange(6, dtype=cp.int32)
     assert a[2:].data.ptr == a.data.ptr + 8 and cp.byte_bounds(a) == (a.data.ptr, a.data.ptr + 24)

@@ -14,6 +14,8 @@ from numpy_oracle import agree, both_raise, table
     xp.full((2, 2), 7), xp.full(2, 2.7, int), xp.full((2, 7), v), xp.full(2, s, "f4")
     xp.zeros_like(i), xp.ones_like(m, int, shape=2), xp.full_like(i, 2.7)
     xp.full_like(m.T, m[:, 0])
+    a = xp.zeros(2, "f4,S3"); a, xp.zeros_like(a), xp.zeros(1, "U2"), xp.ones_like(a)
+    xp.zeros(2, ("f4", 3)), xp.full_like(t.T, 3).strides, xp.full_like(t.T, [1, 2]).strides
     [like(t.transpose(2, 0, 1)).strides for like in (xp.empty_like, xp.zeros_like, xp.copy)]
     xp.ones((2, 3), order="F").strides, xp.asfortranarray(m).strides, xp.ascontiguousarray(s)
     a = xp.array(m, ndmin=3); a[0, 0] = 0; a, m, xp.array([s, s]), xp.array(m, copy=None) is m
@@ -75,6 +77,7 @@ def test_values(body):
     xp.unravel_index(k, (3,))
     xp.ravel_multi_index((k, k), (4, 3))
     m.flat[12]
+    xp.r_[u, 300]
 """)
 def test_bad_input(body):
     both_raise(body)

@@ -1,14 +1,22 @@
 """Logic, statistics and the other mathematics, against NumPy."""
 
+import datetime
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
+import numba_vulkan.numpy as ours
 from numpy_oracle import agree, both_raise, samples, table
 
 
 @table("""
     xp.isclose(x, x[::-1]), xp.isclose(x, x, equal_nan=True), xp.allclose(m, m + 1e-7)
-    xp.isclose(u, 300)
+    xp.isclose(u, 300), xp.isclose(300, u)
+    xp.cumsum(v, out=xp.zeros(7, int)), xp.add.reduceat(v, [0, 3], out=xp.zeros(2, int))
+    xp.cumulative_sum(v, out=xp.zeros(8, int), include_initial=True)
+    a = xp.asarray([-2, 3, -1, 2]); xp.power.accumulate(a[:2]), xp.power.reduceat(a, [0, 2])
+    a = xp.zeros(3); xp.nanquantile(e, 0.5, 0, a); a
     z.T[b.T], v[k.astype('u1')]
     z[b] = z[b] ** 2; z
     w = m.ravel()[: int(b.sum())]; m[b] = w.copy() if xp is np else w; m
@@ -120,6 +128,8 @@ def test_each_method_of_quantiles(method):
     xp.convolve(m, v)
     xp.add.reduce(e, initial=None)
     xp.prod(m, initial=None, where=b)
+    xp.power.accumulate(k - 1)
+    xp.power.reduceat(k - 1, [0, 2])
     z[b] = v[:2]; z
     v[0] = [1]; v
     k[0] = [1]; k
@@ -128,3 +138,25 @@ def test_each_method_of_quantiles(method):
 """)
 def test_bad_input(body):
     both_raise(body)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(ours.median, ours.nanmean, ours.var, ours.gradient, ours.fft.fft, ours.linalg.det),
+        lambda a: ours.quantile(a, 0.5),
+    ],
+)
+def test_times_are_not_taken_for_their_counts(function):
+    with pytest.raises(TypeError, match=r"takes numbers, not timedelta64\[s\]. Count in a unit"):
+        function(ours.asarray(np.array([[1, 2], [6, 11]], "m8[s]")))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"), [("U1", "1"), ("i8", Fraction(1)), ("M8[D]", datetime.date(1970, 1, 2))]
+)
+def test_what_a_device_cannot_compare_is_not_called_unequal(dtype, value):
+    host = np.ones(2, int).astype(dtype)
+    assert (host == value).all()
+    with pytest.raises(TypeError, match="a device cannot compare"):
+        ours.asarray(host) == value  # noqa: B015

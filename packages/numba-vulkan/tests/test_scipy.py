@@ -46,6 +46,8 @@ def with_scipy(body):
     [xp.signal.convolve2d(m, m[:2, :2], 'same', edge, 3) for edge in ('fill', 'wrap', 'symm')]
     [xp.signal.correlate2d(m, m[:2, :2], mode, 'symm') for mode in ('full', 'same', 'valid')]
     N = xp.ndimage; N.correlate(t, t[:, :2, 1:], origin=(-1, 0, 1)), N.convolve(t, m, axes=(1, 2))
+    [xp.ndimage.correlate(a, m[:2, :3], origin=(0, -1), axes=(-1, 0)) for a in (m, t)]
+    xp.special.xlogy([0, 2], [0, 3]), xp.special.xlog1py(3, k)
     N = xp.ndimage; N.correlate(h, xp.eye(2)), N.convolve(z, z), N.correlate(z, z), N.convolve(i, i)
     N = xp.ndimage; N.convolve1d(t, v[:4], 1, origin=1), N.correlate1d(m, v, 0, xp.empty((3, 4)))
     N = xp.ndimage; N.gaussian_filter(t, (1, 0, 2), (0, 0, 1)), N.gaussian_filter1d(m, 1, 0, 2)

@@ -278,3 +278,9 @@ def test_a_dropped_ufunc_lets_go_of_the_arrays_that_it_names():
     for _ in range(3):
         gc.collect()
     assert table() is None
+
+
+def test_a_mask_of_numbers_holds_where_it_is_not_zero():
+    a, out = nv.to_device(np.arange(1.0, 4.0)), nv.to_device(np.zeros(3))
+    np.add(a, a, out=out, where=nv.to_device(np.array([2, 0, -1])))
+    assert out.copy_to_host().tolist() == [2, 0, 6]

@@ -44,7 +44,7 @@ def asarray(
     device: Which = None,
 ) -> ndarray:
     """An array on the current device. A host array may be changed as soon as this returns."""
-    return xp.asarray(a, dtype, order, device=device or get_device(), copy=copy)
+    return xp.asarray(a, dtype, order, device=get_device(device), copy=copy)
 
 
 asanyarray = asarray

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import SupportsIndex, TypeAlias
+from typing import SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -19,6 +19,7 @@ Axes: TypeAlias = int | tuple[int, ...] | None
 ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 
 
+T = TypeVar("T")
 RESIDENT = (ndarray, DeviceArray)
 
 
@@ -55,6 +56,11 @@ def setting(value: object) -> np.ndarray:
     return asnumpy(value) if isinstance(value, RESIDENT) else np.asarray(value)
 
 
+def downloaded(value: T) -> T | np.ndarray:
+    """Any argument of a function of NumPy's, as that can take it."""
+    return asnumpy(value) if isinstance(value, ndarray) else value
+
+
 def as_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
     return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim)
 
@@ -81,8 +87,18 @@ def lined_up(vector: ndarray, axis: int, ndim: int) -> ndarray:
 
 
 def inexact(dtype: np.dtype) -> np.dtype:
-    """The type of a mean of such elements."""
+    """The floats in which such numbers are averaged, solved for or transformed."""
+    refuse_times(dtype)
     return dtype if dtype.kind in "fc" else np.dtype(np.float64)
+
+
+def refuse_times(dtype: np.dtype) -> None:
+    """As floats they would lose their unit, and "not a time" would count as a number."""
+    if dtype.kind in "mM":
+        raise TypeError(
+            f"on a device this function takes numbers, not {dtype}. Count in a unit first, as in "
+            "(a - a.min()) / np.timedelta64(1, 's')."
+        )
 
 
 def delivered(result: ndarray, out: ndarray | None, casting: str = "same_kind") -> ndarray:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -32,7 +33,10 @@ def empty(
 def zeros(
     shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: Which = None
 ) -> ndarray:
-    return elementwise.full(shape, 0, np.dtype(dtype), order, device)
+    dtype = np.dtype(dtype)
+    # As a string, also in a record, the number would be "0".
+    zero = np.zeros((), dtype.base)[()] if dtype.kind in "SUV" else 0
+    return elementwise.full(shape, zero, dtype, order, device)
 
 
 def ones(
@@ -59,34 +63,27 @@ def full(
 
 
 def _like(
+    make: Callable[..., ndarray],
     a: ArrayLike,
-    value: ArrayLike | None,
     dtype: DTypeLike | None,
     order: str | None,
     shape: ShapeLike | None,
     device: Which,
 ) -> ndarray:
-    """A new array with what is not given taken from `a`. A host array is not uploaded for it."""
+    """What `make` gives, with what is not given taken from `a`. That is not uploaded for it."""
     model = a if isinstance(a, ndarray | np.ndarray) else asarray(a)
     lengths = model.shape if shape is None else as_shape(shape)
     dtype = model.dtype if dtype is None else dtype
     device = device_among(model) if device is None else device
     axes = None
     if order == "A":
-        order = "F" if model.flags.f_contiguous and not model.flags.c_contiguous else "C"
+        order = "F" if model.flags.fnc else "C"
     elif order in ("K", None):
         order = "C"
         if len(lengths) == model.ndim and not model.flags.c_contiguous:
             axes = by_stride(model)
             lengths = tuple(lengths[k] for k in axes)
-    if value is None:
-        result = empty(lengths, dtype, order or "C", device=device)
-    elif axes is None or isinstance(value, _NUMBERS):
-        result = full(lengths, value, dtype, order or "C", device=device)
-    else:
-        result = _like(model, None, dtype, "K", shape, device)
-        result[...] = value
-        return result
+    result = make(lengths, dtype=dtype, order=order, device=device)
     return result if axes is None else result.transpose([axes.index(k) for k in range(len(axes))])
 
 
@@ -99,7 +96,7 @@ def empty_like(
     *,
     device: Which = None,
 ) -> ndarray:
-    return _like(prototype, None, dtype, order, shape, device)
+    return _like(empty, prototype, dtype, order, shape, device)
 
 
 def zeros_like(
@@ -111,7 +108,7 @@ def zeros_like(
     *,
     device: Which = None,
 ) -> ndarray:
-    return _like(a, 0, dtype, order, shape, device)
+    return _like(zeros, a, dtype, order, shape, device)
 
 
 def ones_like(
@@ -123,7 +120,7 @@ def ones_like(
     *,
     device: Which = None,
 ) -> ndarray:
-    return _like(a, 1, dtype, order, shape, device)
+    return _like(ones, a, dtype, order, shape, device)
 
 
 def full_like(
@@ -138,7 +135,11 @@ def full_like(
 ) -> ndarray:
     if fill_value is None:
         raise TypeError("an array on a device cannot hold None")
-    return _like(a, fill_value, dtype, order, shape, device)
+    if isinstance(fill_value, _NUMBERS):
+        return _like(functools.partial(full, fill_value=fill_value), a, dtype, order, shape, device)
+    result = _like(empty, a, dtype, order, shape, device)
+    result[...] = fill_value
+    return result
 
 
 def array(

@@ -87,7 +87,9 @@ def _cumulative(
     x, axis = one_axis(x, axis)
     if not include_initial:
         return accumulate(ufunc, x, axis, dtype, out)
-    totals = accumulate(ufunc, x, axis, out.dtype if out is not None and dtype is None else dtype)
+    # The totals are computed as if straight into `out`, whose dtype takes part in promotion.
+    room = None if out is None else empty_array(x.shape, out.dtype, device=x.device)
+    totals = accumulate(ufunc, x, axis, dtype, room)
     shape = tuple(n + (k == axis) for k, n in enumerate(x.shape))
     result, before = empty_array(shape, totals.dtype, device=x.device), (slice(None),) * axis
     result[*before, :1], result[*before, 1:] = ufunc.identity, totals

@@ -98,7 +98,7 @@ def _differentiate(f: ndarray, spacing: ArrayLike, edge_order: int, out: ndarray
         x = together(f, spacing)[1]
         if x.shape != f.shape[-1:]:
             raise ValueError("distances must be scalars, or match the length of their dimension")
-        gaps = diff(x.astype(inexact(x.dtype), copy=False))
+        gaps = diff(x if x.dtype.kind in "fc" else x.astype(np.float64))
         left, right = gaps[:-1], gaps[1:]
         before, after = (f[..., 1:-1] - f[..., :-2]) / left, (f[..., 2:] - f[..., 1:-1]) / right
         out[..., 1:-1] = (before * right + after * left) / (left + right)

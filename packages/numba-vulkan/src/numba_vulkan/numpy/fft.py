@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from numba_vulkan.algorithms.fft.transform import Half, transform
 from numba_vulkan.device.devices import Which
-from numba_vulkan.numpy.arguments import delivered
+from numba_vulkan.numpy.arguments import delivered, inexact
 from numba_vulkan.numpy.array import asarray, ndarray, stream_of, unwrap, wrap
 from numba_vulkan.numpy.elementwise import indices_along, where
 from numba_vulkan.numpy.rearranging import roll
@@ -43,7 +43,7 @@ def _along(
     if half == "result" and dtype.kind == "c":
         raise TypeError(f"this transform takes real numbers, not {dtype}. Use fft.")
     if dtype.char not in "fdFD":
-        array = array.astype(np.float32 if dtype.char == "e" else np.float64)
+        array = array.astype(np.float32 if dtype.char == "e" else inexact(dtype))
     data = unwrap(array)
     scale = math.pow(n, _FORWARD_POWERS[norm] - 1 if inverse else -_FORWARD_POWERS[norm])
     return wrap(transform(data, axis, n, stream_of(data), half, inverse, scale))

@@ -10,7 +10,7 @@ from numpy import index_exp, ndindex, s_
 from numpy.typing import ArrayLike
 
 from numba_vulkan.arrays.layout import as_shape
-from numba_vulkan.numpy.arguments import ShapeLike, check_cast, together
+from numba_vulkan.numpy.arguments import ShapeLike, check_cast, operands, together
 from numba_vulkan.numpy.array import asarray, ndarray
 from numba_vulkan.numpy.creation import array
 from numba_vulkan.numpy.elementwise import clip
@@ -49,11 +49,7 @@ class _Joiner:
             given, keys = [int(n) for n in keys[0].split(",")], keys[1:]
         axis, least, place = (*given, *self._defaults[len(given) :])
         items = [_range_of(item) if isinstance(item, slice) else item for item in keys]
-        parts = together(*items)
-        weak = [i if np.isscalar(i) else a.dtype for i, a in zip(items, parts, strict=True)]
-        dtype = np.result_type(*weak)
-        parts = [self._widened(part, least, place) for part in parts]
-        return concatenate(parts, axis, dtype=dtype, casting="unsafe")
+        return concatenate([self._widened(part, least, place) for part in operands(*items)], axis)
 
     @staticmethod
     def _widened(part: ndarray, least: int, place: int) -> ndarray:

@@ -22,7 +22,7 @@ __all__ = [
 def isclose(
     a: ArrayLike, b: ArrayLike, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
 ) -> ndarray:
-    a, b = operands(a, float(b) if type(b) is int else b)
+    a, b = operands(*(float(x) if type(x) is int else x for x in (a, b)))
     b = b.astype(np.result_type(b.dtype, 1.0), copy=False)
     close = ((abs(a - b) <= abs(b) * rtol + atol) & ufuncs.isfinite(b)) | (a == b)
     return close | (ufuncs.isnan(a) & ufuncs.isnan(b)) if equal_nan else close
@@ -86,7 +86,7 @@ def isrealobj(x: ArrayLike) -> bool:
 
 
 def isfortran(a: ndarray) -> bool:
-    return a.flags.f_contiguous and not a.flags.c_contiguous
+    return a.flags.fnc
 
 
 def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> ndarray:

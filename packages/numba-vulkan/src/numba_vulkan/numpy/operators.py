@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import datetime
 import functools
+import numbers
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -36,6 +38,8 @@ _KNOWN = (
     tuple,
     range,
 )
+#: What NumPy compares with each element, though it is no operand here.
+_HOST_VALUES = (str, bytes, numbers.Number, datetime.date, datetime.timedelta)
 
 
 def is_operand(value: object) -> bool:
@@ -129,9 +133,16 @@ def _equality(ufunc: np.ufunc) -> Binary:
     compare = _forward(ufunc)
 
     def method(self: ndarray, other: Any) -> ndarray:
-        if other is None or isinstance(other, (str, bytes)):
+        if other is None or (isinstance(other, (str, bytes)) and self.dtype.kind not in "SU"):
             return self._constant(ufunc is np.not_equal, forms.packed(np.dtype(bool), self.shape))
-        return compare(self, other)
+        result = compare(self, other)
+        # Python would go on to compare the two objects' identities, and give one bool.
+        if result is NotImplemented and isinstance(other, _HOST_VALUES):
+            raise TypeError(
+                f"a device cannot compare {self.dtype} with {type(other).__name__}. Convert that "
+                "to one of NumPy's numbers or times, or compare on the host, with asnumpy(array)."
+            )
+        return result
 
     return method
 

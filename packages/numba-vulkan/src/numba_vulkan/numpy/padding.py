@@ -157,7 +157,7 @@ def pad(
             raise ValueError(
                 f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'"
             )
-    order = "F" if a.flags.f_contiguous and not a.flags.c_contiguous else "C"
+    order = "F" if a.flags.fnc else "C"
     if mode == "constant" and len(constants := set(options.flat)) == 1:
         # One fill of the whole costs less than a launch for each margin.
         result, rule = full(shape, constants.pop(), a.dtype, order, device=a.device), None

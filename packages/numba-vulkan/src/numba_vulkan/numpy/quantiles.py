@@ -9,7 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from numba_vulkan.numpy import ufuncs
-from numba_vulkan.numpy.arguments import Axes, as_axes, count_along, delivered, inexact, setting
+from numba_vulkan.numpy.arguments import (
+    Axes,
+    as_axes,
+    count_along,
+    delivered,
+    inexact,
+    refuse_times,
+    setting,
+)
 from numba_vulkan.numpy.array import asarray, ndarray
 from numba_vulkan.numpy.creation import full
 from numba_vulkan.numpy.elementwise import clip, where
@@ -158,6 +166,7 @@ class _Quantiles:
         weights: ArrayLike | None = None,
     ) -> ndarray:
         a, wanted = asarray(a), setting(q)
+        refuse_times(a.dtype)
         # On one element, NumPy checks the arguments and tells the type of the result.
         dtype = getattr(np, self.__name__.removeprefix("nan"))(
             np.zeros(1, a.dtype),
@@ -169,7 +178,8 @@ class _Quantiles:
         if not count_along(a, axis) and not self.__name__.startswith("nan"):
             raise IndexError(f"cannot take a {self.__name__} of no elements")
         if not a.size:
-            return full((*wanted.shape, *lines.shape), np.nan, inexact(dtype), device=a.device)
+            missing = full((*wanted.shape, *lines.shape), np.nan, inexact(dtype), device=a.device)
+            return delivered(missing, out)
         scale = 100 if self.__name__.endswith("percentile") else 1
         shares = asarray(wanted.ravel() / scale, np.float64, device=a.device)
         if weights is None:

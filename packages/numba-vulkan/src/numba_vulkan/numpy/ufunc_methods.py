@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from numba_vulkan.algorithms.elementwise.forms import remember
+from numba_vulkan.algorithms.elementwise.rules.integers import NEGATIVE_POWER
 from numba_vulkan.algorithms.elementwise.terms import is_short_float
 from numba_vulkan.algorithms.indexing import updating
 from numba_vulkan.algorithms.indexing.bounds import calling_line
@@ -16,14 +17,16 @@ from numba_vulkan.algorithms.indexing.moving import offsets
 from numba_vulkan.algorithms.indexing.visiting import Selection
 from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.ranges import reduce_ranges
+from numba_vulkan.algorithms.reduce.requests import loop_dtype
 from numba_vulkan.algorithms.scan import REGROUPABLE, scan
 from numba_vulkan.algorithms.sorting import argsort
 from numba_vulkan.arrays.array import DeviceArray
 from numba_vulkan.device.streams import Stream
-from numba_vulkan.numpy.arguments import delivered, one_axis
+from numba_vulkan.numpy.arguments import along, delivered, one_axis
 from numba_vulkan.numpy.array import asarray, ndarray, stream_of, unwrap, wrap
 from numba_vulkan.numpy.elementwise import where
 from numba_vulkan.numpy.indexing import fitted, operand, written
+from numba_vulkan.numpy.results import output
 from numba_vulkan.numpy.searching import flatnonzero, run_starts, run_stops
 from numba_vulkan.numpy.selections import along_axis, as_indices, key_item, select
 
@@ -31,8 +34,12 @@ _ARRAYS = ndarray, np.ndarray
 
 
 @functools.cache
-def _running_dtype(ufunc: np.ufunc, given: np.dtype, asked: np.dtype | None) -> np.dtype:
+def _running_dtype(
+    ufunc: np.ufunc, given: np.dtype, asked: np.dtype | None, out: np.dtype | None
+) -> np.dtype:
     """NumPy knows, and raises for a ufunc that cannot feed on its own results."""
+    if asked is None and out is not None:
+        asked = loop_dtype(ufunc, given, None, out)
     return ufunc.accumulate(np.empty(0, given), dtype=asked).dtype
 
 
@@ -50,12 +57,17 @@ def _prepared(
     if axis is None and a.ndim > 1:
         raise ValueError("this method of a ufunc does not allow multiple axes")
     a, axis = one_axis(a, axis)
-    asked = np.dtype(dtype) if dtype is not None else None if out is None else out.dtype
-    result = _running_dtype(ufunc, a.dtype, asked)
+    asked = None if dtype is None else np.dtype(dtype)
+    result = _running_dtype(ufunc, a.dtype, asked, None if out is None else output(out).dtype)
     a = _as(a, result)
     # A float16 total would stop growing at 2048, or wherever its parts happen to be cut.
     widen = is_short_float(result) and ufunc in REGROUPABLE
     return a.astype(np.float32) if widen else a, axis, result
+
+
+def _has_signed_exponents(ufunc: np.ufunc, a: ndarray) -> bool:
+    """These must be checked, since the kernels' ``power`` gives 0 where NumPy's raises."""
+    return ufunc is np.power and a.dtype.kind == "i"
 
 
 def accumulate(
@@ -66,6 +78,8 @@ def accumulate(
     out: ndarray | None = None,
 ) -> ndarray:
     a, axis, result = _prepared(ufunc, a, axis, dtype, out)
+    if _has_signed_exponents(ufunc, a) and (a[along(axis, 1)] < 0).any():
+        raise ValueError(NEGATIVE_POWER)
     totals = wrap(scan(ufunc, unwrap(a), axis, stream_of(a)))
     return delivered(_as(totals, result), out, "unsafe")
 
@@ -93,6 +107,10 @@ def reduceat(
     starts = asarray(given, device=a.device)
     stops = run_stops(starts, extent)
     stops = where(stops > starts, stops, starts + 1)
+    if _has_signed_exponents(ufunc, a):
+        negative = a < 0
+        if (reduceat(np.add, negative, given, axis) > negative.take(given, axis)).any():
+            raise ValueError(NEGATIVE_POWER)
     totals = reduce_ranges(ufunc, unwrap(a), axis, unwrap(starts), unwrap(stops), stream_of(a))
     return delivered(_as(wrap(totals), result), out, "unsafe")
 

@@ -59,6 +59,7 @@ ndtr = _of_reals("ndtr", lambda x: erfc(x * -math.sqrt(0.5)) / 2, "The normal di
 
 
 def _times(x: ArrayLike, y: ArrayLike, logarithm: xp.ufunc, out: ndarray | None) -> ndarray:
+    x, y = (value if np.isscalar(value) else xp.asarray(value) for value in (x, y))
     product: ndarray = xp.multiply(x, logarithm(y, dtype=xp.result_type(x, y, 1.0)))
     return delivered(xp.where(xp.equal(x, 0) & ~xp.isnan(y), 0, product), out)
 

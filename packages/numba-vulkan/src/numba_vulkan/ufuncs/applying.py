@@ -22,7 +22,7 @@ def apply(
     dtypes: Sequence[np.dtype] | None = None,
 ) -> Result | tuple[Result, ...]:
     """Inputs on the host are first converted to `dtypes`, if those are given."""
-    mask = None if call.where is None else loaded(call.upload(call.where, BOOL))
+    mask = _mask(call)
     others = [each for each in (call.where, *call.outs) if each is not None]
     shape = forms.broadcast([shape_of(each) for each in (*call.inputs, *others)])
     values = [call.input(x, dtypes[i] if dtypes else None) for i, x in enumerate(call.inputs)]
@@ -58,8 +58,7 @@ def reduce(
         initial = identity
     if isinstance(initial, DeviceArray):
         initial = call.download(initial)[()]
-    mask = None if call.where is None else loaded(call.upload(call.where, BOOL))
-    wanted = None if out is None else out.dtype
+    mask, wanted = _mask(call), None if out is None else out.dtype
     folded = reduced(how, loaded(source), axes, call.stream, dtype, wanted, initial, mask)
     kept = [1 if i in axes else n for i, n in enumerate(source.shape)]
     result = as_array(folded).reshape(kept if keepdims else folded._form.shape)
@@ -70,3 +69,7 @@ def reduce(
         running.store(loaded(target), loaded(result), call.stream)
     (found,) = call.delivered(lone_on_host=True)
     return found
+
+
+def _mask(call: Call) -> Expression | None:
+    return None if call.where is None else loaded(call.converted(call.where, BOOL))

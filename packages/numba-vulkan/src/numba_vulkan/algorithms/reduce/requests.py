@@ -131,7 +131,7 @@ def _request(
         loop = work = _SINGLE if is_bfloat16(form.dtype) else promotion.check(form.dtype)
         reduction = Reduction(how, axes, np.dtype(np.intp))
     elif isinstance(how, np.ufunc):
-        loop = _loop(how, form.dtype, dtype, out)
+        loop = loop_dtype(how, form.dtype, dtype, out)
         # As in NumPy, sums and products of float16 are kept in float32.
         widens = is_bfloat16(loop) or (loop == _HALF and how in (np.add, np.multiply))
         work = _SINGLE if widens else loop
@@ -150,9 +150,10 @@ def _request(
 
 
 @functools.cache
-def _loop(
+def loop_dtype(
     ufunc: np.ufunc, given: np.dtype, dtype: np.dtype | None, out: np.dtype | None
 ) -> np.dtype:
+    """That in which elements of the `given` dtype are combined, for a call's two keywords."""
     if ufunc.nin != 2 or ufunc.nout != 1:
         raise ValueError("reduce only supported for binary functions with a single result")
     promotion.check(given)

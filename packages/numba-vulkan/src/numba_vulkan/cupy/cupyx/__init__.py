@@ -30,7 +30,7 @@ def empty_like_pinned(
     a: Any, dtype: DTypeLike | None = None, order: str = "K", subok: None = None, shape: Any = None
 ) -> np.ndarray:
     if order in "KA":
-        order = "F" if a.flags.f_contiguous and not a.flags.c_contiguous else "C"
+        order = "F" if a.flags.fnc else "C"
     return empty_pinned(
         a.shape if shape is None else shape, a.dtype if dtype is None else dtype, order
     )

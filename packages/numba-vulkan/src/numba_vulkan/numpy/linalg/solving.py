@@ -14,7 +14,7 @@ from numba_vulkan.algorithms.linalg import cholesky as factoring
 from numba_vulkan.algorithms.linalg import lu
 from numba_vulkan.algorithms.linalg.determinants import determinants
 from numba_vulkan.arrays.array import DeviceArray
-from numba_vulkan.numpy.arguments import together
+from numba_vulkan.numpy.arguments import inexact, together
 from numba_vulkan.numpy.array import asarray, ndarray, stream_of, unwrap, wrap
 from numba_vulkan.numpy.matrices import tril
 from numba_vulkan.numpy.shapes import moveaxis
@@ -41,7 +41,7 @@ def floating(*arrays: ndarray) -> list[ndarray]:
         return list(arrays)
     if any(array.dtype.char == "e" for array in arrays):
         raise TypeError("array type float16 is unsupported in linalg")
-    dtype = np.result_type(*(a.dtype if a.dtype.kind in "fc" else np.float64 for a in arrays))
+    dtype = np.result_type(*(inexact(a.dtype) for a in arrays))
     return [array.astype(dtype, copy=False) for array in arrays]
 
 

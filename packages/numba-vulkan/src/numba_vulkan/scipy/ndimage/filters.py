@@ -57,8 +57,12 @@ def summed(
     if weights.ndim != len(axes) or not weights.size:
         raise RuntimeError(f"weights of shape {weights.shape} do not suit {len(axes)} axes")
     weights = xp.flip(weights) if flips else weights.conj()
-    shifts = [0] * image.ndim
-    for axis, taps, offset in zip(axes, weights.shape, for_each(origin, len(axes)), strict=True):
+    # As in SciPy, the weights' axes ascend, and so do the origins' where every axis is filtered.
+    origins = for_each(origin, len(axes))
+    if len(axes) < image.ndim:
+        origins = [offset for _, offset in sorted(zip(axes, origins, strict=True))]
+    axes, shifts = sorted(axes), [0] * image.ndim
+    for axis, taps, offset in zip(axes, weights.shape, origins, strict=True):
         if not -(taps // 2) <= offset <= (taps - 1) // 2:
             raise ValueError(f"Invalid origin {offset} for {taps} weights")
         shifts[axis] = taps // 2 + offset + 1 - taps if flips else -(taps // 2) - offset

@@ -246,6 +246,9 @@ class Scale(TunableKernel):
     def generate_arguments(self, combination, extra_kwds):
         return {"a": extra_kwds["a"], "by": np.float32(3)}
 
+    def build_options(self):
+        return {"fastmath": {"contract"}}
+
 
 def test_generated_kernels(store):
     a = nv.to_device(np.arange(1001, dtype=np.float32))

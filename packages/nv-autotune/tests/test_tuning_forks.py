@@ -66,3 +66,15 @@ def test_the_cost_of_a_numba_function():
     short = numba.njit("f8(f8)")(lambda x: x * x)
     long = numba.njit("f8(f8)")(lambda x: (x * x + 3) * x - 7)
     assert cost_of(long) == cost_of(short) + 3
+
+
+def test_the_cost_of_a_function_whose_closure_is_not_complete():
+    def early():
+        return late()
+
+    before = cost_of(early)
+
+    def late():
+        return 1
+
+    assert cost_of(early) == before + cost_of(late)

@@ -188,6 +188,27 @@ def test_verbose_and_debug(capsys, store_folder):
     assert sorted(path.read_text() for path in store_folder.glob("*/*.txt")) == ["1+1", "2+1"]
 
 
+def test_the_reference_of_a_resumed_tuning_may_look_unwritten():
+    class Filling(ScriptTuner):
+        def bench_one_from_binary(self, kernel, _, __, *runs):
+            launch = self.backend.launch("", kernel["seconds"], lambda: kernel["a"].fill(0x7F))
+            return kernel, *self.measure(launch, *runs[:3])
+
+    first, second = Filling("9+0", "2+0"), Filling("9+0", "2+0")
+    first.interrupt_at = "2+0"
+    first.tunable_kernel.outputs = second.tunable_kernel.outputs = ["a"]
+    with pytest.raises(KeyboardInterrupt):
+        first.autotune({"a": np.zeros(4, np.int8)})
+    assert second.autotune({"a": np.zeros(4, np.int8)}).kernel_src == "2+0"
+
+
+def test_one_name_may_stand_for_a_list():
+    tuner = ScriptTuner("9+1", "2+2")
+    tuner.tunable_kernel.ignore = "work"
+    tuner.tunable_kernel.generate_arguments = lambda *_: {"work": np.zeros(1)}
+    assert tuned_by(tuner).kernel_src == "2+2"
+
+
 class Scale(TunableKernel):
     def extra_parameters(self, extra_kwds):
         return {"operator": ["*=", "+=", "=="]}
@@ -211,6 +232,9 @@ class Scale(TunableKernel):
                     a[i + k] {operator.replace("==", "?!")} by;
             }}""",
         )
+
+    def build_options(self):
+        return "-cl-mad-enable -DUNUSED=1"
 
     def generate_arguments(self, combination, extra_kwds):
         return {"a": extra_kwds["a"], "n": np.int32(extra_kwds["a"].size), "by": np.float32(3)}

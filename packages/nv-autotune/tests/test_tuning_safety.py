@@ -251,3 +251,40 @@ def test_a_cache_of_kernels_that_grows_drops_no_choice():
         run(n)
         kernels[-len(kernels)] = lambda: 1
     assert clock.log == [1, 1, 2, 2, 1, 2]
+
+
+@pytest.mark.parametrize("option", ["restore", "outputs"])
+def test_a_stored_choice_does_not_escape_a_new_check(option):
+    clock, out = Clocked(), np.ones(4)
+
+    def candidates(*args):
+        yield "whole", clock.launch("whole", 2, lambda: out.fill(1))
+        yield "half", clock.launch("half", 1, lambda: out[:2].fill(1))
+
+    def choice(**options):
+        out[:] = option == "outputs"
+        tuned = autotune(candidates, backend=clock, name="fill", **options)
+        tuned(*[out] * (option == "outputs"))
+        return *tuned.choices.values(), *tuned.origins.values()
+
+    assert choice() == ("half", "timed")
+    with pytest.warns(TuningWarning, match="dropped its candidate 'half'"):
+        assert choice(**{option: out}) == ("whole", "timed")
+    assert choice(**{option: out}) == choice() == ("whole", "store")
+
+
+def test_a_stored_winner_runs_while_the_generator_waits():
+    sizes, entered, seen = [1, 2], [], []
+
+    def candidates():
+        entered.append(True)
+        try:
+            for size in sizes:
+                yield size, lambda: seen.append(bool(entered))
+        finally:
+            entered.clear()
+
+    autotune(candidates)()
+    sizes.reverse()  # So that the generator is first run through for its names.
+    (again := autotune(candidates))()
+    assert list(again.origins.values()) == ["store"] and all(seen)

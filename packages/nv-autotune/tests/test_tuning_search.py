@@ -152,6 +152,35 @@ def test_an_interrupted_search_resumes_with_nothing_measured_twice(strategy):
     assert result.trials == tune(bowl, GRID, 25, 0, strategy=strategy).trials
 
 
+@pytest.mark.parametrize("change", ["restore", "reference"])
+def test_stored_trials_do_not_escape_a_new_check(change):
+    out = np.zeros(2)
+
+    def best(**options):
+        def objective(x):
+            out[:] = x
+            return x
+
+        return tune(objective, {"x": [2, 1]}, name="s", **options).best["x"]
+
+    if change == "restore":
+        assert best() == 1
+    else:
+        with pytest.warns(TuningWarning, match="other results"):
+            assert best(restore=out, reference={"x": 1}) == 1
+    with pytest.warns(TuningWarning, match="other results"):
+        assert best(restore=out, reference={"x": 2}) == 2
+
+
+def test_a_mistake_that_shows_late_leaves_no_worker():
+    with pytest.raises(ValueError, match="non-negative"):
+        tune(bowl, GRID, 5, seed=-1, isolate=True)
+    left = multiprocessing.active_children()
+    for child in left:  # Or the interpreter would wait for it at its end.
+        child.kill()
+    assert not left
+
+
 def test_what_a_named_search_shares():
     def runs(budget=4, model="A", **options):
         clock = Clocked(model=model)

@@ -1,5 +1,6 @@
 """What later processes find, and what becomes of a store that is not as it should be."""
 
+import contextlib
 import errno
 import json
 import os
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nv_autotune import TuningWarning, autotune, cache_folder
+from nv_autotune import TuningWarning, autotune, cache_folder, tune
 from nv_autotune.reading.fingerprint import fingerprint
 from nv_autotune.store.folder import Store
 from nv_autotune.store.records import VERSION
@@ -160,6 +161,22 @@ def test_a_file_saved_by_an_editor(store_folder, encoding):
     file = store_folder / "autotune.json"
     file.write_text(json.dumps(json.loads(file.read_text()), indent=4), encoding, newline="\r\n")
     assert runs_of_a_new_process() == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_journal_saved_by_an_editor(store_folder, encoding):
+    calls = []
+
+    def search(budget):
+        return tune(lambda x: calls.append(x) or x, {"x": range(4)}, budget, 0, name="s")
+
+    search(2)
+    (journal,) = store_folder.glob("autotune-searches/*")
+    journal.write_text(journal.read_text(), encoding, newline="\r\n")
+    unwritable = pytest.warns(TuningWarning, match="cannot keep tuning results")
+    with unwritable if encoding == "utf-16" else contextlib.nullcontext():
+        assert search(4).cost == 0
+    assert sorted(calls) == [0, 1, 2, 3]
 
 
 def test_a_later_releases_file_is_left_alone(store_folder):

@@ -125,8 +125,9 @@ def _cost(func: Any, callers: tuple[Any, ...]) -> int:
     func = getattr(func, "__func__", func)
     if not isinstance(func, types.FunctionType):
         raise TypeError(f"cannot count the operations of {func!r}")
-    cells = zip(func.__code__.co_freevars, func.__closure__ or (), strict=True)
-    scope = func.__globals__ | {name: cell.cell_contents for name, cell in cells}
+    from nv_autotune.reading.references import captured_by
+
+    scope = func.__globals__ | {name: value for name, _, value in captured_by(func)}
     return _bytecode_cost(func.__code__, scope, (*callers, func))
 
 

@@ -211,7 +211,7 @@ class Tuned:
         if slot in self._winners and (found := contest.find(jsonable(self._winners[slot]))):
             return found[1]
         timing = self._settings.tune and may_tune()
-        wanted, known = self._earlier(call, code, contest.bench.backend, timing)
+        wanted, known = self._earlier(call, code, contest, timing)
         if timing and any(record.extra.get("data") != wanted.extra["data"] for record, _ in known):
             names = contest.names()
             known = [(r, origin) for r, origin in known if r.winner in names and names <= r.tried]
@@ -257,10 +257,10 @@ class Tuned:
         return Contest(self._name, self._function, start, bench, arrays)
 
     def _earlier(
-        self, call: _Call, code: _Code, backend: Backend, timing: bool
+        self, call: _Call, code: _Code, contest: Contest, timing: bool
     ) -> tuple[Record, list[tuple[Record, Origin]]]:
         """The record that this call's tuning would make, and those that may serve, best first."""
-        settings, store = self._settings, open_store()
+        settings, store, backend = self._settings, open_store(), contest.bench.backend
         # Kernels may also arrive as arguments, or as attributes of `self`.
         passed = Fingerprint(self._function, arguments=call.values)
         rules = spell((settings.version, settings.tolerance, settings.ignore), strict=False)
@@ -274,6 +274,8 @@ class Tuned:
             "choice", self._name, backend.identity(), key, digest(code.digest, passed.code, rules)
         )
         wanted.variant, wanted.extra["data"] = code.variant, digest(code.data, passed.data)
+        restored = sum(label.startswith("restore") for label in contest.arrays)
+        wanted.note_checks(restore=restored, outputs=len(settings.outputs))
         if made := self._made.get((call.place, call.key, wanted.code)):
             return wanted, [(made, "timed")]
         if not key:

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 #: How many arguments the tuned generator takes before those of the kernel.
 _LEADING = 3
+#: Gives a variant the grid of one launch.
+Bind = Callable[["VulkanDispatcher"], Callable[..., None]]
 
 
 def compiled_for(kernel: VulkanDispatcher, args: tuple[Any, ...]) -> CompiledKernel:
@@ -95,12 +97,16 @@ class Forked:
         own_key = parameters.adapter(key or default_key)
         own_restore = parameters.adapter(given) if callable(given) else None
 
-        def grouping(_: Any, bind: Any, grid: tuple, /, *args: Any, **kwargs: Any) -> Hashable:
+        def grouping(
+            _: VulkanDispatcher, bind: Bind, grid: tuple, /, *args: Any, **kwargs: Any
+        ) -> Hashable:
             # The workgroup comes last. It stays exact, since a variant may depend on it.
             args, kwargs = parameters.completed(args, kwargs)
             return rounded_up(grid[:-1]), grid[-1], own_key(*args, **kwargs)
 
-        def restore(_: Any, bind: Any, grid: tuple, /, *args: Any, **kwargs: Any) -> Any:
+        def restore(
+            _: VulkanDispatcher, bind: Bind, grid: tuple, /, *args: Any, **kwargs: Any
+        ) -> Any:
             args, kwargs = parameters.completed(args, kwargs)
             return captured, own_restore(*args, **kwargs) if own_restore else given
 
@@ -113,7 +119,7 @@ class Forked:
     def forall(
         self, extent: Any, device: Which, local_size: Any, stream: StreamLike
     ) -> Callable[..., None]:
-        def bind(variant: VulkanDispatcher) -> Any:
+        def bind(variant: VulkanDispatcher) -> Callable[..., None]:
             return variant.forall(_for(variant, extent), device, _for(variant, local_size), stream)
 
         where = getattr(stream, "device", device)
@@ -122,7 +128,7 @@ class Forked:
     def __getitem__(self, configuration: Any) -> Callable[..., None]:
         parts = configuration if isinstance(configuration, tuple) else (configuration,)
 
-        def bind(variant: VulkanDispatcher) -> Any:
+        def bind(variant: VulkanDispatcher) -> Callable[..., None]:
             if callable(configuration):
                 return variant[_for(variant, configuration)]
             return variant[tuple(_for(variant, part) for part in parts)]
@@ -131,7 +137,7 @@ class Forked:
         return functools.partial(self._launch, bind, parts[:2], where)
 
     @shortening
-    def _launch(self, bind: Any, grid: tuple, device: Which, /, *args: Any, **kwargs: Any) -> None:
+    def _launch(self, bind: Bind, grid: tuple, device: Which, /, *args: Any, **kwargs: Any) -> None:
         from numba_vulkan.device.devices import get_device
 
         with contextlib.nullcontext() if device is None else get_device(device):
@@ -139,14 +145,14 @@ class Forked:
             self.tuned(self._kernel, bind, tuple(map(_hashable, grid)), *args, **kwargs)
 
     def _candidates(
-        self, kernel: VulkanDispatcher, bind: Any, grid: tuple, /, *args: Any, **kwargs: Any
+        self, kernel: VulkanDispatcher, bind: Bind, grid: tuple, /, *args: Any, **kwargs: Any
     ) -> Iterator[tuple[Hashable, Callable[[], None]]]:
         for name, variant in self.variants.items():
             yield name, lambda: bind(variant)(*args, **kwargs)  # noqa: B023 (called at the yield)
 
 
 def _key(
-    kernel: VulkanDispatcher, bind: Any, grid: tuple, /, *args: Any, **kwargs: Any
+    kernel: VulkanDispatcher, bind: Bind, grid: tuple, /, *args: Any, **kwargs: Any
 ) -> Hashable:
     values = (*args, *(kwargs[name] for name in sorted(kwargs)))
     return grid, tuple(map(_shape_and_type, values))

@@ -26,6 +26,7 @@ from nv_autotune import (
     TunableKernel,
     TunedKernel,
 )
+from nv_autotune.store.spelling import spell
 
 if TYPE_CHECKING:
     from numba_vulkan.device.devices import Which
@@ -82,7 +83,7 @@ class VulkanKernelAutotuner(KernelAutotuner):
         options: dict[str, Any] = dict(build_options) | (
             {"boundscheck": True} if force_debug else {}
         )
-        module = self._module(kernel_src, tuple(sorted(options.items())))
+        module = self._module(kernel_src, spell(options, strict=False))
         if not callable(module.get(kernel_name)):
             raise NameError(f"the source defines no function {kernel_name!r}")
         if not isinstance(module[kernel_name], VulkanDispatcher):
@@ -127,7 +128,7 @@ class VulkanKernelAutotuner(KernelAutotuner):
         work_size = tkernel.work_size(extra_parameters, extra_kwds)
         return KernelInfos(work_size, features.max_local_size, features.max_invocations, 32)
 
-    def _run_source(self, source: str, options: tuple) -> dict[str, Any]:
+    def _run_source(self, source: str, options: str) -> dict[str, Any]:
         """The source's names. `options` only keeps builds with different ones apart."""
         file = f"<{self.name} {hashlib.sha256(source.encode()).hexdigest()[:8]}>"
         # So that errors can quote the line.

@@ -11,7 +11,7 @@ import numpy as np
 
 from nv_autotune.backends.markers import MARKER, after_construction, this_thread
 from nv_autotune.backends.nvidia import driver_version
-from nv_autotune.backends.protocol import FLUSH_BYTES, Backend, Identity, derives_from
+from nv_autotune.backends.protocol import FLUSH_BYTES, Backend, Identity, derives_from, span_of
 from nv_autotune.backends.tolerance import Tolerance
 
 _CUDA_ERROR_OUT_OF_MEMORY = 2
@@ -216,9 +216,7 @@ class NumbaCudaBackend(Backend):
 
         numba.cuda copies contiguous memory only.
         """
-        reaches = [(n - 1) * stride for n, stride in zip(view.shape, view.strides, strict=True)]
-        below = -sum(reach for reach in reaches if reach < 0)
-        size = sum(map(abs, reaches)) + view.dtype.itemsize
+        below, size = span_of(view.shape, view.strides, view.dtype.itemsize)
         address = view.__cuda_array_interface__["data"][0] - below
         interface = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 2}
         span = self._cuda.from_cuda_array_interface(interface, owner=view)

@@ -10,7 +10,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nv_autotune.backends.markers import MARKER, after_construction
-from nv_autotune.backends.protocol import FLUSH_BYTES, Backend, CannotWait, Identity, derives_from
+from nv_autotune.backends.protocol import (
+    FLUSH_BYTES,
+    Backend,
+    CannotWait,
+    Identity,
+    derives_from,
+    span_of,
+)
 
 
 class OpenCLBackend(Backend):
@@ -140,9 +147,7 @@ class _Span:
     def __init__(self, buffer: Any, start: int, shape: tuple, strides: tuple, dtype: Any) -> None:
         self.buffer, self.start = buffer, start
         self.shape, self.strides, self.dtype = shape, strides, np.dtype(dtype)
-        reaches = [(n - 1) * stride for n, stride in zip(shape, strides, strict=True)]
-        self.below = -sum(reach for reach in reaches if reach < 0) if all(shape) else 0
-        self.size = sum(map(abs, reaches)) + self.dtype.itemsize if all(shape) else 0
+        self.below, self.size = span_of(shape, strides, self.dtype.itemsize)
         self.dense = self.size == np.prod(shape) * self.dtype.itemsize
 
     @classmethod

@@ -169,6 +169,14 @@ class Backend(ABC):
         return contextlib.nullcontext({})
 
 
+def span_of(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> tuple[int, int]:
+    """How many bytes of a strided array lie below its first element, and how many it spans."""
+    if not all(shape):
+        return 0, 0
+    reaches = [(n - 1) * stride for n, stride in zip(shape, strides, strict=True)]
+    return -sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + itemsize
+
+
 def derives_from(kind: type, package: str, *names: str) -> bool:
     """`issubclass`, for classes whose package must not be imported just to ask."""
     return any(

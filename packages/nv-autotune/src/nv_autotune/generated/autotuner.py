@@ -23,7 +23,14 @@ from nv_autotune.backends.tolerance import Tolerance
 from nv_autotune.errors import warn
 from nv_autotune.generated.candidates import recreate
 from nv_autotune.generated.tournament import Tournament
-from nv_autotune.generated.tunable import KernelInfos, Keywords, Sizes, TunableKernel, TunedKernel
+from nv_autotune.generated.tunable import (
+    KernelInfos,
+    Keywords,
+    Sizes,
+    TunableKernel,
+    TunedKernel,
+    listed,
+)
 from nv_autotune.measuring.arrays import arrays_in
 from nv_autotune.measuring.bench import Bench, Stage
 from nv_autotune.measuring.statistics import KernelStatistics, sample
@@ -262,8 +269,8 @@ class KernelAutotuner(ABC):
         names = {position: name for name, position in args_mapping.items()}
         arrays = arrays_in({names.get(i, f"argument {i}"): a for i, a in enumerate(args_list)})
         bench = self._bench or Bench(self.backend, *self._settings)
-        tkernel = self.tunable_kernel
-        with bench.stage(arrays, tkernel.ignore, outputs=tkernel.outputs) as self._stage:
+        ignore, outputs = listed(self.tunable_kernel.ignore), listed(self.tunable_kernel.outputs)
+        with bench.stage(arrays, ignore, outputs=outputs) as self._stage:
             try:
                 yield bench, self._stage
             finally:

@@ -18,6 +18,7 @@ from nv_autotune.generated.tunable import (
     Sizes,
     TunableKernel,
     TunedKernel,
+    listed,
 )
 from nv_autotune.measuring.statistics import KernelStatistics
 
@@ -54,7 +55,7 @@ class OpenCLKernelAutotuner(KernelAutotuner):
         force_verbose: bool,
         force_debug: bool,
     ) -> tuple[Any, Any]:
-        program = self._program(kernel_src, tuple(build_options))
+        program = self._program(kernel_src, tuple(listed(build_options)))
         return program, self._cl.Kernel(program, kernel_name)
 
     def bench_one_from_binary(

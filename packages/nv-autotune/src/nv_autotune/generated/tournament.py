@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from nv_autotune.errors import nothing_ran, warn
 from nv_autotune.generated.candidates import Candidate, describe, walk
-from nv_autotune.generated.tunable import KernelGenerationError, Keywords, TunedKernel
+from nv_autotune.generated.tunable import KernelGenerationError, Keywords, TunedKernel, listed
 from nv_autotune.measuring.bench import failed_trial
 from nv_autotune.measuring.statistics import KernelStatistics, interleaved
 from nv_autotune.progress import Progress
@@ -77,7 +78,9 @@ class Tournament:
         code = digest(spell(rules, strict=False), *(c.id for c in self._candidates))
         settings = tuner.autotuner_config_key(), tuner.nruns, tuner.max_candidates
         key, variant = spell(self._kwds, strict=False), digest(spell(settings, strict=False))
-        return Record("kernel", tuner.name, tuner.backend.identity(), key, code, variant)
+        record = Record("kernel", tuner.name, tuner.backend.identity(), key, code, variant)
+        record.note_checks(outputs=len(listed(self._tkernel.outputs)))
+        return record
 
     def _resume(self, stored: Record) -> None:
         """The code is the same, so the stored trials are those of the first candidates."""
@@ -100,17 +103,16 @@ class Tournament:
         waiting = [i for i in range(len(self._candidates)) if i not in self._trials]
         reference = next((i for i, trial in self._trials.items() if trial.ok), None)
         if waiting and reference is not None:
-            self._bench(self._candidates[reference], 0, None)
+            # A run without markers too, in case its results cannot be told from them.
+            self._bench(reference, 1, None)
         with Progress(f"tuning {self._tuner.name}", len(waiting)) as progress:
             for i in waiting:
                 leaders = self._leaders()
                 # One that is clearly behind the fastest cannot win, however the leaders do.
                 best = self._statistics(leaders[0]) if leaders else None
                 try:
-                    self._built[i], pruned = self._bench(
-                        self._candidates[i], self._tuner.nruns, best
-                    )
-                    self._note(i, self._built[i].statistics, "pruned" if pruned else "ok")
+                    self._built[i], times, pruned = self._bench(i, self._tuner.nruns, best)
+                    self._note(i, times, "pruned" if pruned else "ok")
                 except Exception as error:
                     self._drop(i, error)
                 self._built = {k: self._built[k] for k in self._leaders() if k in self._built}
@@ -150,7 +152,7 @@ class Tournament:
         unpruned = [i for i, trial in self._trials.items() if trial.status != "pruned"]
         return (self._ranked(unpruned) or self._ranked(self._trials))[: self._tuner.max_candidates]
 
-    def _ranked(self, positions: Any) -> list[int]:
+    def _ranked(self, positions: Iterable[int]) -> list[int]:
         usable = (i for i in positions if self._trials[i].ok)
         return sorted(usable, key=lambda i: self._trials[i].cost)
 
@@ -184,10 +186,10 @@ class Tournament:
         return i in self._built
 
     def _bench(
-        self, candidate: Candidate, nruns: int, best: KernelStatistics | None
-    ) -> tuple[TunedKernel, bool]:
+        self, i: int, nruns: int, best: KernelStatistics | None
+    ) -> tuple[TunedKernel, KernelStatistics, bool]:
         with self._tuner.backend.marking_new_memory():  # Each may get a new array for its output.
-            k = self._unbuilt(candidate)
+            k = self._unbuilt(self._candidates[i])
         kernel, statistics, pruned = self._tuner.bench_one_from_source(
             self._tkernel,
             k.kernel_name,
@@ -202,12 +204,12 @@ class Tournament:
             best,
             *self._flags,
         )
-        return dataclasses.replace(k, kernel=kernel, statistics=statistics), pruned
+        return dataclasses.replace(k, kernel=kernel), statistics, pruned
 
     def _statistics(self, i: int) -> KernelStatistics:
         return KernelStatistics(self._trials[i].samples)
 
-    def _note(self, i: int, times: Any, status: Status, quiet: bool = False) -> None:
+    def _note(self, i: int, times: KernelStatistics, status: Status, quiet: bool = False) -> None:
         config = self._candidates[i].combination.config
         self._trials[i] = Trial(config, times.median, status, None, times.samples)
         if not quiet:

@@ -29,6 +29,11 @@ def sizes(given: Any, what: str, axes: int = 0) -> Sizes:
     return found + (1,) * (axes - len(found))
 
 
+def listed(names: Collection[str]) -> Collection[str]:
+    """One name, as in ``ignore = "work"``, stands for a list of it and not for its letters."""
+    return [names] if isinstance(names, str) else names
+
+
 @dataclass(frozen=True)
 class KernelInfos:
     """What is known before a work load and a local size are chosen."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -29,6 +30,11 @@ class Outcome:
     returned: Any
 
 
+def _while_waiting(generator: Candidates, launch: Launch) -> Any:
+    """Holding `generator` keeps it at its yield. One that nothing holds is closed."""
+    return launch()
+
+
 @dataclass
 class Contest:
     """One call's candidates.
@@ -53,7 +59,11 @@ class Contest:
             return stage.returned
 
     def find(self, wanted: Any) -> tuple[Hashable, Launch] | None:
-        return next((pair for pair in self._candidates() if jsonable(pair[0]) == wanted), None)
+        candidates = self._candidates()
+        for name, launch in candidates:
+            if jsonable(name) == wanted:
+                return name, functools.partial(_while_waiting, candidates, launch)
+        return None
 
     def first_that_runs(self, preferred: Iterable[Any], or_any: bool) -> Outcome | None:
         """Runs the first of `preferred` that does not raise, or else the first of the others."""

@@ -9,10 +9,10 @@ import queue
 import socket
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
-from nv_autotune.backends.protocol import Identity, derives_from
+from nv_autotune.backends.protocol import Backend, Identity, derives_from
 from nv_autotune.errors import TuningError, summary, warn
 from nv_autotune.search.evaluation import (
     Evaluator,
@@ -177,7 +177,7 @@ def runner_for(executor: Any, job: Job, device: str | None, start_method: str) -
     return Pool(executor, job, device, start_method)
 
 
-def _seat(backend: Any, linger: float = 0.0) -> Seat:
+def _seat(backend: Backend | Callable[[], Backend], linger: float = 0.0) -> Seat:
     time.sleep(linger)  # Leaves the next question to another worker.
     return socket.gethostname(), identify(backend)
 

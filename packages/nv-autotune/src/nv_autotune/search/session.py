@@ -49,11 +49,12 @@ class Search:
         self._reference: Point | None = None
         self._settled = False
 
-    def resume(self, former_code: str) -> None:
+    def resume(self, former_code: str, first: Point | None) -> None:
+        """Takes over the stored trials, unless their reference was another than `first`."""
         if self._store is None:
             return
         stored = self._store.load(self._record, former_code)
-        if stored is None:
+        if stored is None or self._had_other_reference(stored.trials, first):
             self._store.save(self._record)
             return
         for trial in stored.trials:
@@ -108,6 +109,12 @@ class Search:
                     f"{what}, such as {dropped[0].config}: {dropped[0].error}"
                 )
         return Result(dict(best.config), best.cost, trials, self._runner.device)
+
+    def _had_other_reference(self, trials: list[Trial], first: Point | None) -> bool:
+        compared = self._job.tolerance and (self._job.has_arrays or any(t.samples for t in trials))
+        if first is None or not (compared and trials):
+            return False
+        return self._strategy.lattice.point(trials[0].config) != first
 
     def _receive(self, request: Request, reply: Reply) -> None:
         for point, trial in zip(request.points, reply.trials, strict=False):

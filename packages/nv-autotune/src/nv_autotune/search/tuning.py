@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal
 
+from nv_autotune.arguments import as_items
 from nv_autotune.backends.host import HostBackend
 from nv_autotune.backends.opencl import OpenCLBackend
 from nv_autotune.backends.protocol import Backend
@@ -136,19 +137,22 @@ def tune(
         )
     tolerance = Tolerance(rtol, atol) if verify else None
     job = Job(objective, space.parameters, backend, restore, outputs, tolerance, repeat, flush)
-    runner = _runner(job, executor, device, isolate or timeout is not None, timeout, code.modules)
     rules = spell((version, tolerance, flush), strict=False)
     title = name or lasting_name(objective)
-    record = Record("search", title, runner.device, key_text, digest(code.code, rules))
     store = open_store() if name else None
-    if earlier is None:
-        others = store.searches(title) if store and strategy == "bayesian" else ()
-        earlier = [other.trials for other in others if other.id != record.id]
-    search = Search(job, _strategy(strategy, lattice, seed, budget, earlier), runner, record, store)
-    with contextlib.closing(search):
-        search.resume(digest(code.bytecode, rules))
-        search.explore(budget, first)
-        search.settle_near_ties()
+    runner = _runner(job, executor, device, isolate or timeout is not None, timeout, code.modules)
+    # A worker that is left running would keep the interpreter from ending.
+    with contextlib.closing(runner):
+        record = Record("search", title, runner.device, key_text, digest(code.code, rules))
+        record.note_checks(restore=len(as_items(restore)), outputs=len(as_items(outputs)))
+        if earlier is None:
+            others = store.searches(title) if store and strategy == "bayesian" else ()
+            earlier = [other.trials for other in others if other.id != record.id]
+        proposer = _strategy(strategy, lattice, seed, budget, earlier)
+        with contextlib.closing(Search(job, proposer, runner, record, store)) as search:
+            search.resume(digest(code.bytecode, rules), first)
+            search.explore(budget, first)
+            search.settle_near_ties()
     return search.result()
 
 
@@ -160,7 +164,9 @@ def _strategy(
     return (Random if name == "random" else Exhaustive)(lattice, seed)
 
 
-def _found(objective: Any, arrays: Any, modules: Any) -> Backend | Callable[[], Backend]:
+def _found(
+    objective: Callable[..., Any], arrays: Iterable[Any], modules: set[str]
+) -> Backend | Callable[[], Backend]:
     """The back end of the first device array that is given, or else of the objective's library."""
     for array in arrays_in({"": [given for given in arrays if not callable(given)]}).values():
         if (owner := OWNERS[type(array)]) and owner is not HostBackend:
@@ -171,12 +177,17 @@ def _found(objective: Any, arrays: Any, modules: Any) -> Backend | Callable[[], 
     return likely
 
 
-def _on_its_queue(objective: Any) -> Backend:
+def _on_its_queue(objective: Callable[..., Any]) -> Backend:
     return on_queue(HostBackend, None, fingerprint(objective).queues)
 
 
 def _runner(
-    job: Job, executor: Any, device: str | None, isolate: Any, timeout: float | None, modules: Any
+    job: Job,
+    executor: Any,
+    device: str | None,
+    isolate: bool | str,
+    timeout: float | None,
+    modules: set[str],
 ) -> Local | Pool:
     if isolate not in (False, True, "fork", "spawn"):
         raise ValueError(f"isolate must be True, False, 'fork' or 'spawn', not {isolate!r}")

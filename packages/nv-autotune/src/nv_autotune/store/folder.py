@@ -46,7 +46,7 @@ class Store:
         self._lock = folder / "autotune.lock"
 
     def load(self, wanted: Record, former_code: str | None = None) -> Record | None:
-        """The stored record with the id and the code of `wanted`.
+        """The stored record with the id of `wanted`, if it can stand for that.
 
         One that an earlier release stored under `former_code` is brought up to date.
         """
@@ -60,7 +60,7 @@ class Store:
         if found.code == former_code != wanted.code:
             found.code = wanted.code
             self.save(found)
-        return found if found.code == wanted.code else None
+        return found if found.can_stand_for(wanted) else None
 
     def choices(self, name: str) -> list[Record]:
         """What can be read of one tuned function's records, for all keys and devices."""
@@ -155,7 +155,7 @@ class Store:
             yield
         except TooNew as error:
             warn(f"the store in {self.file.parent} {error}, so this result is not kept. Upgrade.")
-        except (OSError, json.JSONDecodeError) as error:
+        except (OSError, *DAMAGE) as error:
             cause = getattr(error, "strerror", None) or error
             warn(
                 f"cannot keep tuning results in {self.file.parent} ({cause}). Set "

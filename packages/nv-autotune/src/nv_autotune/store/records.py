@@ -69,6 +69,17 @@ class Record:
     def tried(self) -> set[Any]:
         return {jsonable(trial.config.get(CANDIDATE)) for trial in self.trials}
 
+    def note_checks(self, **counts: int) -> None:
+        """Notes how many arrays each option, such as ``restore``, gives to be compared."""
+        self.extra["checks"] = counts
+
+    def can_stand_for(self, wanted: Record) -> bool:
+        """Whether it has the same code, and was checked on as many arrays as far as it says."""
+        done, asked = self.extra.get("checks"), wanted.extra.get("checks", {})
+        counts = done.items() if isinstance(done, dict) else ()
+        fewer = any(isinstance(n, int) and n < asked.get(option, 0) for option, n in counts)
+        return self.code == wanted.code and not fewer
+
     def to_json(self) -> dict[str, Any]:
         device = self.device
         return {

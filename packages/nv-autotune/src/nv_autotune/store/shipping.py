@@ -91,8 +91,9 @@ def serving(
         return other_model, here.backend != there.backend, here != there
 
     def subject(record: Record) -> tuple[str, ...]:
-        return record.kind, record.name, record.key, record.variant, record.code
+        return record.kind, record.name, record.key, record.variant
 
     alike = (r for r in records if subject(r) == subject(wanted) and r.best)
-    newest_first = sorted(alike, key=lambda record: record.created, reverse=True)
+    valid = (record for record in alike if record.can_stand_for(wanted))
+    newest_first = sorted(valid, key=lambda record: record.created, reverse=True)
     return sorted((r for r in newest_first if any_device or not distance(r)[0]), key=distance)

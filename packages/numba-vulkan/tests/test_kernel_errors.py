@@ -606,6 +606,14 @@ def test_raising_with_a_cause_is_refused():
         nv.jit(kernel).compile((VECTOR,))
 
 
+def test_recursion_is_named_before_the_function_has_its_name():
+    with pytest.raises(nv.UnsupportedError, match="'countdown' calls itself"):
+
+        @nv.jit("int32(int32)")
+        def countdown(n):
+            return countdown(n - 1) if n else 0
+
+
 def test_the_cpu_cannot_call_a_function_for_vulkan():
     with pytest.raises(TypingError, match="only a kernel can call it"):
         numba.njit(lambda x: FIRST(x))(1)

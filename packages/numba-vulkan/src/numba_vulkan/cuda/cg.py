@@ -189,7 +189,7 @@ def _sync(group: Any) -> Any:
 # On the host
 
 _arrays: weakref.WeakValueDictionary[Device, DeviceArray] = weakref.WeakValueDictionary()
-_last_streams: weakref.WeakKeyDictionary[Device, Any] = weakref.WeakKeyDictionary()
+_last_streams: weakref.WeakKeyDictionary[Device, weakref.ref[Stream]] = weakref.WeakKeyDictionary()
 _residents: weakref.WeakKeyDictionary[CompiledKernel, dict[Any, int]] = weakref.WeakKeyDictionary()
 
 

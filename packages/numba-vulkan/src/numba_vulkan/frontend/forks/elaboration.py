@@ -43,7 +43,9 @@ if TYPE_CHECKING:
 #: For each fork in turn the position of its value, and for each forking callee its own path.
 Path: TypeAlias = tuple["int | Path", ...]
 
-_variants: weakref.WeakKeyDictionary[Any, dict[Path, Any]] = weakref.WeakKeyDictionary()
+_variants: weakref.WeakKeyDictionary[VulkanDispatcher, dict[Path, VulkanDispatcher]] = (
+    weakref.WeakKeyDictionary()
+)
 
 _tune_launches: Handed[object] = Handed("launch tuner")
 

@@ -40,7 +40,7 @@ __all__ = [
 _RELAXED = "monotonic"
 
 #: An operation of LLVM's ``atomicrmw``, or a function that emits what it has none for.
-Update = str | Callable[[Any, ir.Value, ir.Value], ir.Value]
+Update = str | Callable[["KernelBuilder", ir.Value, ir.Value], ir.Value]
 
 
 def _kind(dtype: types.Type) -> str | None:

@@ -24,6 +24,7 @@ from numba_vulkan.frontend.target.descriptor import (
 
 if TYPE_CHECKING:
     from numba_vulkan.frontend.target.builder import KernelBuilder
+    from numba_vulkan.frontend.target.typing import TypingContext
     from numba_vulkan.frontend.translation.context import TargetContext
 
 _COMPONENTS = ("x", "y", "z", "w")
@@ -121,7 +122,7 @@ def _length(
     return cgutils.intp_t(signature.args[0].shape[0])
 
 
-def _check_target(typing: Any, target: Any, small: Small) -> None:
+def _check_target(typing: TypingContext, target: Any, small: Small) -> None:
     if getattr(target, "ndim", 0) < len(small.shape):
         raise errors.TypingError(f"a {small} does not fit in a {target}. Write it to a slice.")
     if not target.mutable:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from numba.core.target_extension import dispatcher_registry, target_registry
 from numba.np.ufunc.dufunc import DUFunc
@@ -13,22 +13,25 @@ from numba.np.ufunc.dufunc import DUFunc
 from numba_vulkan.frontend.target.descriptor import VulkanDescriptor
 from numba_vulkan.frontend.target.options import FunctionOptions, active_options
 
+if TYPE_CHECKING:
+    from numba_vulkan.launch.dispatcher import VulkanDispatcher
+
 _OWN_OPTIONS = ("fastmath", "boundscheck", "error_model")
-_twins: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
+_twins: weakref.WeakKeyDictionary[Any, dict[object, VulkanDispatcher]] = weakref.WeakKeyDictionary()
 
 
-def as_callee(value: object) -> Any:
+def as_callee(value: object) -> VulkanDispatcher | None:
     """The Vulkan dispatcher that stands for `value`, or None if it is no compiled function."""
     if isinstance(value, DUFunc):
         value = value._dispatcher
     if isinstance(value, type) or not hasattr(type(value), "targetdescr"):
         return None
     if isinstance(value.targetdescr, VulkanDescriptor):  # type: ignore[attr-defined]
-        return value
+        return cast("VulkanDispatcher", value)
     return _twin(value) if hasattr(value, "py_func") else None
 
 
-def _twin(foreign: Any) -> Any:
+def _twin(foreign: Any) -> VulkanDispatcher:
     caller = active_options() or FunctionOptions()
     key = (caller.target, *_inherited(caller).values())
     twins = _twins.setdefault(foreign, {})

@@ -99,6 +99,9 @@ class CheckSyntax(AnalysisPass):
                     )
                 if value.value is breakpoint:
                     raise UnsupportedError(*BREAKPOINT, here)
+                # With a signature, a function is compiled before its name is bound.
+                if value.value is ir.UNDEFINED and value.name == state.func_id.func_name:
+                    raise recursion_error(value.name, here)
                 callee = as_callee(value.value)
                 if callee is not None and callee.is_compiling:
                     raise recursion_error(callee.__name__, here)

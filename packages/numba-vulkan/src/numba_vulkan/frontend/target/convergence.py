@@ -12,7 +12,7 @@ import dis
 import linecache
 from functools import cached_property, lru_cache
 from types import CodeType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import cgutils
@@ -21,6 +21,9 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.ir import Jump
 
 from numba_vulkan.frontend.target.builder import call
+
+if TYPE_CHECKING:
+    from numba_vulkan.frontend.target.lower import KernelLower
 
 _SUBGROUP, _WARP = "nv.subgroup.", "nv.warp."
 _ALONE = {"nv.subgroup.size", "nv.subgroup.lane"}
@@ -53,7 +56,7 @@ def _written_loops(source: str) -> list[range]:
 class Convergence:
     """Told of each statement of a function, once `lower` has lowered it."""
 
-    def __init__(self, lower: Any) -> None:
+    def __init__(self, lower: KernelLower) -> None:
         self._lower = lower
         self._anchored: set[int] = set()
         #: The last of LLVM's blocks for each of Numba's.

@@ -6,7 +6,7 @@ import re
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from numba.core import config, errors, ir, types
 
@@ -21,10 +21,11 @@ from numba_vulkan.frontend.target.remedies import (
 )
 
 if TYPE_CHECKING:
+    from numba_vulkan.frontend.translation.pipeline import VulkanCompileResult
     from nv_compiler import CompileError
 
 
-def check_returns_none(name: str, result: Any) -> None:
+def check_returns_none(name: str, result: VulkanCompileResult) -> None:
     if (returns := result.signature.return_type) != types.none:
         exits = [
             block.terminator.loc

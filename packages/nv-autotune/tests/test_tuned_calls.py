@@ -199,6 +199,16 @@ def test_restore(form):
     assert counter[0] == 3
 
 
+def test_a_parameter_may_be_called_restore():
+    @autotune
+    def f(restore):
+        yield "right", lambda: restore.fill(1)
+        yield "wrong", lambda: restore.fill(2)
+
+    with pytest.warns(TuningWarning, match="'wrong': restore differs"):
+        f(np.zeros(2))
+
+
 def test_an_array_that_restore_should_name():
     counter, scratch = np.zeros(1), np.zeros(2)
 

@@ -202,6 +202,13 @@ def test_the_reference_of_a_resumed_tuning_may_look_unwritten():
     assert second.autotune({"a": np.zeros(4, np.int8)}).kernel_src == "2+0"
 
 
+def test_a_checkers_finding_ends_the_tuning():
+    tuner = ScriptTuner("9+1", "no number")
+    tuner.backend.is_finding = lambda error: isinstance(error, ValueError)
+    with pytest.raises(ValueError, match="no number"):
+        tuned_by(tuner)
+
+
 def test_one_name_may_stand_for_a_list():
     tuner = ScriptTuner("9+1", "2+2")
     tuner.tunable_kernel.ignore = "work"

@@ -129,6 +129,13 @@ def test_launches_that_work_in_place_on_the_objectives_own_arrays():
     assert [trial.ok for trial in result.trials] == [True, True, False]
 
 
+def test_a_checkers_finding_ends_the_search():
+    clock = Clocked()
+    clock.is_finding = lambda error: isinstance(error, IndexError)
+    with pytest.raises(IndexError):
+        tune(lambda x: clock.launch(x, 1, lambda: [0][x]), {"x": [0, 1]}, backend=clock)
+
+
 def test_a_reference_that_fails_is_an_error():
     with pytest.raises(TuningError, match=r"the reference, \{'x': 1, 'y': 1\}, failed"):
         tune(bowl, GRID, 10, reference={"x": 1, "y": 1})

@@ -34,6 +34,8 @@ Place: TypeAlias = tuple[type[Backend], Hashable]
 Origin: TypeAlias = Literal["timed", "store", "defaults", "first"]
 #: A program may pass a new kernel object to every call.
 _MOST_KERNELS = 256
+#: What messages call the arrays of that option. No parameter can have this name.
+_RESTORED = "restore="
 
 
 @dataclasses.dataclass(frozen=True)
@@ -239,7 +241,7 @@ class Tuned:
         restore = settings.restore
         if callable(restore):
             restore = self._parameters.adapter(restore)(*args, **kwargs)
-        arrays = arrays_in(self._parameters.named(args, kwargs) | {"restore": restore})
+        arrays = arrays_in(self._parameters.named(args, kwargs) | {_RESTORED: restore})
         backend = settings.backend
         if not isinstance(backend, Backend):
             named = () if backend is HostBackend else (self._function, args, kwargs)
@@ -274,7 +276,7 @@ class Tuned:
             "choice", self._name, backend.identity(), key, digest(code.digest, passed.code, rules)
         )
         wanted.variant, wanted.extra["data"] = code.variant, digest(code.data, passed.data)
-        restored = sum(label.startswith("restore") for label in contest.arrays)
+        restored = sum(label.startswith(_RESTORED) for label in contest.arrays)
         wanted.note_checks(restore=restored, outputs=len(settings.outputs))
         if made := self._made.get((call.place, call.key, wanted.code)):
             return wanted, [(made, "timed")]

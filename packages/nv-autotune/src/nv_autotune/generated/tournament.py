@@ -217,6 +217,8 @@ class Tournament:
             self._tuner._log(self._flags[0], note)
 
     def _drop(self, i: int, error: Exception) -> None:
+        if self._tuner.backend.is_finding(error):
+            raise error
         trial = self._trials[i] = failed_trial(self._candidates[i].combination.config, error)
         self._tuner._log(self._flags[0], f"{trial.config}: {trial.error}")
 

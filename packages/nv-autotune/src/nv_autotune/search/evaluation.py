@@ -129,7 +129,12 @@ class Evaluator:
         try:
             return self._measure(stage, point, best)
         except (Exception, SystemExit) as error:
-            return failed_trial({}, error)
+            return self._failed(error)
+
+    def _failed(self, error: BaseException) -> Trial:
+        if isinstance(error, Exception) and self._bench.backend.is_finding(error):
+            raise error
+        return failed_trial({}, error)
 
     def _start(self, stage: Stage, point: Point) -> Callable[[], Any] | float:
         """Runs once, untimed. Returns the launch, or the cost if the objective gave one."""
@@ -179,7 +184,7 @@ class Evaluator:
                     self._bench.check(stage)
                 samples[i].append(stage.time(launches[i]))
             except Exception as error:
-                failures[i] = failed_trial({}, error)
+                failures[i] = self._failed(error)
         return tuple(
             failures.get(i) or Trial({}, KernelStatistics(s).median, "retimed", None, tuple(s))
             for i, s in enumerate(samples)

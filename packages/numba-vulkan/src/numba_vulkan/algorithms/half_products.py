@@ -16,7 +16,7 @@ import numpy as np
 from numba_vulkan.algorithms.choices import Choice
 from numba_vulkan.algorithms.elementwise import assign
 from numba_vulkan.algorithms.library import kernel
-from numba_vulkan.algorithms.stacks import Stack, as_array, narrowing, stack_of
+from numba_vulkan.algorithms.stacks import Stack, narrowing, stack_of, unstacked
 from numba_vulkan.arrays.array import DeviceArray, empty
 from numba_vulkan.arrays.creation import to_device
 from numba_vulkan.device.devices import Device
@@ -149,7 +149,7 @@ def _operand(
     forwards = min(stack.matrix, to_line) >= 0 and (along or stack.row == 1)
     if not (aligned and forwards and terms == padded):
         count = count if stack.matrix else 1
-        given = as_array(stack, (count, extent, terms))
+        given = unstacked(stack, (count, extent, terms))
         along = abs(stack.column) <= abs(stack.row)
         whole = (count, extent, padded) if along else (count, padded, -(-extent // _RUN) * _RUN)
         copy = empty(whole, data.dtype, data.device)

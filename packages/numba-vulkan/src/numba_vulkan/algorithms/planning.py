@@ -46,8 +46,8 @@ def planned(algorithm: Callable[P, R]) -> Callable[P, R]:
     """Decorates a function that only allocates, fills and launches, all on the stream it is given.
 
     Its other arguments are arrays, hashable values, or objects with `arrays` and a hashable
-    `pattern`. It must use no array but those, its own and `constant` ones, and return its own or
-    None.
+    `pattern`. It must use no array but those, its own and `unchanging` ones, and return its own
+    or None.
     """
 
     @functools.wraps(algorithm)
@@ -95,7 +95,7 @@ def planned(algorithm: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-def constant(array: DeviceArray) -> DeviceArray:
+def unchanging(array: DeviceArray) -> DeviceArray:
     """Declare an array that never changes, such as a table. A plan lasts as long as it does."""
     if isinstance(notes := current.recording, _Notes):
         notes.constants[array._storage] = array

@@ -12,6 +12,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numba.core import types
+from numba.extending import overload
 
 from numba_vulkan.algorithms.elementwise import assign
 from numba_vulkan.arrays import layout
@@ -47,12 +49,30 @@ def place(stack: Stack, matrix: int, row: int, column: int) -> np.uintp:
     return np.uintp(stack.start + matrix * stack.matrix + row * stack.row + column * stack.column)
 
 
+def multiply_add(x: complex, y: complex, total: complex) -> complex:
+    return total + x * y
+
+
+@overload(multiply_add, target="vulkan", strict=False)
+def _multiply_add(x: types.Type, y: types.Type, total: types.Type) -> Callable[..., complex]:
+    def in_four_steps(x: complex, y: complex, total: complex) -> complex:
+        return complex(
+            total.real + x.real * y.real - x.imag * y.imag,
+            total.imag + x.real * y.imag + x.imag * y.real,
+        )
+
+    def plainly(x: complex, y: complex, total: complex) -> complex:
+        return total + x * y
+
+    return in_four_steps if isinstance(x, types.Complex) else plainly
+
+
 def stack_of(array: DeviceArray, shape: tuple[int, int, int], stream: Stream) -> Stack:
     """``array.reshape(shape)``, which is a copy if the strides allow no view."""
     size = array.dtype.itemsize
     found = _steps(_Strided(array.shape, array.strides, size), shape)
     if found is None or array.address % size:
-        return Stack(flat(array, stream), 0, shape[1] * shape[2], shape[2], 1)
+        return Stack(aligned_line(array, stream), 0, shape[1] * shape[2], shape[2], 1)
     length, start, matrix, row, column = found
     data = stretch(array._storage, array.address - start * size, length, array.dtype)
     return Stack(data, start, matrix, row, column)
@@ -90,7 +110,7 @@ def new_stack(shape: tuple[int, int, int], like: DeviceArray) -> Stack:
     return Stack(stretch(storage, storage.address, length, dtype), 0, rows * columns, columns, 1)
 
 
-def as_array(stack: Stack, shape: layout.Shape) -> DeviceArray:
+def unstacked(stack: Stack, shape: layout.Shape) -> DeviceArray:
     """A view of the matrices, with any number of axes before the last two."""
     size = stack.data.itemsize
     leading = layout.packed_strides(shape[:-2], stack.matrix * size)
@@ -98,8 +118,8 @@ def as_array(stack: Stack, shape: layout.Shape) -> DeviceArray:
     return stack.data._view(shape, strides, offset=stack.start * size)
 
 
-def flat(array: DeviceArray, stream: Stream) -> DeviceArray:
-    """The elements in C order along one contiguous axis: a view, or else a copy."""
+def aligned_line(array: DeviceArray, stream: Stream) -> DeviceArray:
+    """The elements in C order on one axis, aligned to their size: a view, or else a copy."""
     if not array.is_c_contiguous() or array.address % array.itemsize:
         packed = empty(array.shape, array.dtype, array.device)
         assign(packed, array, stream)

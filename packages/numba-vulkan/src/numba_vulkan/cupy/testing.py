@@ -9,17 +9,14 @@ from typing import Any
 import numpy as np
 
 from numba_vulkan.cupy.modules import missing_from
-from numba_vulkan.numpy import ndarray
+from numba_vulkan.numpy.arguments import on_host
 
 
 def _downloading(assertion: Callable[..., Any]) -> Callable[..., Any]:
-    def on_host(value: object) -> object:
-        return value.get() if isinstance(value, ndarray) else value
-
     @functools.wraps(assertion)
     def check(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        return assertion(*map(on_host, args), **{key: on_host(v) for key, v in kwargs.items()})
+        return on_host(assertion, *args, **kwargs)
 
     return check
 
@@ -39,7 +36,7 @@ def assert_array_equal(
     strides_check: bool = False,
     **kwargs: Any,
 ) -> None:
-    _downloading(np.testing.assert_array_equal)(actual, desired, err_msg, verbose, **kwargs)
+    on_host(np.testing.assert_array_equal, actual, desired, err_msg, verbose, **kwargs)
     if strides_check and actual.strides != desired.strides:
         raise AssertionError(f"Strides differ: {actual.strides} and {desired.strides}. {err_msg}")
 

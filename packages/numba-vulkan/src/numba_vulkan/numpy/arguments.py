@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
@@ -56,9 +56,13 @@ def setting(value: object) -> np.ndarray:
     return asnumpy(value) if isinstance(value, RESIDENT) else np.asarray(value)
 
 
-def downloaded(value: T) -> T | np.ndarray:
-    """Any argument of a function of NumPy's, as that can take it."""
-    return asnumpy(value) if isinstance(value, ndarray) else value
+def on_host(function: Callable[..., T], /, *args: object, **kwargs: object) -> T:
+    """Call a function of NumPy's, with a download in place of each argument on a device."""
+
+    def downloaded(value: object) -> object:
+        return value.get() if isinstance(value, ndarray) else value
+
+    return function(*map(downloaded, args), **{key: downloaded(v) for key, v in kwargs.items()})
 
 
 def as_axes(axis: Axes, ndim: int) -> tuple[int, ...]:

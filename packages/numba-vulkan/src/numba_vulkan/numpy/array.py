@@ -19,7 +19,7 @@ from numba_vulkan.arrays.layout import Shape
 from numba_vulkan.arrays.storage import Pointer, Storage, plain_dtype
 from numba_vulkan.device.devices import Device, Which, get_device
 from numba_vulkan.device.streams import Stream, current_stream
-from numba_vulkan.numpy import deferral, services, uploading, views
+from numba_vulkan.numpy import deferral, uploading, views
 from numba_vulkan.numpy.flags import Flags
 from numba_vulkan.numpy.methods import Methods
 from numba_vulkan.numpy.operators import Operators
@@ -28,14 +28,6 @@ from numba_vulkan.numpy.subscripts import Subscripted, warn_of_lost_parts
 
 if TYPE_CHECKING:
     from numba_vulkan.device.streams import StreamLike
-
-
-def _reduction(name: str) -> Any:
-    def method(self: ndarray, *args: Any, **kwargs: Any) -> ndarray:
-        return getattr(services.namespace.value, name)(self, *args, **kwargs)
-
-    method.__name__, method.__doc__ = name, f"As the function `{name}`."
-    return method
 
 
 class ndarray(Operators, Methods, Subscripted):
@@ -171,9 +163,6 @@ class ndarray(Operators, Methods, Subscripted):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return asarray, (self.get(order="K"),)
-
-    sum, prod, min, max = map(_reduction, ("sum", "prod", "min", "max"))
-    any, all, argmin, argmax = map(_reduction, ("any", "all", "argmin", "argmax"))
 
 
 ndarray._family = ndarray

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from numba_vulkan.numpy import ufuncs
 from numba_vulkan.numpy.arguments import delivered, one_axis
@@ -17,28 +15,40 @@ __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "nancumprod
 
 
 def cumsum(
-    a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: ndarray | None = None
+    a: ArrayLike,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: ndarray | None = None,
 ) -> ndarray:
     """The running sum along an axis, or of the flattened array."""
     return accumulate(np.add, *one_axis(asarray(a), axis), dtype, out)
 
 
 def cumprod(
-    a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: ndarray | None = None
+    a: ArrayLike,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: ndarray | None = None,
 ) -> ndarray:
     """The running product along an axis, or of the flattened array."""
     return accumulate(np.multiply, *one_axis(asarray(a), axis), dtype, out)
 
 
 def nancumsum(
-    a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: ndarray | None = None
+    a: ArrayLike,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: ndarray | None = None,
 ) -> ndarray:
     """`cumsum`, with NaN taken as 0."""
     return cumsum(_nan_as(asarray(a), 0), axis, dtype, out)
 
 
 def nancumprod(
-    a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: ndarray | None = None
+    a: ArrayLike,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: ndarray | None = None,
 ) -> ndarray:
     """`cumprod`, with NaN taken as 1."""
     return cumprod(_nan_as(asarray(a), 1), axis, dtype, out)
@@ -49,7 +59,7 @@ def _nan_as(a: ndarray, value: int) -> ndarray:
 
 
 def cumulative_sum(
-    x: Any,
+    x: ArrayLike,
     /,
     *,
     axis: int | None = None,
@@ -62,7 +72,7 @@ def cumulative_sum(
 
 
 def cumulative_prod(
-    x: Any,
+    x: ArrayLike,
     /,
     *,
     axis: int | None = None,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from numba_vulkan.algorithms.elementwise import forms, promotion, running
 from numba_vulkan.algorithms.elementwise.callees import Callee
@@ -24,12 +24,14 @@ from numba_vulkan.numpy.array import asarray, described_form, empty_array, fille
 _ANYWHERE = contextlib.nullcontext()
 
 
-def where(condition: Any, x: Any, y: Any, /) -> ndarray:
+def where(condition: ArrayLike, x: ArrayLike, y: Any, /) -> ndarray:
     """`x` where the condition holds, and `y` elsewhere."""
     return deferral.defer(ndarray, "where", (condition, x, y))
 
 
-def clip(a: Any, low: Any = None, high: Any = None, out: Any = None, **options: Any) -> ndarray:
+def clip(
+    a: ArrayLike, low: Any = None, high: Any = None, out: Any = None, **options: Any
+) -> ndarray:
     """`a`, held between the bounds. None is no bound."""
     a = asarray(a)
     if a.dtype.kind in "iu":
@@ -41,7 +43,7 @@ def clip(a: Any, low: Any = None, high: Any = None, out: Any = None, **options: 
     if low is None or high is None:
         bound, extremum = (high, ufuncs.minimum) if low is None else (low, ufuncs.maximum)
         return extremum(a, bound, out, **options)
-    (a, low, high), _ = deferral.admitted(ndarray, (a, low, high))
+    (_, low, high), _ = deferral.admitted(ndarray, (a, low, high))
     kinds = (x.dtype if isinstance(x, ndarray) else x for x in (a, low, high))
     if options.get("dtype") is None and a.dtype.kind not in "mM":
         options["dtype"] = np.result_type(*kinds)

@@ -18,7 +18,8 @@ from numpy import (
     seterr,
 )
 
-from numba_vulkan.numpy.array import asarray, asnumpy, ndarray
+from numba_vulkan.numpy.arguments import on_host
+from numba_vulkan.numpy.array import asarray, ndarray
 
 __all__ = [
     "array2string", "array_repr", "array_str", "errstate", "format_float_positional",
@@ -67,12 +68,9 @@ def _reading(read: Callable[P, object]) -> Callable[P, ndarray | _Archive]:
 
 
 def _writing(write: Callable[..., T]) -> Callable[..., T]:
-    def on_host(value: object) -> object:
-        return asnumpy(value) if isinstance(value, ndarray) else value
-
     @functools.wraps(write, assigned=("__name__", "__qualname__"), updated=())
     def download(*args: object, **kwargs: object) -> T:
-        return write(*map(on_host, args), **{key: on_host(v) for key, v in kwargs.items()})
+        return on_host(write, *args, **kwargs)
 
     return download
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from numba_vulkan.algorithms.binning import count_bins
 from numba_vulkan.numpy.arguments import together
@@ -23,7 +24,7 @@ __all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histo
 Range = tuple[float, float] | None
 
 
-def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> ndarray:
+def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int = 0) -> ndarray:
     """How often each of 0, 1, 2 ... occurs in `x`, or the sum of the weights of each."""
     values = asarray(x) if weights is None else together(x, weights)[0]
     if values.ndim != 1:
@@ -108,7 +109,7 @@ def _ends(a: ndarray, range: Range) -> np.ndarray:
     return np.array([end.item() for end in ends], a.dtype)
 
 
-def _on_host(range: Range) -> Any:
+def _read_range(range: Range) -> Any:
     return (
         None if range is None else [asnumpy(x)[()] if isinstance(x, ndarray) else x for x in range]
     )
@@ -135,13 +136,13 @@ def _real(a: ndarray) -> ndarray:
 
 
 def histogram_bin_edges(
-    a: Any, bins: Any = 10, range: Range = None, weights: Any = None
+    a: ArrayLike, bins: Any = 10, range: Range = None, weights: ArrayLike | None = None
 ) -> ndarray:
     """The edges that `histogram` would use."""
     a = _real(asarray(a))
     if not _is_count(bins):
         return _given_edges(a, bins)
-    ends, range = _ends(a, range), _on_host(range)
+    ends, range = _ends(a, range), _read_range(range)
     if isinstance(bins, str):
         if weights is not None:
             raise TypeError("the number of bins cannot be estimated for weighted data")
@@ -156,7 +157,11 @@ def _numbered(a: ndarray, edges: ndarray) -> ndarray:
 
 
 def histogram(
-    a: Any, bins: Any = 10, range: Range = None, density: bool | None = None, weights: Any = None
+    a: ArrayLike,
+    bins: Any = 10,
+    range: Range = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
 ) -> tuple[ndarray, ndarray]:
     """The count or weight in each bin, and the bins' edges."""
     a = _real(asarray(a))
@@ -175,7 +180,11 @@ def histogram(
 
 
 def histogramdd(
-    sample: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
+    sample: Any,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
 ) -> tuple[ndarray, list[ndarray]]:
     """The histogram of points, given as rows or as a list of coordinates, and each axis's edges."""
     is_list = isinstance(sample, list | tuple) and not _is_count(sample[0])
@@ -196,7 +205,7 @@ def histogramdd(
     for column, wanted, limits in zip(columns, bins, ranges, strict=True):
         if _is_count(wanted):
             _, (even,) = np.histogramdd(
-                [_ends(column, limits)], [operator.index(wanted)], [_on_host(limits)]
+                [_ends(column, limits)], [operator.index(wanted)], [_read_range(limits)]
             )
             wanted = even
         edges.append(_given_edges(column, wanted))
@@ -215,12 +224,12 @@ def histogramdd(
 
 
 def histogram2d(
-    x: Any,
+    x: ArrayLike,
     y: Any,
     bins: Any = 10,
     range: Any = None,
     density: bool | None = None,
-    weights: Any = None,
+    weights: ArrayLike | None = None,
 ) -> tuple[ndarray, ndarray, ndarray]:
     """The histogram of points in the plane, and the edges along x and y."""
     if not _is_count(bins) and len(bins) > 2:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from numba_vulkan.algorithms.elementwise.terms import is_opaque
 from numba_vulkan.algorithms.indexing.moving import gather, scatter
@@ -139,7 +140,11 @@ def _integers(indices: Any, extent: int, mode: Mode) -> Indices:
 
 
 def take(
-    a: Any, indices: Any, axis: int | None = None, out: ndarray | None = None, mode: Mode = "raise"
+    a: ArrayLike,
+    indices: Any,
+    axis: int | None = None,
+    out: ndarray | None = None,
+    mode: Mode = "raise",
 ) -> ndarray:
     """The elements at `indices` along an axis, or of the flattened array."""
     a = together(a, indices)[0] if isinstance(indices, ndarray) else asarray(a)
@@ -167,7 +172,7 @@ def _along(array: DeviceArray, indices: Any, axis: int) -> Selection:
     return Selection(array, shape, strides, placed(array, [pick], shape))
 
 
-def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> ndarray:
+def take_along_axis(arr: ArrayLike, indices: Any, axis: int | None = -1) -> ndarray:
     """From each line along an axis, the elements that the same line of `indices` names."""
     arr, axis = one_axis(asarray(arr), axis, scalars=False)
     return wrap(gather(_along(unwrap(arr), indices, axis), stream_of(arr)))
@@ -186,7 +191,7 @@ def put_along_axis(arr: ndarray, indices: Any, values: Any, axis: int | None) ->
     scatter(selection, fitted(values, selection), stream_of(arr))
 
 
-def written(a: Any) -> ndarray:
+def written(a: object) -> ndarray:
     """An argument that is changed in place. A copy of a host array would lose the change."""
     if not isinstance(a, ndarray | DeviceArray):
         raise TypeError(
@@ -212,7 +217,7 @@ def _repeated(values: ndarray, count: int) -> ndarray:
     return values[indices_along((count,), 0, device=values.device) % values.size]
 
 
-def put(a: ndarray, ind: Any, v: Any, mode: Mode = "raise") -> None:
+def put(a: ndarray, ind: ArrayLike, v: ArrayLike, mode: Mode = "raise") -> None:
     """``a.flat[ind] = v``, with `v` repeated as often as it takes."""
     a = written(a)
     indices = _integers(ind, a.size, mode).astype(np.int64, copy=False).reshape(-1)
@@ -220,14 +225,14 @@ def put(a: ndarray, ind: Any, v: Any, mode: Mode = "raise") -> None:
         _set_flat(a, indices, _repeated(values, indices.size))
 
 
-def _mask_for(a: ndarray, mask: Any) -> ndarray:
+def _mask_for(a: ndarray, mask: ArrayLike) -> ndarray:
     chosen = asarray(mask, bool, device=a.device)
     if chosen.size != a.size:
         raise ValueError(f"mask and data must be the same size, not {chosen.size} and {a.size}")
     return chosen
 
 
-def putmask(a: ndarray, mask: Any, values: Any) -> None:
+def putmask(a: ndarray, mask: ArrayLike, values: Any) -> None:
     """Where `mask` is true, set ``a.flat[n] = values[n]``, with `values` repeated."""
     a = written(a)
     chosen = _mask_for(a, mask).reshape(a.shape)
@@ -237,7 +242,7 @@ def putmask(a: ndarray, mask: Any, values: Any) -> None:
         a[...] = where(chosen, values.reshape(() if values.size == 1 else a.shape), a)
 
 
-def place(arr: ndarray, mask: Any, vals: Any) -> None:
+def place(arr: ndarray, mask: ArrayLike, vals: ArrayLike) -> None:
     """Set the elements where `mask` is true to `vals` in turn, with `vals` repeated."""
     arr = written(arr)
     chosen = _mask_for(arr, mask).reshape(arr.shape)
@@ -248,7 +253,7 @@ def place(arr: ndarray, mask: Any, vals: Any) -> None:
 
 
 def compress(
-    condition: Any, a: Any, axis: int | None = None, out: ndarray | None = None
+    condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: ndarray | None = None
 ) -> ndarray:
     """The slices along an axis for which `condition`, which may be shorter, is true."""
     condition, a = together(condition, a)
@@ -262,14 +267,14 @@ def compress(
     return delivered(a[*before, : mask.size][*before, mask[:extent]], out)
 
 
-def extract(condition: Any, arr: Any) -> ndarray:
+def extract(condition: ArrayLike, arr: ArrayLike) -> ndarray:
     """The flattened elements for which the flattened `condition` is true."""
     condition, arr = together(condition, arr)
     return compress(condition.reshape(-1), arr.reshape(-1))
 
 
 def choose(
-    a: Any, choices: Sequence[Any] | ndarray, out: ndarray | None = None, mode: Mode = "raise"
+    a: ArrayLike, choices: Sequence[Any] | ndarray, out: ndarray | None = None, mode: Mode = "raise"
 ) -> ndarray:
     """For each element of `a`, that of the choice which it numbers. To raise, it waits."""
     if not (count := len(choices)):

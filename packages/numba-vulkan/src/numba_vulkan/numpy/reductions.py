@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from numba_vulkan.algorithms.elementwise.terms import is_short_float
 from numba_vulkan.algorithms.reduce.requests import Axes, How, normalized, reduced
@@ -27,7 +27,7 @@ _DOUBLE = np.dtype(np.float64)
 
 def reduce(
     how: How,
-    a: Any,
+    a: ArrayLike,
     axis: Axes,
     dtype: DTypeLike | None = None,
     out: Any = None,
@@ -76,7 +76,7 @@ def _delivered(result: ndarray, target: ndarray, out: Any) -> ndarray:
 
 
 def sum(
-    a: Any,
+    a: ArrayLike,
     axis: Axes = None,
     dtype: DTypeLike | None = None,
     out: Any = None,
@@ -89,7 +89,7 @@ def sum(
 
 
 def prod(
-    a: Any,
+    a: ArrayLike,
     axis: Axes = None,
     dtype: DTypeLike | None = None,
     out: Any = None,
@@ -101,7 +101,7 @@ def prod(
 
 
 def min(
-    a: Any,
+    a: ArrayLike,
     axis: Axes = None,
     out: Any = None,
     keepdims: bool = False,
@@ -112,7 +112,7 @@ def min(
 
 
 def max(
-    a: Any,
+    a: ArrayLike,
     axis: Axes = None,
     out: Any = None,
     keepdims: bool = False,
@@ -123,35 +123,39 @@ def max(
 
 
 def any(
-    a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+    a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> ndarray:
     return reduce(np.logical_or, a, axis, bool, out, keepdims, IDENTITY, where)
 
 
 def all(
-    a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+    a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> ndarray:
     return reduce(np.logical_and, a, axis, bool, out, keepdims, IDENTITY, where)
 
 
-def _search(how: str, a: Any, axis: int | None, out: Any, keepdims: bool) -> ndarray:
+def _search(how: str, a: ArrayLike, axis: int | None, out: Any, keepdims: bool) -> ndarray:
     if isinstance(axis, tuple):
         raise TypeError("'tuple' object cannot be interpreted as an integer")
     return reduce(how, a, axis, None, out, keepdims)
 
 
-def argmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> ndarray:
+def argmin(
+    a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False
+) -> ndarray:
     """The position of the first smallest element, or of the first NaN."""
     return _search("argmin", a, axis, out, keepdims)
 
 
-def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> ndarray:
+def argmax(
+    a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False
+) -> ndarray:
     """The position of the first largest element, or of the first NaN."""
     return _search("argmax", a, axis, out, keepdims)
 
 
 def mean(
-    a: Any,
+    a: ArrayLike,
     axis: Axes = None,
     dtype: DTypeLike | None = None,
     out: Any = None,

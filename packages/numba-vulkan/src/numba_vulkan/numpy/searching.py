@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from numba_vulkan.algorithms.binning import search
 from numba_vulkan.algorithms.masks import selected
@@ -19,13 +20,13 @@ from numba_vulkan.numpy.tallies import tally_of
 __all__ = ["argwhere", "digitize", "flatnonzero", "nonzero", "searchsorted", "where"]
 
 
-def flatnonzero(a: Any) -> ndarray:
+def flatnonzero(a: ArrayLike) -> ndarray:
     """The indices at which the flattened array is not zero. It waits, to learn how many."""
     mask = asarray(a).astype(bool, copy=False)
     return wrap(selected(None, tally_of(mask), stream_of(mask)))
 
 
-def nonzero(a: Any) -> tuple[ndarray, ...]:
+def nonzero(a: ArrayLike) -> tuple[ndarray, ...]:
     """For each axis, the indices of the elements that are not zero. It waits."""
     a = asarray(a)
     if not a.ndim:
@@ -33,7 +34,7 @@ def nonzero(a: Any) -> tuple[ndarray, ...]:
     return unraveled(flatnonzero(a), a.shape)
 
 
-def argwhere(a: Any) -> ndarray:
+def argwhere(a: ArrayLike) -> ndarray:
     """A row of indices for each element that is not zero."""
     a = asarray(a)
     columns = nonzero(a if a.ndim else a.reshape(1))
@@ -43,7 +44,7 @@ def argwhere(a: Any) -> ndarray:
     return result
 
 
-def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
+def where(condition: ArrayLike, x: Any = None, y: Any = None, /) -> Any:
     """``where(condition, x, y)`` picks from `x` or `y`. With a condition alone it is `nonzero`."""
     if x is not None and y is not None:
         return elementwise.where(condition, x, y)
@@ -70,7 +71,10 @@ def run_stops(starts: ndarray, end: int) -> ndarray:
 
 
 def searchsorted(
-    a: Any, v: Any, side: Literal["left", "right"] = "left", sorter: Any = None
+    a: ArrayLike,
+    v: ArrayLike,
+    side: Literal["left", "right"] = "left",
+    sorter: ArrayLike | None = None,
 ) -> ndarray:
     """The indices at which `v` could go into the sorted `a` and leave it sorted."""
     if side not in ("left", "right"):
@@ -101,7 +105,7 @@ def _ranks(a: ndarray, v: ndarray, side: str) -> tuple[ndarray, ndarray]:
     return ranks[: a.size], ranks[a.size :].reshape(v.shape)
 
 
-def digitize(x: Any, bins: Any, right: bool = False) -> ndarray:
+def digitize(x: ArrayLike, bins: Any, right: bool = False) -> ndarray:
     """The bin that each value falls in, for edges that rise or fall. It waits to see which."""
     x, bins = together(x, bins)
     if "c" in (x.dtype.kind, bins.dtype.kind):

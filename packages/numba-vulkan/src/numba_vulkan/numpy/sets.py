@@ -6,6 +6,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from numba_vulkan.numpy.arguments import one_axis, together
 from numba_vulkan.numpy.array import asarray, empty_array, ndarray
@@ -48,7 +49,7 @@ class UniqueInverseResult(NamedTuple):
 
 
 def unique(
-    ar: Any,
+    ar: ArrayLike,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
@@ -94,29 +95,29 @@ def _sorted_slices(a: ndarray, axis: int) -> tuple[ndarray, ndarray]:
     return order, run_starts(rows[order])
 
 
-def unique_values(x: Any, /) -> ndarray:
+def unique_values(x: ArrayLike, /) -> ndarray:
     """The distinct values, in order. Each NaN counts as one of its own."""
     return unique(x, equal_nan=False)
 
 
-def unique_counts(x: Any, /) -> UniqueCountsResult:
+def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
     """`unique_values`, and how often each occurs."""
     return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
 
 
-def unique_inverse(x: Any, /) -> UniqueInverseResult:
+def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
     """`unique_values`, and the indices that make `x` of them."""
     return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
 
 
-def unique_all(x: Any, /) -> UniqueAllResult:
+def unique_all(x: ArrayLike, /) -> UniqueAllResult:
     """`unique_values`, where each first occurs, the indices that make `x`, and the counts."""
     return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
 
 
 def isin(
-    element: Any,
-    test_elements: Any,
+    element: ArrayLike,
+    test_elements: ArrayLike,
     assume_unique: bool = False,
     invert: bool = False,
     *,
@@ -139,17 +140,17 @@ def isin(
     return ~found if invert else found
 
 
-def _sets(first: Any, second: Any, assume_unique: bool) -> list[ndarray]:
+def _sets(first: ArrayLike, second: ArrayLike, assume_unique: bool) -> list[ndarray]:
     return [a.reshape(-1) if assume_unique else unique(a) for a in together(first, second)]
 
 
-def union1d(ar1: Any, ar2: Any) -> ndarray:
+def union1d(ar1: ArrayLike, ar2: ArrayLike) -> ndarray:
     """The values that are in either array, in order."""
     return unique(concatenate(_sets(ar1, ar2, True)))
 
 
 def intersect1d(
-    ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False
+    ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, return_indices: bool = False
 ) -> Any:
     """The values that are in both arrays, in order, and on request where each first occurs."""
     (first, firsts), (second, seconds) = (unique(a, True) for a in together(ar1, ar2))
@@ -162,13 +163,13 @@ def intersect1d(
     return both[earlier]
 
 
-def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> ndarray:
+def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> ndarray:
     """The values of the first array that are not in the second."""
     first, second = _sets(ar1, ar2, assume_unique)
     return first[isin(first, second, invert=True)]
 
 
-def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> ndarray:
+def setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> ndarray:
     """The values that are in just one of the arrays, in order."""
     both = concatenate(_sets(ar1, ar2, assume_unique))
     values, counts = unique_counts(both)

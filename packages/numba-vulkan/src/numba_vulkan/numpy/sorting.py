@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from numba_vulkan.algorithms import sorting
 from numba_vulkan.algorithms.elementwise.terms import is_short_float
@@ -18,7 +19,7 @@ __all__ = ["argpartition", "argsort", "lexsort", "partition", "sort", "sort_comp
 
 
 def sort(
-    a: Any,
+    a: ArrayLike,
     axis: int | None = -1,
     kind: str | None = None,
     order: None = None,
@@ -36,7 +37,7 @@ def sort(
 
 
 def argsort(
-    a: Any,
+    a: ArrayLike,
     axis: int | None = -1,
     kind: str | None = None,
     order: None = None,
@@ -62,7 +63,7 @@ def lexsort(keys: Sequence[Any] | ndarray, axis: int = -1) -> ndarray:
     return _restored(_order(rows), axis).reshape(arrays[0].shape)
 
 
-def sort_complex(a: Any) -> ndarray:
+def sort_complex(a: ArrayLike) -> ndarray:
     """A sorted copy, as complex numbers."""
     result = sort(a)
     return result.astype(
@@ -71,20 +72,28 @@ def sort_complex(a: Any) -> ndarray:
 
 
 def partition(
-    a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
+    a: ArrayLike,
+    kth: ArrayLike,
+    axis: int | None = -1,
+    kind: str = "introselect",
+    order: None = None,
 ) -> ndarray:
     """A copy with each element of `kth` in its sorted place. Here all the others are too."""
     return sort(_partitioned(a, kth, axis, kind), axis, order=order)
 
 
 def argpartition(
-    a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
+    a: ArrayLike,
+    kth: ArrayLike,
+    axis: int | None = -1,
+    kind: str = "introselect",
+    order: None = None,
 ) -> ndarray:
     """The indices that give `partition`."""
     return argsort(_partitioned(a, kth, axis, kind), axis, order=order)
 
 
-def _partitioned(a: Any, kth: Any, axis: int | None, kind: str) -> ndarray:
+def _partitioned(a: ArrayLike, kth: ArrayLike, axis: int | None, kind: str) -> ndarray:
     if kind != "introselect":
         raise ValueError(f"select kind must be 'introselect', not {kind!r}")
     array, places = asarray(a), np.atleast_1d(asnumpy(kth) if isinstance(kth, ndarray) else kth)

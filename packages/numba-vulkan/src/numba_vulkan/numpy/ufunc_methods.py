@@ -6,7 +6,7 @@ import functools
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from numba_vulkan.algorithms.elementwise.forms import remember
 from numba_vulkan.algorithms.elementwise.rules.integers import NEGATIVE_POWER
@@ -48,7 +48,7 @@ def _as(a: ndarray, dtype: np.dtype) -> ndarray:
 
 
 def _prepared(
-    ufunc: np.ufunc, a: Any, axis: int, dtype: DTypeLike | None, out: ndarray | None
+    ufunc: np.ufunc, a: ArrayLike, axis: int, dtype: DTypeLike | None, out: ndarray | None
 ) -> tuple[ndarray, int, np.dtype]:
     """The array in the dtype that is computed in, its axis, and the result's dtype."""
     a = asarray(a)
@@ -72,7 +72,7 @@ def _has_signed_exponents(ufunc: np.ufunc, a: ndarray) -> bool:
 
 def accumulate(
     ufunc: np.ufunc,
-    a: Any,
+    a: ArrayLike,
     axis: int = 0,
     dtype: DTypeLike | None = None,
     out: ndarray | None = None,
@@ -86,7 +86,7 @@ def accumulate(
 
 def reduceat(
     ufunc: np.ufunc,
-    a: Any,
+    a: ArrayLike,
     indices: Any,
     axis: int = 0,
     dtype: DTypeLike | None = None,

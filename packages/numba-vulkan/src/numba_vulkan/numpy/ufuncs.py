@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from numba_vulkan.algorithms.elementwise import forms, promotion
 from numba_vulkan.algorithms.reduce.requests import Axes
@@ -90,7 +90,7 @@ class ufunc:
             found.append(mine)
         return found[0] if self.nout == 1 else tuple(found)
 
-    def outer(self, a: Any, b: Any, /, **options: Any) -> Any:
+    def outer(self, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Any:
         """The function of each element of `a` with each of `b`."""
         if self.nin != 2:
             raise ValueError("outer product only supported for binary functions")
@@ -99,7 +99,7 @@ class ufunc:
 
     def reduce(
         self,
-        array: Any,
+        array: ArrayLike,
         axis: Axes = 0,
         dtype: DTypeLike | None = None,
         out: Any = None,
@@ -110,13 +110,13 @@ class ufunc:
         return reductions.reduce(self.numpy, array, axis, dtype, out, keepdims, initial, where)
 
     def accumulate(
-        self, array: Any, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None
+        self, array: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None
     ) -> ndarray:
         return services.ufunc_methods.value.accumulate(self.numpy, array, axis, dtype, out)
 
     def reduceat(
         self,
-        array: Any,
+        array: ArrayLike,
         indices: Any,
         axis: int = 0,
         dtype: DTypeLike | None = None,
@@ -124,7 +124,7 @@ class ufunc:
     ) -> ndarray:
         return services.ufunc_methods.value.reduceat(self.numpy, array, indices, axis, dtype, out)
 
-    def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
+    def at(self, a: ndarray, indices: Any, b: Any = None, /) -> None:
         services.ufunc_methods.value.at(self.numpy, a, indices, b)
 
 
@@ -138,6 +138,7 @@ arctan = atan = ufunc(np.arctan)
 arctan2 = atan2 = ufunc(np.arctan2)
 arctanh = atanh = ufunc(np.arctanh)
 bitwise_and = ufunc(np.bitwise_and)
+bitwise_count = ufunc(np.bitwise_count)
 bitwise_or = ufunc(np.bitwise_or)
 bitwise_xor = ufunc(np.bitwise_xor)
 cbrt = ufunc(np.cbrt)
@@ -213,7 +214,5 @@ subtract = ufunc(np.subtract)
 tan = ufunc(np.tan)
 tanh = ufunc(np.tanh)
 trunc = ufunc(np.trunc)
-if hasattr(np, "bitwise_count"):  # It came with NumPy 2.
-    bitwise_count = ufunc(np.bitwise_count)
 
 __all__ = [name for name, value in list(globals().items()) if isinstance(value, ufunc)]

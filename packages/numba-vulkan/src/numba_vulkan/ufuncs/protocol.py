@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from numba_vulkan.algorithms.elementwise import assign, promotion, running
 from numba_vulkan.algorithms.elementwise.calls import called
 from numba_vulkan.algorithms.elementwise.expressions import Expression, Number, as_array, loaded
-from numba_vulkan.algorithms.elementwise.promotion import absent
+from numba_vulkan.algorithms.elementwise.promotion import not_on_device
 from numba_vulkan.algorithms.matmul import matmul
 from numba_vulkan.algorithms.reduce.requests import Axes
 from numba_vulkan.arrays import DeviceArray, layout
@@ -44,9 +44,11 @@ def array_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> An
         return NotImplemented
     run = METHODS.get(f"{ufunc.__name__}.{method}" if ufunc.signature else method)
     if run is None:
-        raise absent(f"{ufunc.__name__}.{method}".removesuffix(".__call__"))
+        raise not_on_device(f"{ufunc.__name__}.{method}".removesuffix(".__call__"))
     if kwargs and (unknown := kwargs.keys() - _keywords(run)):
-        raise absent(f"{ufunc.__name__} with {', '.join(f'{name}=' for name in sorted(unknown))}")
+        raise not_on_device(
+            f"{ufunc.__name__} with {', '.join(f'{name}=' for name in sorted(unknown))}"
+        )
     return run(ufunc, *values, **kwargs)
 
 

@@ -59,7 +59,7 @@ def rules_for(
     return Rules(signature, casting, outs)
 
 
-def absent(name: str) -> TypeError:
+def not_on_device(name: str) -> TypeError:
     return TypeError(f"{name} does not run on the device. Apply it to copy_to_host() instead.")
 
 
@@ -85,12 +85,12 @@ def resolve(
     if name in tables.COMPARISONS and all(kind is int for kind in kinds):
         kinds = (np.dtype(np.int64),) * 2
     if getattr(np, name, None) is not operation:
-        raise absent(name)
+        raise not_on_device(name)
     dtypes = operation.resolve_dtypes((*kinds, *outs), **options)
     inputs = [check(dtype) for dtype in dtypes[: operation.nin]]
     name = name if operation.nout == 1 else f"{name}.{rules.part}"
     if tables.find(name, inputs) is None:
-        raise absent(f"{operation.__name__} of {inputs[0]}")
+        raise not_on_device(f"{operation.__name__} of {inputs[0]}")
     return name, inputs, dtypes[operation.nin + rules.part]
 
 

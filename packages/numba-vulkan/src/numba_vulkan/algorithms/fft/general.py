@@ -12,8 +12,7 @@ import numpy as np
 
 from numba_vulkan.algorithms.fft.passes import Pass, Source, Target, locate, long_root, read, write
 from numba_vulkan.algorithms.library import kernel
-from numba_vulkan.algorithms.matmul import multiply_add
-from numba_vulkan.algorithms.stacks import bind, narrowing
+from numba_vulkan.algorithms.stacks import bind, multiply_add, narrowing
 from numba_vulkan.arrays.array import DeviceArray
 from numba_vulkan.device.streams import Stream
 from numba_vulkan.frontend.intrinsics import shared

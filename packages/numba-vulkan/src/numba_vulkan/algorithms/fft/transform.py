@@ -14,7 +14,7 @@ from numba_vulkan.algorithms.fft import general, roots, unrolled
 from numba_vulkan.algorithms.fft.passes import Pass, Source, Target, read, write
 from numba_vulkan.algorithms.fft.unrolled import Workgroup
 from numba_vulkan.algorithms.library import kernel
-from numba_vulkan.algorithms.planning import constant, planned
+from numba_vulkan.algorithms.planning import planned, unchanging
 from numba_vulkan.algorithms.stacks import Stack, bind, narrowing, new_stack, stack_of
 from numba_vulkan.arrays.array import DeviceArray, empty
 from numba_vulkan.arrays.creation import to_device
@@ -117,7 +117,7 @@ def _in_passes(source: Source, target: Target, route: _Route, stream: Stream) ->
         if work.done * work.radix < work.length:
             stack = new_stack((route.shape[0], work.length, work.columns), table)
             into = _plain(stack, work.length, target)
-        run(source, into, work, constant(table), stream)
+        run(source, into, work, unchanging(table), stream)
         source = Source(into.stack, work.length)
 
 
@@ -185,7 +185,7 @@ def _weigh(
 ) -> None:
     size = math.prod(shape)
     launch = bind(_weighing(narrowing(source.stack, target.stack)), -(-size // 128), 128, on)
-    launch(source, target, constant(weights), size, shape[2])
+    launch(source, target, unchanging(weights), size, shape[2])
 
 
 @functools.cache

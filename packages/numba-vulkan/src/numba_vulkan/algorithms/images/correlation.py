@@ -9,7 +9,7 @@ import numpy as np
 
 from numba_vulkan.algorithms.images.edges import inside
 from numba_vulkan.algorithms.library import kernel
-from numba_vulkan.algorithms.stacks import bind, flat, narrowing
+from numba_vulkan.algorithms.stacks import aligned_line, bind, narrowing
 from numba_vulkan.arrays.array import DeviceArray, empty
 from numba_vulkan.arrays.layout import Shape
 from numba_vulkan.device.streams import Stream
@@ -46,7 +46,7 @@ def correlate(
     axes = axes[first:end]
     if rows > 1 or len(axes) < 2:
         axes.insert(0, (rows, rows, 1, 0))
-    arrays = [flat(array, stream) for array in (result, data, weights)]
+    arrays = [aligned_line(array, stream) for array in (result, data, weights)]
     launch = bind(
         _correlating(len(axes), narrowing(*arrays)), -(-result.size // _THREADS), _THREADS, stream
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from numba_vulkan.algorithms.images.edges import inside
 from numba_vulkan.algorithms.library import kernel
-from numba_vulkan.algorithms.stacks import bind, flat, narrowing
+from numba_vulkan.algorithms.stacks import aligned_line, bind, narrowing
 from numba_vulkan.arrays.array import DeviceArray, empty
 from numba_vulkan.arrays.layout import Shape
 from numba_vulkan.device.streams import Stream
@@ -34,7 +34,7 @@ def evaluate(
     dtype = np.promote_types(data.dtype, coordinates.dtype)
     result = empty(coordinates.shape[1:], dtype, data.device)
     if result.size:
-        arrays = [flat(array, stream) for array in (result, data, coordinates)]
+        arrays = [aligned_line(array, stream) for array in (result, data, coordinates)]
         function = _evaluating(data.ndim, order, narrowing(*arrays))
         launch = bind(function, -(-result.size // _THREADS), _THREADS, stream)
         launch(*arrays, data.shape, edge, dtype.type(beyond))

@@ -15,9 +15,18 @@ from numba_vulkan.algorithms.linalg.triangular import (
     solve_lower,
     team_for,
 )
-from numba_vulkan.algorithms.matmul import SUBTRACT, Sizes, multiply, multiply_add
+from numba_vulkan.algorithms.matmul import Sizes, multiply
 from numba_vulkan.algorithms.planning import planned
-from numba_vulkan.algorithms.stacks import Stack, as_array, bind, narrowing, new_stack, place
+from numba_vulkan.algorithms.stacks import (
+    Stack,
+    bind,
+    multiply_add,
+    narrowing,
+    new_stack,
+    place,
+    unstacked,
+)
+from numba_vulkan.algorithms.tiled_products import SUBTRACT
 from numba_vulkan.arrays.array import DeviceArray
 from numba_vulkan.device.streams import Stream
 from numba_vulkan.frontend.intrinsics import local, shared
@@ -37,7 +46,7 @@ def cholesky(a: DeviceArray, stream: Stream) -> tuple[DeviceArray, DeviceArray]:
     """
     count, size = math.prod(a.shape[:-2]), a.shape[-1]
     work = new_stack((count, size, size), a).transposed()
-    factors, failed = as_array(work, a.shape), cleared_flag(stream)
+    factors, failed = unstacked(work, a.shape), cleared_flag(stream)
     load(work, a, stream)
     team = min(max(team_for(size), 4), BLOCK, _ROW_BYTES // a.itemsize)
     factoring = _factoring(team, narrowing(work))

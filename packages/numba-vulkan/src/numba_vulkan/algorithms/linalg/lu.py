@@ -17,9 +17,18 @@ from numba_vulkan.algorithms.linalg.triangular import (
     substituted,
     team_for,
 )
-from numba_vulkan.algorithms.matmul import SUBTRACT, Sizes, multiply, multiply_add
+from numba_vulkan.algorithms.matmul import Sizes, multiply
 from numba_vulkan.algorithms.planning import planned
-from numba_vulkan.algorithms.stacks import Stack, bind, narrowing, new_stack, place, stack_of
+from numba_vulkan.algorithms.stacks import (
+    Stack,
+    bind,
+    multiply_add,
+    narrowing,
+    new_stack,
+    place,
+    stack_of,
+)
+from numba_vulkan.algorithms.tiled_products import SUBTRACT
 from numba_vulkan.arrays.array import DeviceArray, empty
 from numba_vulkan.device.streams import Stream
 from numba_vulkan.frontend.intrinsics import local

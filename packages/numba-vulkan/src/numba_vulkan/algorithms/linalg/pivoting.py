@@ -15,8 +15,7 @@ import numpy as np
 from numba_vulkan.algorithms.library import kernel
 from numba_vulkan.algorithms.linalg.staging import cleared_flag
 from numba_vulkan.algorithms.linalg.triangular import THREADS, team_for
-from numba_vulkan.algorithms.matmul import multiply_add
-from numba_vulkan.algorithms.stacks import Stack, bind, narrowing, new_stack, place
+from numba_vulkan.algorithms.stacks import Stack, bind, multiply_add, narrowing, new_stack, place
 from numba_vulkan.arrays.array import empty
 from numba_vulkan.device.streams import Stream
 from numba_vulkan.frontend.intrinsics import atomic, local, shared

@@ -9,17 +9,19 @@ import numpy as np
 
 from numba_vulkan.algorithms.library import kernel
 from numba_vulkan.algorithms.linalg.staging import load
-from numba_vulkan.algorithms.matmul import SUBTRACT, Sizes, multiply, multiply_add
+from numba_vulkan.algorithms.matmul import Sizes, multiply
 from numba_vulkan.algorithms.planning import planned
 from numba_vulkan.algorithms.stacks import (
     Stack,
-    as_array,
     bind,
+    multiply_add,
     narrowing,
     new_stack,
     place,
     stack_of,
+    unstacked,
 )
+from numba_vulkan.algorithms.tiled_products import SUBTRACT
 from numba_vulkan.arrays.array import DeviceArray
 from numba_vulkan.device.streams import Stream
 from numba_vulkan.frontend.intrinsics import local, shared
@@ -48,7 +50,7 @@ def solve_triangular(
     """
     count, (size, columns) = math.prod(b.shape[:-2]), b.shape[-2:]
     x = new_stack((count, columns, size), b).transposed()
-    result = as_array(x, b.shape)
+    result = unstacked(x, b.shape)
     if result.size:
         load(x, b, stream)
         solve = solve_lower if lower else solve_upper

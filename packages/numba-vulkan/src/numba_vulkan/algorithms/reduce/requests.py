@@ -165,5 +165,5 @@ def loop_dtype(
     )[0]
     name, inputs, result = promotion.resolve(ufunc, (loop, loop), Rules())
     if {*inputs, result} != {loop}:
-        raise promotion.absent(f"{name}.reduce of {given}")
+        raise promotion.not_on_device(f"{name}.reduce of {given}")
     return loop

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from numba_vulkan.numpy.array import asarray, asnumpy, ndarray
+from numba_vulkan.numpy.arguments import on_host
+from numba_vulkan.numpy.array import asarray, ndarray
 from numba_vulkan.numpy.borrowing import warn_once
 
 
-def _on_host(function: Callable[..., Any]) -> Callable[..., Any]:
+def _borrowed(function: Callable[..., Any]) -> Callable[..., Any]:
     name = function.__name__
 
     @functools.wraps(function, assigned=("__name__", "__qualname__"))
@@ -20,8 +21,7 @@ def _on_host(function: Callable[..., Any]) -> Callable[..., Any]:
         warn_once(f"linalg.{name}")
         arrays = [value for value in (*args, *kwargs.values()) if isinstance(value, ndarray)]
         upload = functools.partial(asarray, device=arrays[0].device if arrays else None)
-        named = {key: _downloaded(value) for key, value in kwargs.items()}
-        result = function(*map(_downloaded, args), **named)
+        result = on_host(function, *args, **kwargs)
         if not isinstance(result, tuple):
             return upload(result)
         return getattr(result, "_make", tuple)(map(upload, result))
@@ -30,17 +30,13 @@ def _on_host(function: Callable[..., Any]) -> Callable[..., Any]:
     return borrow
 
 
-def _downloaded(value: object) -> object:
-    return asnumpy(value) if isinstance(value, ndarray) else value
-
-
-eig = _on_host(np.linalg.eig)
-eigh = _on_host(np.linalg.eigh)
-eigvals = _on_host(np.linalg.eigvals)
-eigvalsh = _on_host(np.linalg.eigvalsh)
-lstsq = _on_host(np.linalg.lstsq)
-matrix_rank = _on_host(np.linalg.matrix_rank)
-pinv = _on_host(np.linalg.pinv)
-qr = _on_host(np.linalg.qr)
-svd = _on_host(np.linalg.svd)
-svdvals = _on_host(np.linalg.svdvals)
+eig = _borrowed(np.linalg.eig)
+eigh = _borrowed(np.linalg.eigh)
+eigvals = _borrowed(np.linalg.eigvals)
+eigvalsh = _borrowed(np.linalg.eigvalsh)
+lstsq = _borrowed(np.linalg.lstsq)
+matrix_rank = _borrowed(np.linalg.matrix_rank)
+pinv = _borrowed(np.linalg.pinv)
+qr = _borrowed(np.linalg.qr)
+svd = _borrowed(np.linalg.svd)
+svdvals = _borrowed(np.linalg.svdvals)

@@ -16,6 +16,8 @@ from numpy_oracle import agree, both_raise, samples, table
     xp.cumsum(v, out=xp.zeros(7, int)), xp.add.reduceat(v, [0, 3], out=xp.zeros(2, int))
     xp.cumulative_sum(v, out=xp.zeros(8, int), include_initial=True)
     a = xp.asarray([-2, 3, -1, 2]); xp.power.accumulate(a[:2]), xp.power.reduceat(a, [0, 2])
+    a = k.astype("M8[M]"); xp.maximum.accumulate(a), xp.minimum.reduceat(a, [0, 2])
+    a = k.astype("m8[s]"); xp.add.at(a, [0, 0], a[2:].copy()); a, xp.cumsum(a, out=a.copy())
     a = xp.zeros(3); xp.nanquantile(e, 0.5, 0, a); a
     z.T[b.T], v[k.astype('u1')]
     z[b] = z[b] ** 2; z
@@ -160,3 +162,11 @@ def test_what_a_device_cannot_compare_is_not_called_unequal(dtype, value):
     assert (host == value).all()
     with pytest.raises(TypeError, match="a device cannot compare"):
         ours.asarray(host) == value  # noqa: B015
+
+
+def test_bfloat16_counts_as_float32_in_quantiles_and_variances():
+    host = np.array([3, np.nan, 1, 2.5, 1], np.float32)
+    a = ours.asarray(host.astype(pytest.importorskip("ml_dtypes").bfloat16))
+    for function in (np.median, np.nanmedian, lambda x: np.quantile(x[2:4], 0.25)):
+        np.testing.assert_array_equal(function(a).get(), function(host), strict=True)
+    np.testing.assert_array_equal(a[2:4].var().get(), host[2:4].var(), strict=True)

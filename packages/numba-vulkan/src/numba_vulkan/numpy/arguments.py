@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 from numba_vulkan.arrays.array import DeviceArray
+from numba_vulkan.base.bfloat import is_bfloat16
 from numba_vulkan.device.devices import Device
 from numba_vulkan.numpy.array import asarray, asnumpy, ndarray
 from numba_vulkan.numpy.results import output
@@ -93,6 +94,8 @@ def lined_up(vector: ndarray, axis: int, ndim: int) -> ndarray:
 def inexact(dtype: np.dtype) -> np.dtype:
     """The floats in which such numbers are averaged, solved for or transformed."""
     refuse_times(dtype)
+    if is_bfloat16(dtype):
+        return np.dtype(np.float32)
     return dtype if dtype.kind in "fc" else np.dtype(np.float64)
 
 

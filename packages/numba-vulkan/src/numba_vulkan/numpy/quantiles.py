@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from numba_vulkan.base.bfloat import is_bfloat16
 from numba_vulkan.numpy import ufuncs
 from numba_vulkan.numpy.arguments import (
     Axes,
@@ -87,12 +88,19 @@ class _Lines:
         return picked.T.reshape((*front, *self.shape))
 
 
+def _numbers(given: ArrayLike) -> ndarray:
+    """The array in one of NumPy's own dtypes, whose kind tells whether to interpolate."""
+    a = asarray(given)
+    refuse_times(a.dtype)
+    return a.astype(np.float32) if is_bfloat16(a.dtype) else a
+
+
 def _pick(ordered: ndarray, place: ndarray) -> ndarray:
     return take_along_axis(ordered, place.astype(np.int64, copy=False), 1)
 
 
 def _median(a: ArrayLike, axis: Axes, keepdims: bool, skip_nan: bool) -> ndarray:
-    a = asarray(a)
+    a = _numbers(a)
     lines, dtype = _Lines(a, axis, keepdims, skip_nan), inexact(a.dtype)
     if not a.size:
         return full(lines.shape, np.nan, dtype, device=a.device)
@@ -165,8 +173,7 @@ class _Quantiles:
         *,
         weights: ArrayLike | None = None,
     ) -> ndarray:
-        a, wanted = asarray(a), setting(q)
-        refuse_times(a.dtype)
+        a, wanted = _numbers(a), setting(q)
         # On one element, NumPy checks the arguments and tells the type of the result.
         dtype = getattr(np, self.__name__.removeprefix("nan"))(
             np.zeros(1, a.dtype),

@@ -40,6 +40,8 @@ def _running_dtype(
     """NumPy knows, and raises for a ufunc that cannot feed on its own results."""
     if asked is None and out is not None:
         asked = loop_dtype(ufunc, given, None, out)
+    if asked is not None and asked.kind in "mM" and asked == given:
+        asked = None  # NumPy takes no dtype that has a unit.
     return ufunc.accumulate(np.empty(0, given), dtype=asked).dtype
 
 
@@ -60,6 +62,8 @@ def _prepared(
     asked = None if dtype is None else np.dtype(dtype)
     result = _running_dtype(ufunc, a.dtype, asked, None if out is None else output(out).dtype)
     a = _as(a, result)
+    if result.kind == "M":  # Numba's maximum of dates loses their unit, and that of durations not.
+        a = a.view(result.str.replace("M8", "m8"))
     # A float16 total would stop growing at 2048, or wherever its parts happen to be cut.
     widen = is_short_float(result) and ufunc in REGROUPABLE
     return a.astype(np.float32) if widen else a, axis, result

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from numba_vulkan.kernels.specialization import DEFAULT_LOCAL_SIZES, Specialization
@@ -27,14 +27,15 @@ class LaunchCache:
     """What a dispatcher keeps of its launches."""
 
     def __init__(self) -> None:
-        self.launchers: dict[Hashable, Launcher] = {}
-        self.variants: dict[Site, dict[Hashable, Variant]] = {}
+        self.launchers: dict[object, Launcher] = {}
+        #: Each by the kinds of its arguments, and the alignments that it needs of them.
+        self.variants: dict[Site, dict[tuple[object, object], Variant]] = {}
         #: What proved to need a module for each size of workgroup.
         self.unshareable: set[Specialization] = set()
         self.advice = Advice()
         self._lock = threading.Lock()
 
-    def remember(self, key: Any, launcher: Launcher) -> Launcher:
+    def remember(self, key: object, launcher: Launcher) -> Launcher:
         if len(self.launchers) >= MAX_LAUNCHERS:
             self.launchers.clear()
         with contextlib.suppress(TypeError):  # A grid may be given as a list.

@@ -23,6 +23,8 @@ _MOST_ERRANDS = 32
 _VACANT = 0xA7
 #: After so many seconds there is nothing worth gaining by that.
 _WATCH_SECONDS = 200e-6
+#: So many looks at the bytes take as long as one at the signal.
+_LOOKS = 12
 
 #: An allocation, an offset in it and a count of bytes.
 _Place = tuple[Allocation, int, int]
@@ -132,6 +134,7 @@ def _seen_landing(landed: memoryview, timeline: Timeline, ticket: int) -> bytes 
     """
     until = perf_counter() + _WATCH_SECONDS
     while not timeline.reached(ticket) and perf_counter() < until:
-        if _VACANT not in (data := landed.tobytes()):
-            return data
+        for _ in range(_LOOKS):
+            if _VACANT not in (data := landed.tobytes()):
+                return data
     return None

@@ -36,6 +36,7 @@ Call = tuple[Any, ...]
 #: The host waits for all of a card's streams, or for the legacy one.
 AWAIT_ALL: Call = ("cuCtxSynchronize",)
 AWAIT_LEGACY: Call = ("cuStreamSynchronize", _LEGACY)
+_POP = [("cuCtxPopCurrent_v2", None)]
 
 
 class CudaError(RuntimeError):
@@ -107,13 +108,21 @@ def is_present() -> bool:
     return _library() is not None
 
 
-def _call(name: str, *args: Any) -> int:
+def _call(*call: Any) -> int:
+    return make((call,))
+
+
+def make(calls: Iterable[Call]) -> int:
+    """Make the calls in turn. Returns the last one's code: 0, or that work is not ready yet."""
     if (library := _library()) is None:
-        raise CudaError(f"{name} needs {_LIBRARY}, which cannot be loaded")
-    if (code := getattr(library, name)(*args)) and code != _NOT_READY:
-        text = c_char_p()
-        library.cuGetErrorString(code, byref(text))
-        raise CudaError(f"{name} failed: {(text.value or b'unknown error').decode()} ({code})")
+        raise CudaError(f"CUDA's memory is reached through {_LIBRARY}, which cannot be loaded")
+    code = 0
+    for call in calls:
+        if (code := getattr(library, call[0])(*call[1:])) and code != _NOT_READY:
+            text = c_char_p()
+            library.cuGetErrorString(code, byref(text))
+            cause = (text.value or b"unknown error").decode()
+            raise CudaError(f"{call[0]} failed: {cause} ({code})")
     return code
 
 
@@ -133,16 +142,16 @@ class Card:
         self._mapped: dict[nv_runtime.Allocation, Mapping] = {}
 
     @functools.cached_property
-    def _context(self) -> c_void_p:
+    def _push(self) -> list[Call]:
         context = c_void_p()
         _call("cuDevicePrimaryCtxRetain", byref(context), self._handle)
-        return context
+        return [("cuCtxPushCurrent_v2", context)]
 
     def __enter__(self) -> None:
-        _call("cuCtxPushCurrent_v2", self._context)
+        make(self._push)
 
     def __exit__(self, *exception: object) -> None:
-        _call("cuCtxPopCurrent_v2", None)
+        make(_POP)
 
     def make(self, calls: Iterable[Call]) -> None:
         with self:
@@ -272,11 +281,6 @@ def copies_to_card(copies: Copies) -> list[Call]:
             rows.source_host, rows.target_device = source + skipped, target + skipped
             calls.append(("cuMemcpy2DAsync_v2", byref(rows), _LEGACY))
     return calls
-
-
-def make(calls: Iterable[Call]) -> None:
-    for call in calls:
-        _call(*call)
 
 
 def is_idle(stream: int) -> bool:

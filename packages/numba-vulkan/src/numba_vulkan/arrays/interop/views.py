@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,13 +45,16 @@ def view_of(value: Any) -> np.ndarray | DeviceArray | None:
         return np.asarray(value) if hasattr(value, "__array_interface__") else None
 
 
-def foreign_positions(values: Sequence[object]) -> list[int]:
+def foreign_positions(values: Sequence[object]) -> tuple[int, ...]:
     """Which of them are other libraries' arrays, of a class that may lie in CUDA's memory."""
-    kinds: Iterator[Hashable] = map(type, values)
-    return [index for index, kind in enumerate(kinds) if _is_foreign(kind)]
+    return _foreign_among(*map(type, values))
 
 
 @functools.lru_cache(maxsize=256)
+def _foreign_among(*kinds: type) -> tuple[int, ...]:
+    return tuple(index for index, kind in enumerate(kinds) if _is_foreign(kind))
+
+
 def _is_foreign(kind: type) -> bool:
     ours = issubclass(kind, np.ndarray) or hasattr(kind, "_as_argument") or hasattr(kind, "_frozen")
     return not ours and hasattr(kind, "__cuda_array_interface__")

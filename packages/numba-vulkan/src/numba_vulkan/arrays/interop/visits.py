@@ -151,7 +151,7 @@ def _run_in_turn(relay: Relay, work: Work, args: list[Any]) -> None:
         work.launch(args)
 
 
-def visit(args: Sequence[Any], positions: list[int], device: Device) -> Visit | None:
+def visit(args: Sequence[Any], positions: Sequence[int], device: Device) -> Visit | None:
     """The way for `args`, whose CUDA arrays are at `positions`, or None if they must be staged."""
     standing, guests, relay = list(args), [], None
     for position in positions:

@@ -70,17 +70,17 @@ class Compiler:
         folder = Path(self._folder.name)
         for package in ("nv_runtime", "vulkan", "drivers"):
             (folder / package).symlink_to(Path(importlib.util.find_spec(package).origin).parent)
-        self._log, node = folder / "validation.log", folder / "node"
+        self._log = folder / "validation.log"
         self._log.touch()
-        with node.open("wb") as file:
-            file.truncate(64 << 30)
+        self._node = os.memfd_create("node")  # Intel's driver has room only for a short path.
+        os.ftruncate(self._node, 64 << 30)
         self._environment = os.environ | {
             "PYTHONPATH": str(folder),
             "VK_DRIVER_FILES": str(root / f"usr/share/vulkan/icd.d/{vendor.driver}_icd.json"),
             "NV_RUNTIME_VALIDATE": str(int(root == mesa())),  # The layer is this machine's.
             "NV_RUNTIME_VALIDATE_LOG": str(self._log),
             "NODEVICE_SELECT": "1",
-            "SHIM_NODE": str(node),
+            "SHIM_NODE": f"/dev/fd/{self._node}",
         }
         if vendor.variable:
             self._environment[vendor.variable] = gpu
@@ -90,6 +90,7 @@ class Compiler:
         self._process = subprocess.Popen(
             [*self._python, "-m", "drivers.serving"],
             env=self._environment,
+            pass_fds=[self._node],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
@@ -121,5 +122,6 @@ class Compiler:
     def close(self):
         """Gives what the validation layer has reported."""
         self._process.communicate()
+        os.close(self._node)
         with self._folder:
             return self._log.read_text()

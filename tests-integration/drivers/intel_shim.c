@@ -2,6 +2,7 @@
  * Mesa ships such shims for the other vendors. SHIM_DEVICE is the PCI id, and SHIM_NODE is a large
  * sparse file, which serves as the device's node and as its memory. No work is ever run. */
 #define _GNU_SOURCE
+#include <errno.h>
 #include <i915_drm.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -127,6 +128,7 @@ int ioctl(int fd, unsigned long request, ...) {
         it->version.name_len = it->version.date_len = it->version.desc_len = 4;
         break;
     }
+    case OF(PRIME_HANDLE_TO_FD): errno = ENOTSUP; return -1; /* Or the driver would close file 0. */
     case OF(GET_CAP): it->capability.value = 1; break;
     case OF(SYNCOBJ_CREATE): it->sync.handle = ++handles; break;
     case OF(I915_GETPARAM): *it->parameter.value = parameter(it->parameter.param); break;

@@ -78,9 +78,27 @@ def _is_fixed(counting: Counting) -> bool:
     return all(isinstance(end, Const) for end in ends)
 
 
+def _is_multiple(counting: Counting, factor: int) -> bool:
+    """Whether the loop counts up for a constant number of passes, which `factor` divides."""
+    phi, test = counting.phis[0], counting.test
+    step = counting.step(phi) or 0
+    if not (counting.ends_at_bound and step > 0 and _is_fixed(counting)):
+        return False
+    assert isinstance(test, Instr)
+    (counter, bound), start = test.args, counting.initial()[phi]
+    assert isinstance(bound, Const) and isinstance(start, Const)
+    distance = (bound.bits - start.bits - (0 if counter is phi else step)) & phi.type.mask
+    return (distance + step) % (step * factor) == 0
+
+
+def _scratch() -> Builder:
+    """For finding out what folds to a constant."""
+    return Builder(Function("", [], VOID))
+
+
 def count_passes(counting: Counting) -> int | None:
     """How often the loop runs, if that is a small constant."""
-    scratch, state = Builder(Function("", [], VOID)), counting.initial()
+    scratch, state = _scratch(), counting.initial()
     for passes in range(1, _MOST_PASSES + 1):
         stays, state = counting.predict(scratch, state)
         if not isinstance(stays, Const):
@@ -115,6 +133,13 @@ def copy_pass(
 
 
 def _unroll(function: Function, counting: Counting, factor: int) -> None:
+    # An exit at the very end stays in the last copy, so that nothing need be left over. But Mesa
+    # peels a loop with two exits that constants decide until none of it is left, however long that
+    # takes. Such a loop gets one of the two.
+    at_end = counting.exit is counting.loop.latches[0]
+    is_even = at_end and _is_multiple(counting, factor)
+    at_end &= is_even or not isinstance(_stays(_scratch(), counting, counting.initial(), 1), Const)
+
     b, header = Builder(function), counting.loop.header
     b.block = top = b.new_block()
     b.stack = counting.exit.terminator.stack
@@ -124,11 +149,12 @@ def _unroll(function: Function, counting: Counting, factor: int) -> None:
         top.phis.append(Instr("phi", phi.type, [phi.args[edge]], targets=[counting.before]))
         phi.args[edge], phi.targets[edge] = top.phis[-1], top
 
-    # An exit at the very end stays in the last copy, so that nothing need be left over.
-    at_end = counting.exit is counting.loop.latches[0]
     state: State = dict(zip(header.phis, top.phis, strict=True))
     end = b.new_block()
-    b.branch_if(_stays(b, counting, state, factor - at_end), end, header)
+    if is_even:
+        b.branch(end)
+    else:
+        b.branch_if(_stays(b, counting, state, factor - at_end), end, header)
     b.block = end
     b.branch(header)
     for number in range(factor):

@@ -12,7 +12,7 @@ from numba_vulkan.arrays.storage import Pointer, Storage
 from numba_vulkan.launch.staging import Hint
 
 
-class _Record(np.record):
+class _Record(np.record):  # type: ignore[misc]
     """A field hides an attribute of the same name, such as ``size``, which NumPy would prefer."""
 
     def __getattribute__(self, name: str) -> Any:

@@ -142,9 +142,12 @@ def _template(builder: KernelBuilder, ty: types.Type, value: ir.Value, numbers: 
         raise _cannot_carry(f"a value of type {shown} with this format")
     if not isinstance(ty, Text | types.BaseAnonymousTuple):
         raise _cannot_carry(f"an f-string that shows a value of type {ty}")
-    items = zip(getattr(ty, "parts", ty), cgutils.unpack_tuple(builder, value), strict=True)
+    inner = ty.parts if isinstance(ty, Text) else ty.types
+    items = zip(inner, cgutils.unpack_tuple(builder, value), strict=True)
     parts = [_template(builder, *item, numbers) for item in items]
-    return "".join(parts) if isinstance(ty, Text) else f"({', '.join(parts)}{',' * (len(ty) == 1)})"
+    return (
+        "".join(parts) if isinstance(ty, Text) else f"({', '.join(parts)}{',' * (len(parts) == 1)})"
+    )
 
 
 def _formats(ty: types.Type, spec: str) -> bool:

@@ -29,6 +29,20 @@ def check_every_group_runs_once(launch, groups):
     assert tuple(seen) == groups
 
 
+class Tensor(int):
+    """As PyTorch's, it has no axes, and its size is a method."""
+
+    ndim, shape, size = 0, (), lambda self: ()
+
+
+def test_a_grid_that_lies_on_the_device_is_read_at_each_launch():
+    count = nv.to_device(np.array(2))
+    for groups in (2, 3):
+        count[...] = groups
+        for launch in (visit[count, 1], visit[(count, 1), Tensor(1)], visit.forall(count, None, 1)):
+            check_every_group_runs_once(launch, (groups, 1, 1))
+
+
 @pytest.fixture(scope="module")
 def cramped():
     device = open_device(max_groups=(5, 3, 2), max_invocations=128, max_shared_bytes=16384)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
 from collections.abc import Sequence
+from types import NoneType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from numba_vulkan.device.devices import Device, Which
+from numba_vulkan.device.streams import Stream, StreamLike
 from numba_vulkan.kernels.specialization import DEFAULT_LOCAL_SIZES, Specialization
 from numba_vulkan.launch import arguments, grid
 from numba_vulkan.launch.advice import Advice
@@ -15,12 +19,13 @@ from numba_vulkan.launch.multiples import row_alignment
 from numba_vulkan.launch.variants import Site, Variant
 
 if TYPE_CHECKING:
-    from numba_vulkan.device.devices import Which
-    from numba_vulkan.device.streams import StreamLike
     from numba_vulkan.launch.dispatcher import VulkanDispatcher
 
 #: How many grids a kernel remembers.
 MAX_LAUNCHERS = 256
+#: What a remembered grid is made of. A list or an array may hold other numbers the next time, and
+#: a device array or a tensor would still be found, since it is hashed by its identity.
+_UNCHANGING = (int, np.integer, str, type, NoneType, Stream, Device)
 
 
 class LaunchCache:
@@ -35,10 +40,10 @@ class LaunchCache:
         self.advice = Advice()
         self._lock = threading.Lock()
 
-    def remember(self, key: object, launcher: Launcher) -> Launcher:
+    def remember(self, key: tuple[object, ...], launcher: Launcher) -> Launcher:
         if len(self.launchers) >= MAX_LAUNCHERS:
             self.launchers.clear()
-        with contextlib.suppress(TypeError):  # A grid may be given as a list.
+        if all(isinstance(part, _UNCHANGING) for _, part in arguments.leaves(key)):
             self.launchers[key] = launcher
         return launcher
 

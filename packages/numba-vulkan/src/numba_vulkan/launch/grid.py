@@ -22,7 +22,7 @@ _RESIDENT_THREADS = 2**18
 
 def axes(name: str, value: Any, least: int) -> tuple[int, ...]:
     """One to three integers, from an integer or a sequence."""
-    if getattr(value, "ndim", 0) > 1 or getattr(value, "size", 0) > 3:
+    if getattr(value, "ndim", 0) > 1 or math.prod(getattr(value, "shape", ())) > 3:
         raise TypeError(
             f"{name} must be 1, 2 or 3 integers, got an array of shape {value.shape}. The grid "
             "comes before the arguments: kernel.forall(n)(...) or kernel[groups, local](...)."

@@ -90,12 +90,13 @@ def round_trip(spirv):
 def send_every_module_round():
     compile = pipeline.compile_optimised
 
-    def compile_and_translate(text, entry, features, options):
+    def compile_and_translate(text, entry, features, options, **more):
         # As on a Mac, float64 is computed in software, and subnormals are not kept.
         features = dataclasses.replace(
             features, through_metal=True, float64=False, preserve_subnormals=frozenset()
         )
-        shader = compile(text, entry, features, dataclasses.replace(options, soft_floats=True))
+        options = dataclasses.replace(options, soft_floats=True)
+        shader = compile(text, entry, features, options, **more)
         return dataclasses.replace(shader, spirv=round_trip(shader.spirv))
 
     pipeline.compile_optimised = compile_and_translate

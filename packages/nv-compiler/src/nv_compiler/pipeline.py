@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
 
 from nv_compiler import settings
@@ -75,7 +76,7 @@ from nv_compiler.passes.threads.locks import spin_in_rounds, spin_in_turns
 from nv_compiler.passes.threads.merging import merge_threads
 from nv_compiler.passes.threads.rounds import most_shared_bytes, needs_rounds, run_in_rounds
 from nv_compiler.passes.threads.shaping import choose_shape
-from nv_compiler.passes.threads.stepping import keep_warps_in_step
+from nv_compiler.passes.threads.stepping import LanesMeet, keep_warps_in_step
 from nv_compiler.passes.threads.subgroups import lower_subgroups
 from nv_compiler.passes.threads.tiles import lower_tiles
 from nv_compiler.passes.threads.votes import mark_votes
@@ -103,25 +104,30 @@ def compile_llvm(
     if features.checked:  # Speed is not the aim, and it spares compiling a racy kernel twice.
         options = replace(options, keeps_stores=True)
     text = optimise(modules, entry, options, features.checked)
-    shader = compile_optimised(text, ENTRY, features, options)
-    if not options.keeps_stores and any(note.kind == "ordered" for note in shader.notes):
-        # LLVM sees one thread, so it may have dropped stores that only other lanes read.
-        return compile_llvm(modules, entry, features, replace(options, keeps_stores=True))
-    return shader
+    # With free axes, a kernel whose lanes may meet is refused, whatever LLVM has kept.
+    tentative = not (options.keeps_stores or options.free_axes)
+    with suppress(LanesMeet):
+        return compile_optimised(text, ENTRY, features, options, tentative=tentative)
+    # LLVM sees one thread, so it may have dropped stores that only other lanes read.
+    return compile_llvm(modules, entry, features, replace(options, keeps_stores=True))
 
 
-def compile_optimised(text: str, entry: str, features: Features, options: Options) -> Shader:
-    features = with_soft_doubles(features)
+def compile_optimised(
+    text: str, entry: str, features: Features, options: Options, tentative: bool = False
+) -> Shader:
+    attempt = partial(_compile, text, entry, with_soft_doubles(features), options, tentative)
     try:
-        return _compile(text, entry, features, options, 0)
+        return attempt(0)
     except CompileError as error:
         if not options.cuda_sizes or error.needs != "max_shared_bytes":
             raise
     # What the kernel's arrays left was too little for the passes' own, whose need shows only now.
-    return _compile(text, entry, features, options, most_shared_bytes(prod(options.local_size)))
+    return attempt(most_shared_bytes(prod(options.local_size)))
 
 
-def _compile(text: str, entry: str, features: Features, options: Options, reserved: int) -> Shader:
+def _compile(
+    text: str, entry: str, features: Features, options: Options, tentative: bool, reserved: int
+) -> Shader:
     kernel = parse(text, entry)
     if kernel.operations > MAX_OPERATIONS:
         raise CompileError(
@@ -131,7 +137,8 @@ def _compile(text: str, entry: str, features: Features, options: Options, reserv
         )
     kernel.needs_size = depends_on_size(kernel.function)
     declared = [param.type for param in kernel.function.params]
-    run_passes(PASSES, Compilation(kernel, features, options, reserved=reserved), _dumped())
+    compilation = Compilation(kernel, features, options, reserved=reserved, tentative=tentative)
+    run_passes(PASSES, compilation, _dumped())
     return write(kernel, declared, features, text)
 
 
@@ -339,7 +346,9 @@ PASSES = (
     Pass("pointers", _lower_pointers, gives=(NO_POINTERS,)),
     Pass(
         "stepping",
-        lambda c: keep_warps_in_step(c.kernel, c.options.local_size, c.features.subgroup_size),
+        lambda c: keep_warps_in_step(
+            c.kernel, c.options.local_size, c.features.subgroup_size, c.tentative
+        ),
         lambda c: c.options.warps_in_step,
     ),
     Pass("coherence", lambda c: mark_coherence(c.function, c.options.distinct)),

@@ -135,7 +135,9 @@ class Rehearsal:
         is_shared: Callable[[Instr], bool],
         local_size: tuple[int, int, int],
         outside: dict[Block, Instr],
+        on_conflict: Callable[[Conflict], None],
     ) -> None:
+        self.on_conflict = on_conflict
         self.flow, self.local_size, self.outside = flow, local_size, outside
         self.stops: dict[Instr, Conflict] = {}
         self.shared = {instr for block in flow.order for instr in block.instrs if is_shared(instr)}
@@ -284,6 +286,7 @@ class Rehearsal:
         met = [_last_clash(log[instr.attr.object], touch, history) for log in logs]
         if last := max(filter(None, met), key=lambda other: other.number, default=None):
             conflict = Conflict(last.instr, instr, _Known.NOT not in (last.known, known))
+            self.on_conflict(conflict)
             branch = self.outside.get(block)
             if branch and last.number < self.counted[branch]:
                 self.stops[branch] = conflict

@@ -29,6 +29,8 @@ class Compilation:
     in_rounds: bool = False
     #: The bytes of shared memory to leave for the compiler's own arrays.
     reserved: int = 0
+    #: The caller starts again if lanes meet in shared memory, so nothing need be done past that.
+    tentative: bool = False
 
     def __post_init__(self) -> None:
         self.shape = Shape(self.options.local_size)

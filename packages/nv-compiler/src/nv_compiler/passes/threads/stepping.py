@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from math import prod
 
 from nv_compiler.analysis.flow import Flow, Loop
-from nv_compiler.analysis.rehearsal import Rehearsal, may_conflict, nested_order
+from nv_compiler.analysis.rehearsal import Conflict, Rehearsal, may_conflict, nested_order
 from nv_compiler.analysis.uniformity import divergent_regions
 from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import Block, Const, Instr
@@ -25,11 +25,17 @@ from nv_compiler.passes.threads.locks import spins
 from nv_compiler.shader import Note
 
 
+class LanesMeet(Exception):
+    """A tentative compilation has found two accesses that must be ordered."""
+
+
 def _is_shared(instr: Instr) -> bool:
     return in_space(instr, "shared") or (instr.op in ACCESSES and instr.attr.roots == {SCRATCH})
 
 
-def keep_warps_in_step(kernel: Kernel, local_size: tuple[int, int, int], width: int) -> None:
+def keep_warps_in_step(
+    kernel: Kernel, local_size: tuple[int, int, int], width: int, tentative: bool = False
+) -> None:
     function, threads = kernel.function, prod(local_size)
     if threads == 1 or not any(map(_is_shared, function)):
         return
@@ -46,11 +52,19 @@ def keep_warps_in_step(kernel: Kernel, local_size: tuple[int, int, int], width: 
         for block in region
         if flow.dominates(branch, block)
     }
-    rehearsal = Rehearsal(flow, _is_shared, local_size, outside)
+
+    def matters(conflict: Conflict) -> bool:
+        # No driver can reorder accesses whose places come from the data.
+        return narrow or conflict.certain
+
+    def give_up(conflict: Conflict) -> None:
+        if tentative and matters(conflict):
+            raise LanesMeet
+
+    rehearsal = Rehearsal(flow, _is_shared, local_size, outside, give_up)
     for first in sorted({0, (threads - 1) // WARP * WARP}):
         rehearsal.run(range(first, min(first + WARP, threads)))
-    # No driver can reorder accesses whose places come from the data.
-    stops = {at: found for at, found in rehearsal.stops.items() if narrow or found.certain}
+    stops = {at: found for at, found in rehearsal.stops.items() if matters(found)}
     for conflict in list(stops.values())[:1]:
         kernel.notes.append(Note("ordered", conflict.later.stack, conflict.earlier.stack))
 

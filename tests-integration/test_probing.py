@@ -5,13 +5,14 @@ import itertools
 import math
 import random
 import sys
+import threading
 from fractions import Fraction
 
 import numpy as np
 import pytest
 
 import nv_runtime
-from numba_vulkan.device import fault_probes, idle_probe, probing
+from numba_vulkan.device import devices, fault_probes, idle_probe, probing
 
 
 @pytest.fixture
@@ -52,6 +53,23 @@ def test_a_device_without_float64_has_findings_of_its_own(probes):
     features_of_new_device()
     found = features_of_new_device(float64=False, int64=False)
     assert 64 not in found.exact_division | found.fused_multiply_add
+
+
+def test_a_gpus_probes_are_compiled_while_it_opens_and_only_if_they_will_run(probes):
+    def compiled():
+        return [each.cache_info().misses for each in shaders]
+
+    info = dataclasses.replace(nv_runtime.find_device(), kind="discrete")
+    shaders = probing._shader, fault_probes.shader_for
+    for expected in [1, 1], [0, 0]:
+        for each in shaders:
+            each.cache_clear()
+        with devices._opened(info) as device:
+            assert "numba_vulkan probes" not in [thread.name for thread in threading.enumerate()]
+            assert compiled() == expected
+            probing.features_of(device)
+            assert compiled() == expected
+    assert len(probes) == 1
 
 
 def test_only_old_llvmpipe_caps_loops(probes):

@@ -154,8 +154,31 @@ def get_device(which: int | str | Device | None = None) -> Device:
     info = nv_runtime.find_device(which)
     with _lock:
         if info.index not in _shared or _shared[info.index].closed:
-            _shared[info.index] = Device(nv_runtime.open_device(info))
+            _shared[info.index] = Device(_opened(info))
         return _shared[info.index]
+
+
+def _opened(info: nv_runtime.DeviceInfo) -> nv_runtime.Device:
+    """Open the device, and prepare its probes meanwhile.
+
+    NVIDIA's driver takes 160 ms to open an H100, and Python 120 to prepare. Lavapipe takes 10.
+    """
+    if info.kind == "cpu":
+        return nv_runtime.open_device(info)
+    from numba_vulkan.device import probing
+
+    def prepare() -> None:
+        with contextlib.suppress(Exception):  # Probing will meet the same error, and raise it.
+            probing.prepare(info)
+
+    helper = threading.Thread(target=prepare, name="numba_vulkan probes")
+    with contextlib.suppress(RuntimeError):  # The interpreter is exiting, or has no thread left.
+        helper.start()
+    try:
+        return nv_runtime.open_device(info)
+    finally:
+        if helper.is_alive():  # So that no fork or exit finds it at work.
+            helper.join()
 
 
 def _default_device() -> Device:

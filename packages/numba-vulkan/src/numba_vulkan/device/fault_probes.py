@@ -7,6 +7,7 @@ around them turned off.
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -78,7 +79,7 @@ def faults_shown(features: Features, run: Run) -> dict[str, bool]:
     """Each fault that is presumed or found. `run` gives what one group makes of the rows."""
     shuffles = "shuffle" in features.subgroup_operations
     rows = _operands()
-    found = dict(zip(_RESULTS, run(_shader(features, shuffles), rows).T[4:], strict=True))
+    found = dict(zip(_RESULTS, run(shader_for(features), rows).T[4:], strict=True))
     a, b, c, n = rows.T[:4]
     i, unsigned = np.arange(THREADS), a.view(np.uint32)
     lane = i % features.subgroup_size
@@ -103,7 +104,9 @@ def faults_shown(features: Features, run: Run) -> dict[str, bool]:
     return {name: value or getattr(features, name) for name, value in shown.items()}
 
 
-def _shader(features: Features, shuffles: bool) -> nv_compiler.Shader:
+@functools.lru_cache(maxsize=1)
+def shader_for(features: Features) -> nv_compiler.Shader:
+    shuffles = "shuffle" in features.subgroup_operations
     text = _KERNEL.format(
         columns=_COLUMNS,
         first="call i32 @nv.subgroup.shuffle.i32(i32 %i, i32 0)" if shuffles else "add i32 %i, 0",

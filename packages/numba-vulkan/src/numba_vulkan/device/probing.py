@@ -7,6 +7,7 @@ on every one of operands chosen to break it.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import hashlib
 import json
 import platform
@@ -16,6 +17,7 @@ import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,11 +26,11 @@ import nv_compiler
 import nv_runtime
 from numba_vulkan.base import settings
 from numba_vulkan.base.files import read_checked, write_checked
-from numba_vulkan.device.fault_probes import faults_shown
+from numba_vulkan.device import fault_probes
 from numba_vulkan.device.idle_probe import loads_idly
 from nv_compiler import Features
 
-__all__ = ["features_of"]
+__all__ = ["features_of", "prepare"]
 
 #: Raise this when the probes change, so that stored findings are passed over.
 _REVISION = 10
@@ -111,20 +113,32 @@ def features_of(device: nv_runtime.Device) -> Features:
     """What the compiler needs to know about `device`. It is probed once for each driver."""
     with _lock:
         if device not in _known:
-            reported = Features.of(device.features)
-            if device.info.vendor_id == _NVIDIA:
-                # It rounds doubles to nearest even anyway. Asked to, it spends an addition on each
-                # negation that a multiply-add could take for free.
-                reported = dataclasses.replace(
-                    reported, round_to_even=reported.round_to_even - {64}
-                )
+            reported = _reported(device.info, device.features)
             _known[device] = dataclasses.replace(reported, **_findings(device, reported))
         return _known[device]
 
 
+def prepare(info: nv_runtime.DeviceInfo) -> None:
+    """If the device will be probed, do now what needs no open device: most of the work."""
+    reported = _reported(info, info.features)
+    if not ((path := _file(info, reported)) and path.exists()):
+        _shader(reported)
+        fault_probes.shader_for(reported)
+        for width in _widths(reported):
+            _rows(width)
+
+
+def _reported(info: nv_runtime.DeviceInfo, features: nv_runtime.Features) -> Features:
+    reported = Features.of(features)
+    if info.vendor_id != _NVIDIA:
+        return reported
+    # It rounds doubles to nearest even anyway. Asked to, it spends an addition on each negation
+    # that a multiply-add could take for free.
+    return dataclasses.replace(reported, round_to_even=reported.round_to_even - {64})
+
+
 def _findings(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
-    folder = settings.cache_folder()
-    path = folder and folder / "devices" / _file_name(device, reported)
+    path = _file(device.info, reported)
     stored = path and read_checked(path)
     found = json.loads(stored) if stored else _probe(device, reported)
     if path and not stored:
@@ -132,15 +146,16 @@ def _findings(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
     return {name: frozenset(x) if isinstance(x, list) else x for name, x in found.items()}
 
 
-def _file_name(device: nv_runtime.Device, reported: Features) -> str:
-    info = device.info
+def _file(info: nv_runtime.DeviceInfo, reported: Features) -> Path | None:
+    """Where the findings are kept, if anything is."""
     modes = reported.preserve_specials, reported.preserve_subnormals, reported.round_to_even
     # A software driver's arithmetic is its host's, and hosts may share a home folder.
     host = platform.node() if reported.is_cpu else ""
     masked = reported.float64, reported.int64, reported.subgroup_size, *map(sorted, modes)
     presumed = [getattr(reported, name) for name in _PRESUMED]
     key = _REVISION, info.uuid, info.name, info.driver, host, masked, presumed
-    return hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+    folder = settings.cache_folder()
+    return folder and folder / "devices" / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
 
 
 def _arithmetic(width: int) -> str:
@@ -162,18 +177,27 @@ def _arithmetic(width: int) -> str:
     return "\n".join([*sorted(declarations), head, *loads, *calls, "ret void", "}", ""])
 
 
-def _probe(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
-    widths = [32, 64] if reported.float64 else [32]
+def _widths(reported: Features) -> list[int]:
+    return [32, 64] if reported.float64 else [32]
+
+
+@functools.lru_cache(maxsize=1)
+def _shader(reported: Features) -> nv_compiler.Shader:
+    widths = _widths(reported)
     calls = "\n".join(f"call void @probe{w}(ptr %rows{w}, i32 %i)" for w in widths)
     fence = "" if reported.lacks_fences else "fence seq_cst"
     text = _KERNEL.format(calls=calls, fence=fence) + "".join(map(_arithmetic, widths))
     trusting = dataclasses.replace(
         reported, rounds_doubles=True, caps_loops=False, fences_wait=False, folds_floats=False
     )
-    shader = nv_compiler.compile_llvm(text, "probe", trusting)
-    rows = [_rows(_FLOATS[w][1]) for w in widths]
+    return nv_compiler.compile_llvm(text, "probe", trusting)
+
+
+def _probe(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
+    widths = _widths(reported)
+    rows = [_rows(width) for width in widths]
     goal = np.array([pow(3, _ROUNDS, 2**32), _FENCES], np.uint32)
-    rounds, *results = run_shader(device, shader, _THREADS, [goal, *rows])
+    rounds, *results = run_shader(device, _shader(reported), _THREADS, [goal, *rows])
     right = dict(zip(widths, map(_right_results, rows, results), strict=True))
     divisions = {"quotient", "seventh"}
     zeros = {"by_zero", "of_zero", "plus_zero", "times_zero"}
@@ -182,7 +206,7 @@ def _probe(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
         return run_shader(device, shader, shader.local_size[0], [rows])[0]
 
     return {
-        **faults_shown(reported, run_group),
+        **fault_probes.faults_shown(reported, run_group),
         "loads_idly": reported.loads_idly or loads_idly(device, reported, run_group),
         "fused_multiply_add": [w for w in widths if "fma" in right[w]],
         "exact_division": [w for w in widths if divisions <= right[w]],
@@ -213,8 +237,10 @@ def _identical(found: np.ndarray, expected: np.ndarray) -> bool:
     return bool(np.all(same | np.isnan(found) & np.isnan(expected)))
 
 
-def _rows(dtype: type[np.floating]) -> np.ndarray:
+@functools.cache
+def _rows(width: int) -> np.ndarray:
     """Rows of dividend, divisor and radicand, then a, b and -(a * b) as rounded."""
+    dtype = _FLOATS[width][1]
     info, rng = np.finfo(dtype), random.Random(0)
     bits, reach = info.nmant + 1, info.maxexp // 4 - 2
 

@@ -29,12 +29,13 @@ def outcome(compiler, sample):
         usual = compiler.spills(sample.compile(features, merge=None))
         if not usual or sample.checked:
             return "built", None
-        frugal = compiler.spills(sample.compile(features, frugal=True))
+        frugal = compiler.spills(shader := sample.compile(features, frugal=True))
         if not frugal:
             return "built, with nothing merged or unrolled so as not to spill", None
-        # A processor is spared every pass that is only for speed.
+        # A processor is spared every pass that is only for speed. It is no measure for a kernel
+        # whose local arrays it would keep elsewhere.
         plain = sample.compile(dataclasses.replace(features, is_cpu=True), frugal=True)
-        if compiler.spills(plain):
+        if plain.scratch_bytes != shader.scratch_bytes or compiler.spills(plain):
             return "built, and spill as they were written", None
     except (nv_compiler.CompileError, nv_runtime.LimitError) as error:
         return f"refused by us for {getattr(error, 'needs', None) or 'a limit'}", None

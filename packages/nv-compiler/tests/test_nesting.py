@@ -2,7 +2,7 @@
 
 import pytest
 
-from nv_compiler.back.structure import If, Repeat, structure
+from nv_compiler.back.structure import Break, If, Repeat, structure
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.nodes import Function, Instr, Param
 from nv_compiler.ir.types import I32, VOID
@@ -75,3 +75,28 @@ def size(statements):
 
 def test_the_many_exits_of_a_loop_leave_nothing_to_sort_out_after_it():
     assert size(structured(1, exits, 1000)) < 20
+
+
+def breaks(statements):
+    """How many leave the loop that they stand in, and the most that leave any loop within."""
+    own = most = 0
+    for statement in statements:
+        for arm in (statement.yes, statement.no) if isinstance(statement, If) else ():
+            found, within = breaks(arm)
+            own, most = own + found, max(most, within)
+        most = max(most, *breaks(statement.body)) if isinstance(statement, Repeat) else most
+        own += isinstance(statement, Break)
+    return own, most
+
+
+@pytest.mark.parametrize("guarded", [0, 150, 700])
+def test_no_loop_has_more_breaks_than_a_byte_counts(guarded):
+    b = Builder(Function("kernel", [X], VOID))
+    with b.loop() as leave_if:
+        with b.when(b.icmp("ult", X, 5000)):
+            for n in range(guarded):
+                leave_if(b.icmp("eq", X, n))
+        for n in range(guarded, 700):
+            leave_if(b.icmp("eq", X, n))
+    b.ret()
+    assert 100 < breaks(structure(b.function))[1] < 256

@@ -29,6 +29,8 @@ from nv_compiler.ir.types import BOOL, VOID
 #: Where there are more than so many, the short ones are run before the break.
 _MOST_EXITS = 16
 _SHORT_EXIT = 64
+#: Mesa's compiler for Apple counts the ways into a block in one byte, and crashes beyond that.
+_MOST_BREAKS = 200
 
 
 @dataclass
@@ -58,6 +60,40 @@ def structure(function: Function) -> list[Statement]:
     statements: list[Statement] = []
     _Structurer(function).sequence(function.blocks[0], None, statements, 0)
     return statements
+
+
+def _breaks(statements: list[Statement]) -> int:
+    """How many of them leave the loop that they stand in."""
+    inner = (_breaks(s.yes) + _breaks(s.no) for s in statements if isinstance(s, If))
+    return sum(inner) + sum(isinstance(s, Break) for s in statements)
+
+
+def _with_few_breaks(statements: list[Statement]) -> list[Statement]:
+    """Put runs of the statements in loops of one pass, each of which then has one break."""
+    if _breaks(statements) <= _MOST_BREAKS:
+        return statements
+    runs: list[list[Statement]] = [[]]
+    room = _MOST_BREAKS
+    for statement in statements:
+        if isinstance(statement, If) and _breaks([statement]) > _MOST_BREAKS:
+            arms = (_in_one_pass(_with_few_breaks(arm)) for arm in (statement.yes, statement.no))
+            statement = If(statement.condition, *arms)
+        if (count := _breaks([statement])) > room:
+            runs.append([])
+            room = _MOST_BREAKS
+        runs[-1].append(statement)
+        room -= count
+    return _with_few_breaks([statement for run in runs for statement in _in_one_pass(run)])
+
+
+def _in_one_pass(statements: list[Statement]) -> list[Statement]:
+    if _breaks(statements) <= 1:
+        return statements
+    flag = Variable(BOOL)
+    has_left = Instr("get", BOOL, [], flag)
+    stay = [] if isinstance(statements[-1], Break) else [Instr("set", VOID, [FALSE], flag), Break()]
+    once = Repeat([*statements, *stay], frozenset())
+    return [Instr("set", VOID, [TRUE], flag), once, has_left, If(has_left, [Break()], [])]
 
 
 class _Structurer:
@@ -223,9 +259,8 @@ class _Structurer:
     def _loop(self, loop: Loop, out: list[Statement], depth: int) -> set[Block]:
         body: list[Statement] = [self._write(loop.header, FALSE)]
         self.sequence(loop.header, loop, body, depth + 1)
-        out.append(
-            Repeat(body, frozenset().union(*(latch.terminator.flags for latch in loop.latches)))
-        )
+        hints = frozenset().union(*(latch.terminator.flags for latch in loop.latches))
+        out.append(Repeat(_with_few_breaks(body), hints))
         pending = set(self.exits[loop])
         for target in self.flow.sorted(pending):
             if loop.parent is not None and self._leaves(target, loop.parent):

@@ -79,6 +79,7 @@ def _grade(value: complex) -> np.int32:
 @functools.cache
 def _playing(threads: int, held: int, narrow: bool | str) -> VulkanDispatcher:
     """A thread holds `held` columns."""
+    longer = held + 1
 
     @kernel(narrow=narrow, fastmath={"contract"})
     def choose_pivots(
@@ -90,7 +91,10 @@ def _playing(threads: int, held: int, narrow: bool | str) -> VulkanDispatcher:
         bids, winners = shared.array(threads, np.int32), shared.array(threads, np.int32)
         pivot_rows = shared.array((threads // held, held), a.data.dtype, 16)
         # Registers have no index, so what is left of a row moves up in them at each step.
-        left, done = local.array(held, a.data.dtype), local.array(held, a.data.dtype)
+        left = local.array(held, a.data.dtype)
+        # This one belongs in memory. Mesa would put up to 256 bytes in registers too, which fills
+        # all of Apple's and ends its compiler.
+        done = local.array(longer, a.data.dtype)
         thread, zero = local_id(0), a.data.dtype.type(0)
         lane = thread & (team - 1)
         matrix, heat = divmod(np.uintp(global_id(0)) // np.uintp(team), np.uintp(heats))

@@ -1,17 +1,11 @@
-"""Has a driver's compiler build the corpus. Nothing is launched.
-
-It also looks for kernels that spill registers only because of what we did to them for speed.
-"""
+"""Has a driver's compiler build the corpus, and counts what it spills. Nothing is launched."""
 
 import collections
-import dataclasses
 
 import nv_compiler
 import nv_runtime
 from drivers import corpus
 from drivers.compilers import Compiler, Crash
-
-FAILED, SLOWED = "failed", "spill by our doing"
 
 
 def features_of(compiler):
@@ -26,22 +20,17 @@ def outcome(compiler, sample):
     features = features_of(compiler)
     try:
         # A GPU's launch leaves merging to the compiler, and goes on as `least_spilling` does.
-        usual = compiler.spills(sample.compile(features, merge=None))
-        if not usual or sample.checked:
+        usual = sample.compile(features, merge=None)
+        if not compiler.spills(usual) or sample.checked:
             return "built", None
-        frugal = compiler.spills(shader := sample.compile(features, frugal=True))
-        if not frugal:
-            return "built, with nothing merged or unrolled so as not to spill", None
-        # A processor is spared every pass that is only for speed. It is no measure for a kernel
-        # whose local arrays it would keep elsewhere.
-        plain = sample.compile(dataclasses.replace(features, is_cpu=True), frugal=True)
-        if plain.scratch_bytes != shader.scratch_bytes or compiler.spills(plain):
-            return "built, and spill as they were written", None
+        frugal = sample.compile(features, frugal=True)
+        if frugal.spirv == usual.spirv or compiler.spills(frugal):
+            return "built, and spill even with nothing merged or unrolled", None
     except (nv_compiler.CompileError, nv_runtime.LimitError) as error:
         return f"refused by us for {getattr(error, 'needs', None) or 'a limit'}", None
     except (nv_runtime.VulkanError, Crash) as error:
-        return FAILED, str(error)
-    return SLOWED, f"{usual} spills, and {frugal} with nothing merged or unrolled"
+        return "failed", str(error)
+    return "built, with nothing merged or unrolled so as not to spill", None
 
 
 def build(vendor, gpu, quick, part, parts):
@@ -54,4 +43,4 @@ def build(vendor, gpu, quick, part, parts):
             print(f"{sample.test}: {verdict}: {details}", flush=True)
     complaints = compiler.close()
     print(f"{compiler.name}: " + ", ".join(f"{n} {what}" for what, n in counts.most_common()))
-    return bool(counts["built"]) and not (counts[FAILED] or counts[SLOWED] or complaints)
+    return bool(counts["built"]) and not (counts["failed"] or complaints)

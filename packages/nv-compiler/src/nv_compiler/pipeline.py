@@ -225,12 +225,9 @@ def _for_gpus(c: Compilation) -> bool:
 
 
 def _spends_registers(c: Compilation) -> bool:
-    return _for_gpus(c) and not c.options.frugal
-
-
-def _unrolls(c: Compilation) -> bool:
-    """With float64 in software, copies of a body only spill registers and slow the driver down."""
-    return _spends_registers(c) and not any(note.kind == "soft_floats" for note in c.kernel.notes)
+    """With float64 in software there are none to spare, and copies of a body slow the driver."""
+    is_soft = any(note.kind == "soft_floats" for note in c.kernel.notes)
+    return _for_gpus(c) and not (c.options.frugal or is_soft)
 
 
 def _is_too_wide(c: Compilation) -> bool:
@@ -383,14 +380,14 @@ PASSES = (
     Pass("shape", _shape),
     Pass("ids", lambda c: lower_ids(c.kernel, c.function, c.shape), gives=(without("id"),)),
     # Speed.
-    Pass("full_unrolling", lambda c: unroll_over_local_arrays(c.function), _unrolls),
+    Pass("full_unrolling", lambda c: unroll_over_local_arrays(c.function), _spends_registers),
     Pass("counters", lambda c: shorten_counters(c.function), _for_gpus),
     Pass(
         "ranges",
         lambda c: use_ranges(c.kernel, c.options.extents, c.features),
         lambda c: not c.features.checked,
     ),
-    Pass("unrolling", lambda c: unroll_loops(c.function, c.options.sparse_grid), _unrolls),
+    Pass("unrolling", lambda c: unroll_loops(c.function, c.options.sparse_grid), _spends_registers),
     Pass("early_cleanup", lambda c: clean_up(c.function), _for_gpus),
     Pass("registers", lambda c: scalarise_local_arrays(c.function), _for_gpus),
     Pass(
@@ -403,7 +400,7 @@ PASSES = (
         "merging", lambda c: merge_threads(c.function, c.shape.merged), _merges, (without("copy"),)
     ),
     Pass("hoisting", lambda c: hoist_loads(c.function, c.options.distinct), _spends_registers),
-    Pass("hints", lambda c: ask_for_unrolling(c.function), _unrolls),
+    Pass("hints", lambda c: ask_for_unrolling(c.function), _spends_registers),
     Pass("idle_loads", lambda c: guard_idle_loads(c.kernel), lambda c: c.features.loads_idly),
     *_LEGALISING,
     # Where a driver allows a kernel only so many passes of loops, none can be spared for this.

@@ -176,7 +176,11 @@ class FunctionWriter:
         if self.module.features.forgets_loads and not self._spares_driver:
             self._idle_exit(end)
         self.loop_ends.append(end)
-        if self._statements(statement.body):
+        is_open = self._statements(statement.body)
+        if statement.is_once:
+            # If Mesa saw that, it would nest what follows each break, too deep for lavapipe.
+            e.do("BranchConditional", self._never(again), again, end)
+        elif is_open:
             e.do("Branch", again)
         self.loop_ends.pop()
         e.do("Label", again)
@@ -185,13 +189,14 @@ class FunctionWriter:
 
     def _idle_exit(self, end: int) -> None:
         """An exit that is never taken, so that nothing leaves the loop but through a phi."""
-        e, module = self.e, self.module
-        groups = threads.group_count(e)
-        # Each loop has a number of its own, or an outer one's test would settle those within it.
-        never = e.value("IEqual", module.type(BOOL), groups, module.word(2**31 + end))
-        rest = module.new_id()
-        e.do("BranchConditional", never, end, rest)
-        e.do("Label", rest)
+        never, rest = self._never(end), self.module.new_id()
+        self.e.do("BranchConditional", never, end, rest)
+        self.e.do("Label", rest)
+
+    def _never(self, label: int) -> int:
+        """A false condition that a driver cannot settle, not even by one for another `label`."""
+        groups, module = threads.group_count(self.e), self.module
+        return self.e.value("IEqual", module.type(BOOL), groups, module.word(2**31 + label))
 
 
 def arguments_of(function: Function) -> list[Param]:

@@ -45,6 +45,8 @@ class Repeat:
     body: list[Statement]
     #: Those of the branches back to its start.
     flags: frozenset[str]
+    #: It is left at the end of its body, and is only there to be broken out of.
+    is_once: bool = False
 
 
 class Break:
@@ -89,10 +91,11 @@ def _with_few_breaks(statements: list[Statement]) -> list[Statement]:
 def _in_one_pass(statements: list[Statement]) -> list[Statement]:
     if _breaks(statements) <= 1:
         return statements
+    if isinstance(statements[-1], Break):
+        return [*_in_one_pass(statements[:-1]), Break()]
     flag = Variable(BOOL)
     has_left = Instr("get", BOOL, [], flag)
-    stay = [] if isinstance(statements[-1], Break) else [Instr("set", VOID, [FALSE], flag), Break()]
-    once = Repeat([*statements, *stay], frozenset())
+    once = Repeat([*statements, Instr("set", VOID, [FALSE], flag)], frozenset(), is_once=True)
     return [Instr("set", VOID, [TRUE], flag), once, has_left, If(has_left, [Break()], [])]
 
 

@@ -65,7 +65,7 @@ MEMBERS = {
     "nv_runtime.Semaphore": "export_fd signal",
     "nv_runtime.Stream": """
         acquire copy download event fill flush launch query read release replay synchronize timer
-        batch before_submitting upload wait_for wait_for_value""",
+        batch upload wait_for wait_for_value""",
     "nv_runtime.Timer": "seconds",
 }
 NAMESPACES = {

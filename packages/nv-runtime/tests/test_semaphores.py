@@ -72,12 +72,3 @@ def test_a_loop_of_brief_spells_submits_once_for_each_wait(census, monkeypatch):
                 assert stream.read(buffer) == bytes([value] * 4)
             counts.append(census.calls["vkQueueSubmit"] - before)
     assert counts == [2] * timeline.BRIEF_SPELLS + [1, 2]
-
-
-def test_work_is_submitted_only_after_its_preparation(device):
-    stream = device.stream()
-    source, target = (device.allocate(4, host=True) for _ in range(2))
-    source.host[:] = 0
-    stream.before_submitting(lambda: (time.sleep(0.02), source.host.fill(7)))
-    stream.copy(target, source)
-    assert stream.read(target) == bytes([7] * 4)

@@ -160,14 +160,6 @@ class Stream(Commands):
         """A context manager that holds the work inside back, and starts it all when it ends."""
         return self._timeline
 
-    def before_submitting(self, prepare: Callable[[], object]) -> None:
-        """Have `prepare` called before any later work goes to the device, by whichever thread.
-
-        So work can be recorded while its input is still on its way. Other threads wait meanwhile.
-        """
-        with self._context.lock:
-            self._timeline.preparations.append(prepare)
-
     def flush(self) -> None:
         """Start the queued work now."""
         with self._context.lock:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
@@ -61,8 +60,6 @@ class Timeline(Encoder):
         self.blocking = False
         #: How many timers and batches want the open batch kept in one piece.
         self.held = 0
-        #: What must be called before the next submission.
-        self.preparations: list[Callable[[], object]] = []
         self.deadline = 0.0
         self._window = FIRST_WINDOW
         #: When the first command since the last `wind_up` came, if one has, and its batch.
@@ -186,8 +183,6 @@ class Timeline(Encoder):
         context = self.context
         if context.failure is not None:
             context.require_usable()
-        while self.preparations:
-            self._call_preparation()
         vk, commands = context.vk, self.commands if ticket > self.submitted else None
         submission = self._submission(self._waits) if self._waits else self._plain_submission
         self._batch[0], self._batch[1] = commands or last, last or NULL
@@ -217,14 +212,6 @@ class Timeline(Encoder):
         self._window = min(2 * self._window, LONGEST_WINDOW) if in_burst else FIRST_WINDOW
         self.deadline = now + self._window
         return ticket
-
-    def _call_preparation(self) -> None:
-        prepare = self.preparations.pop(0)
-        try:
-            prepare()
-        except KeyboardInterrupt:  # The work will still be submitted, and still needs it.
-            self.preparations.insert(0, prepare)
-            raise
 
     def _abandon(self, result: int) -> VulkanError:
         """Fail the device: launches that have already returned will never run."""

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import nv_runtime
+from numba_vulkan.arrays import DeviceArray
 from numba_vulkan.arrays.interop import exporting, lending, libcuda
 from numba_vulkan.arrays.interop.layouts import Layout, StandIns, layout_of
 from numba_vulkan.arrays.interop.relay import Relay
@@ -73,7 +74,6 @@ class _Shuttle:
         #: The stream that may still be reading it.
         self.reader: nv_runtime.Stream | None = None
         self._trips: dict[tuple[Guest, ...], _Trip] = {}
-        self.await_copies = functools.partial(card.make, [libcuda.AWAIT_LEGACY])
 
     def trip(self, guests: tuple[Guest, ...]) -> _Trip:
         """A library's pool hands out the same addresses again and again."""
@@ -107,7 +107,7 @@ class _Trip:
         self.stand_ins = [(i, shuttle.stand_ins[layout, at]) for i, layout, at in offsets if fits]
         self._on_host = [(i, shuttle.stand_ins_on_host[key, at]) for i, key, at in offsets if fits]
         copies = libcuda.plain_copies((host + at, a, n) for a, at, n in self._places.values())
-        self._out = [libcuda.AWAIT_ALL, *copies]
+        self._out = [libcuda.AWAIT_ALL, *copies, libcuda.AWAIT_LEGACY]
 
     def _back(self, written: Written) -> tuple[int, int, list[libcuda.Call]]:
         """The offset and size of what the kernel may change, and the calls that take it back."""
@@ -127,23 +127,24 @@ class _Trip:
                 shuttle.reader.synchronize()
             libcuda.make(self._out)
             shuttle.reader, (first, nbytes, back) = raw, self._back(work.written)
-            # The launch is recorded while the copies are on their way.
-            raw.before_submitting(shuttle.await_copies)
             with raw.batch():
                 if work.brief:
-                    for position, stand_in in self._on_host:
-                        args[position] = stand_in
+                    work.launch(_exchanged(args, self._on_host))
                 else:
                     raw.copy(shuttle.buffer, shuttle.landing, self.nbytes)
-                work.launch(args)
-                if not nbytes:
-                    shuttle.await_copies()  # A timer may put the submission off.
-                    return
-                if not work.brief:
+                    work.launch(args)
                     raw.copy(shuttle.landing, shuttle.buffer, nbytes, first, first)
+            if not nbytes:
+                return
             raw.synchronize()
             libcuda.make(back)
             shuttle.reader = None
+
+
+def _exchanged(args: list[Any], stand_ins: list[tuple[int, DeviceArray]]) -> list[Any]:
+    for position, stand_in in stand_ins:
+        args[position] = stand_in
+    return args
 
 
 def _run_in_turn(relay: Relay, work: Work, args: list[Any]) -> None:
@@ -177,9 +178,7 @@ def visit(args: Sequence[Any], positions: Sequence[int], device: Device) -> Visi
         if libcuda.card_holding(address) is not shuttle.card:
             return None
     trip = shuttle.trip(tuple(guests))
-    for position, stand_in in trip.stand_ins:
-        standing[position] = stand_in
-    return Visit(standing, trip.run) if trip.stand_ins else None
+    return Visit(_exchanged(standing, trip.stand_ins), trip.run) if trip.stand_ins else None
 
 
 def _shuttle_of(device: Device) -> _Shuttle | None:

@@ -153,10 +153,12 @@ def _operand(
         along = abs(stack.column) <= abs(stack.row)
         whole = (count, extent, padded) if along else (count, padded, -(-extent // _RUN) * _RUN)
         copy = empty(whole, data.dtype, data.device)
-        target = copy if along else copy._permuted((0, 2, 1))[:, :extent]
-        assign(target[:, :, :terms], given, stream)
+        target = copy if along else copy._permuted((0, 2, 1))
+        assign(target[:, :extent, :terms], given, stream)
         if padded > terms:
             assign(target[:, :, terms:], 0, stream)
+        if target.shape[1] > extent:  # It reaches no result, but the checker would see it read.
+            assign(target[:, extent:, :terms], 0, stream)
         data, to_line = copy.reshape(-1), whole[2]
         stack = Stack(data, 0, whole[1] * whole[2] if stack.matrix else 0, 0, 0)
     size = (data.shape[0] - stack.start) // 2

@@ -11,7 +11,9 @@ import pytest
 
 import numba_vulkan as nv
 import numba_vulkan.numpy as xp
-from numba_vulkan import cuda
+from numba_vulkan import cuda, cupy
+from numba_vulkan.algorithms import half_products
+from numba_vulkan.algorithms.stacks import stack_of
 from numba_vulkan.runtime import open_device
 from nv_compiler.passes.checking import instrumenting
 
@@ -466,6 +468,17 @@ def test_the_librarys_kernels_are_checked():
     assert_in_order(text, UNWRITTEN, "allocated here", "x = xp.empty(300")
     x[xp.arange(300) == 299] = 1
     assert float((x + 1).sum()) == 600
+
+
+def test_a_product_of_halves_writes_all_the_padding_that_it_reads(checking):
+    stream, shape = checking.default_stream, (1, 17, 45)
+    across = nv.to_device(np.ones((1, 45, 17), np.float16)).swapaxes(1, 2)
+    operand, _ = half_products._operand(stack_of(across, shape, stream), shape, 64, stream)
+    assert xp.asarray(operand.words).view(np.float16).sum() == 17 * 45
+
+
+def test_a_stream_keeps_its_identity():
+    assert cupy.cuda.Stream.null == cupy.cuda.get_current_stream() != cupy.cuda.Stream()
 
 
 def test_the_first_group_is_named_however_the_grid_is_cut(monkeypatch):

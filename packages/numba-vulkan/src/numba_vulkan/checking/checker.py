@@ -41,6 +41,9 @@ class Checker:
             weakref.WeakKeyDictionary()
         )
         self.shadows = Shadows(device)
+        self._streams: weakref.WeakValueDictionary[int, CheckedStream] = (
+            weakref.WeakValueDictionary()
+        )
         self._status: Mailbox | None = None
         self._pages: nv_runtime.Buffer | None = None
         #: So many bytes at the start of the pages are known to be zero.
@@ -53,7 +56,9 @@ class Checker:
         self._status = self._pages = None
 
     def stream(self, stream: nv_runtime.Stream) -> nv_runtime.Stream:
-        return cast(nv_runtime.Stream, CheckedStream(self, stream))
+        """The same object each time, since streams are told apart by their identity."""
+        checked = self._streams.setdefault(id(stream), CheckedStream(self, stream))
+        return cast(nv_runtime.Stream, checked)
 
     def recording(self) -> nv_runtime.Recording:
         return CheckedRecording(self._device)

@@ -39,6 +39,7 @@ from nv_compiler.passes.drivers.hiding import (
     hide_negations,
     hide_ones,
     hide_shifts,
+    may_invent_doubles,
 )
 from nv_compiler.passes.drivers.idle_loads import guard_idle_loads
 from nv_compiler.passes.drivers.loop_cap import check_loop_cap
@@ -303,7 +304,7 @@ _LEGALISING = (
     Pass(
         "hide_ones",
         lambda c: hide_ones(c.function),
-        lambda c: c.features.int64 and not c.features.float64,
+        lambda c: may_invent_doubles(c.features),
     ),
     Pass("routines", _prepare_routines),
     Pass(

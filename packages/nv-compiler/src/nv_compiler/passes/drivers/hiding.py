@@ -103,6 +103,11 @@ def hide_extensions(function: Function) -> None:
         rewrite(function, rule)
 
 
+def may_invent_doubles(features: Features) -> bool:
+    """Whether `hide_ones` is needed. That cannot be probed, so any GPU but Metal's is suspect."""
+    return features.int64 and not (features.float64 or features.through_metal or features.is_cpu)
+
+
 def hide_ones(function: Function) -> None:
     """Leave the driver no 64-bit integer with the bits of 1.0 or -1.0 that it could choose from.
 

@@ -19,6 +19,7 @@ from nv_compiler.ir.nodes import NO_FLAGS, Const, Function, Instr, Value, Variab
 from nv_compiler.ir.rewriting import contains, rewrite, types_in
 from nv_compiler.ir.types import BOOL, I32, I64, VOID, Type, integer
 from nv_compiler.passes.control.phis import demote_phis
+from nv_compiler.passes.drivers.hiding import may_invent_doubles
 
 I128 = integer(128)
 #: Vulkan has these for 32 bits alone.
@@ -34,8 +35,7 @@ def split_integers(function: Function, features: Features) -> None:
         _split(function, I128, frozenset(_RULES), features)
     ops = _ONLY_32 if features.int64 else frozenset(_RULES) - _ON_VARIABLES
     whole: set[Variable] = set()
-    # Without float64, a choice of the bits of 1.0 or 0.0 must not be seen: see `hide_ones`.
-    if features.int64 and (features.breaks_idioms or not features.float64):
+    if (features.int64 and features.breaks_idioms) or may_invent_doubles(features):
         ops |= (_CHOICES if features.breaks_idioms else {"select"}) | _ON_VARIABLES
         whole = _demote_choices(function)
     if contains(function, ops):

@@ -93,6 +93,8 @@ def test_files_hold_what_numpy_reads_and_writes(tmp_path):
     agree(
         lambda xp: (xp.frombuffer(b"abcd", "u2"), xp.genfromtxt(io.StringIO("1,,3"), delimiter=","))
     )
+    with pytest.raises(ValueError, match="asks that writes reach the file"):
+        xp.load(tmp_path / "a.npy", mmap_mode="r+")
     with xp.load(tmp_path / "b.npz") as archive:
         assert sorted(archive) == ["arr_0", "named"]
         np.testing.assert_array_equal(archive["arr_0"].get(), a)

@@ -62,6 +62,11 @@ def _reading(read: Callable[P, object]) -> Callable[P, ndarray | _Archive]:
     @functools.wraps(read, assigned=("__name__", "__qualname__"))
     def upload(*args: P.args, **kwargs: P.kwargs) -> ndarray | _Archive:
         found = read(*args, **kwargs)
+        if isinstance(found, np.memmap) and found.mode in ("r+", "w+"):
+            raise ValueError(
+                f"mmap_mode={found.mode!r} asks that writes reach the file, but the array is a "
+                "copy on the device. Load it without mmap_mode, and save it when it has changed."
+            )
         return _Archive(found) if isinstance(found, np.lib.npyio.NpzFile) else asarray(found)
 
     return upload

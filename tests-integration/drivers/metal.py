@@ -20,7 +20,7 @@ import nv_runtime
 from drivers import corpus
 from drivers.unpacking import translators, within
 from nv_compiler import pipeline
-from nv_compiler.back.opcodes import OPCODES, Decoration
+from nv_compiler.back.opcodes import CAPABILITIES, EXECUTION_MODES, OPCODES, Decoration
 
 #: What MoltenVK reports of an M1.
 APPLE = nv_compiler.Features(
@@ -44,6 +44,8 @@ FLAWS = {
 }
 _ROUNDED = {OPCODES[name] for name in ("FAdd", "FSub", "FMul", "FDiv", "FNegate")}
 _FMA = 50
+#: The mode by which our modules have MoltenVK turn fast math off.
+_SPECIALS = "SignedZeroInfNanPreserve"
 
 
 def _tool(name, *arguments, data):
@@ -64,17 +66,26 @@ def _instructions(spirv):
         yield words[at : (at := at + (words[at] >> 16))]
 
 
+def _first(code, name):
+    return next(i for i, words in enumerate(code) if words[0] & 0xFFFF == OPCODES[name])
+
+
 def _without_fast_math(spirv):
-    """Metal keeps to the order of float operations here, and GLSL has no way to say so."""
+    """Metal keeps the order of float operations here, and NaN. GLSL has no way to say so."""
     code = list(_instructions(spirv))
     is_fma = lambda words: words[0] & 0xFFFF == OPCODES["ExtInst"] and words[4] == _FMA  # noqa: E731
-    marks = [
+    at = _first(code, "TypeVoid")
+    code[at:at] = [
         (3 << 16 | OPCODES["Decorate"], words[2], Decoration.NO_CONTRACTION)
         for words in code
         if words[0] & 0xFFFF in _ROUNDED or is_fma(words)
     ]
-    at = next(i for i, words in enumerate(code) if words[0] & 0xFFFF == OPCODES["TypeVoid"])
-    words = [word for part in (*code[:at], *marks, *code[at:]) for word in part]
+    at = _first(code, "ExecutionMode")
+    code.insert(
+        at, (4 << 16 | OPCODES["ExecutionMode"], code[at][1], EXECUTION_MODES[_SPECIALS], 32)
+    )
+    code.insert(0, (2 << 16 | OPCODES["Capability"], CAPABILITIES[_SPECIALS]))
+    words = [word for part in code for word in part]
     return spirv[:20] + struct.pack(f"<{len(words)}I", *words)
 
 

@@ -57,8 +57,9 @@ def main():
     x, y = image.ravel(), image.ravel()[::-1].copy()
     vectors = np.float32(2), nv.to_device(x), nv.to_device(y)
     shapes = [(32, 4), (32, 8), (64, 4), (128, 2), (256, 1)]
+    sizes = [n for n in (128, 256, 512) if n <= nv.get_device().features.max_invocations]
     rows = [
-        compare(saxpy, x.size, [128, 256, 512], merges, vectors, 2 * x + y, calls),
+        compare(saxpy, x.size, sizes, merges, vectors, 2 * x + y, calls),
         compare(
             stencil,
             (side, side),

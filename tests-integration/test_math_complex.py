@@ -73,6 +73,7 @@ def test_operators_hold_where_their_steps_would_overflow():
     np.testing.assert_allclose(out, expected, rtol=1e-6)
 
 
+@pytest.mark.needs("float64")
 def test_a_small_constant_power_is_plain_products():
     @nv.jit
     def kernel(z):

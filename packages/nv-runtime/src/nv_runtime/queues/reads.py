@@ -17,7 +17,7 @@ from nv_runtime.queues.transfers import INLINE_BYTES, Staging, Transfers
 #: A read of a few bytes brings the aligned stretch of this size with it, which costs no more.
 _STRETCH_BYTES = 256
 _MOST_ERRANDS = 32
-#: The bytes of a copy reach the host 4 µs before the signal that it has ended, on an H100. So
+#: The bytes of a copy reach the host 4 µs before the signal that it has ended, on an H200. So
 #: their place is first filled with a byte that is rare in numbers, and once that is gone from all
 #: of it, they have landed. Data that holds this byte waits for the signal.
 _VACANT = 0xA7

@@ -49,6 +49,8 @@ class Reads:
         self._errands: dict[tuple[_Place, int], _Errand] = {}
         #: Errands work in two shifts, so that a read never waits for the last one's signal.
         self._shift = 0
+        #: Vulkan promises nothing of memory before the signal, so only these drivers are trusted.
+        self._may_watch = self._context.features.is_cpu or self._context.adapter.is_nvidias
         #: The ticket, address and bytes of the last read that brought neighbours along. They hold
         #: until any other work is queued.
         self._last = (-1, 0, b"")
@@ -85,7 +87,7 @@ class Reads:
         errand = self._take((place, shift)) or self._prepare(*place)
         coherent = context.features.cached_coherent_memory
         # Other streams and unfinished copies go by the signal, and would pay for its lateness.
-        if watched := coherent and not pending and len(context.timelines) == 1:
+        if watched := self._may_watch and coherent and not pending and len(context.timelines) == 1:
             errand.landed[:] = errand.vacant
         ticket = timeline.wind_up(errand.commands)
         if watched and (data := _seen_landing(errand.landed, timeline, ticket)):

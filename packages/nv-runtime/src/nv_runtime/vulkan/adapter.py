@@ -296,6 +296,11 @@ class Adapter:
                 shapes.add((name, it.MSize, it.NSize, it.KSize))
         return frozenset(shapes)
 
+    @property
+    def is_nvidias(self) -> bool:
+        """Whether the driver is NVIDIA's own."""
+        return bool(self.properties.driverID == VK.DRIVER_ID_NVIDIA_PROPRIETARY)
+
     def _largest_buffer(self) -> int:
         # An allocation above maxMemoryAllocationSize is valid, and "may fail". NVIDIA's driver
         # reports 4 GiB there and grants more.
@@ -312,7 +317,6 @@ class Adapter:
             sizes = {size for size in span if size.bit_count() == 1}
         usual = limits.subgroupSize if limits.subgroupSize in sizes else max(sizes)
         is_cpu = limits.deviceType == VK.PHYSICAL_DEVICE_TYPE_CPU
-        is_nvidias = limits.driverID == VK.DRIVER_ID_NVIDIA_PROPRIETARY
         is_moltenvk = limits.driverID == VK.DRIVER_ID_MOLTENVK
         is_swiftshader = limits.driverID == VK.DRIVER_ID_GOOGLE_SWIFTSHADER
         is_lavapipe = limits.driverID == VK.DRIVER_ID_MESA_LLVMPIPE
@@ -374,7 +378,7 @@ class Adapter:
             slow_phis=is_swiftshader,
             stalls_groups=is_swiftshader,
             # NVIDIA's Linux driver interrupts a long kernel to draw, and lets it go on.
-            has_watchdog=not (is_cpu or (is_nvidias and sys.platform == "linux")),
+            has_watchdog=not (is_cpu or (self.is_nvidias and sys.platform == "linux")),
         )
 
     def create_device(self, features: Features) -> Any:

@@ -1,5 +1,9 @@
 """The ways around other drivers' faults give the same results on this one."""
 
+import itertools
+import shutil
+import subprocess
+
 import numpy as np
 import pytest
 
@@ -37,6 +41,15 @@ define void @kernel(ptr %a, ptr %out) {
   ret void
 }
 """
+TANGENT = """
+declare float @tanf(float)
+define void @kernel(ptr %a) {
+  %x = load float, ptr %a
+  %y = call float @tanf(float %x)
+  store float %y, ptr %a
+  ret void
+}
+"""
 
 
 @pytest.mark.parametrize("fault", ["through_metal", "scatters_lanes"])
@@ -62,3 +75,14 @@ def test_what_a_driver_cannot_do_is_refused():
         run(NUMBERS, a, b, changes={"lacks_fences": True})
     with pytest.raises(nv_compiler.CompileError, match="whole subgroups"):
         run(LANES, a, b, local=3, changes={"scatters_lanes": True})
+
+
+@pytest.mark.skipif(not shutil.which("spirv-dis"), reason="needs spirv-dis")
+def test_for_metal_the_result_of_each_call_is_stored_at_once():
+    """Or SPIRV-Cross moves the call, and the loads in its arguments, past a barrier."""
+    features = nv_compiler.Features(through_metal=True)
+    shader = nv_compiler.compile_llvm(TANGENT, "kernel", features)
+    lines = subprocess.check_output(["spirv-dis", "-"], input=shader.spirv).decode().splitlines()
+    calls = [(a.split(), b.split()) for a, b in itertools.pairwise(lines) if "FunctionCall" in a]
+    assert calls
+    assert all((after[0], after[-1]) == ("OpStore", call[0]) for call, after in calls)

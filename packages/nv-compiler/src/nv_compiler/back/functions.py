@@ -11,7 +11,7 @@ from nv_compiler.back.opcodes import LoopControl, Storage
 from nv_compiler.back.structure import If, Repeat, Statement, structure
 from nv_compiler.ir.nodes import Const, Function, Instr, Param, Value, Variable
 from nv_compiler.ir.operations import ROLLED, UNROLLED
-from nv_compiler.ir.types import BOOL
+from nv_compiler.ir.types import BOOL, VOID
 
 _LOOP_HINTS = {ROLLED: LoopControl.DONT_UNROLL, UNROLLED: LoopControl.UNROLL}
 
@@ -140,6 +140,10 @@ class FunctionWriter:
             result = e.do("Store", self._slot(instr.attr), *args)
         elif op == "call":
             result = e.value("FunctionCall", type, self.function_ids[instr.attr], *args)
+            if self.module.features.through_metal and instr.type is not VOID:
+                # SPIRV-Cross would write the call where its result is used, and forgets by then
+                # which loads went into its arguments.
+                result = e.pinned(type, result)
         else:
             result = _WRITERS[op](e, instr, type, args)
         self.ids[instr] = result

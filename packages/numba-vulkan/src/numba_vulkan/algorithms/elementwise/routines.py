@@ -27,7 +27,7 @@ from numba_vulkan.device.current import commands_of
 from numba_vulkan.device.devices import Device
 from numba_vulkan.device.streams import Stream
 from numba_vulkan.device.tracing import detours, traced
-from numba_vulkan.kernels.caching.encoding import Uncacheable, decode, encode
+from numba_vulkan.kernels.caching.encoding import Uncacheable, encode, from_entry
 from numba_vulkan.kernels.caching.shaders import spelt
 from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.kernels.specialization import Specialization
@@ -161,7 +161,7 @@ def _program(
     code = callee.digest(spec) if callee else ""
     key = repr((cache.toolchain(), design, code, spec.mode, spec.frugal, spelt(device.features)))
     path = None if code is None else cache.entry(hashlib.sha256(key.encode()).hexdigest(), "fused")
-    parts = _decoded(cache.load(path)) if path else None
+    parts = from_entry(cache.load(path)) if path else None
     if parts is None:
         parts = _compile(design, spec, callee)
         if path:
@@ -172,13 +172,6 @@ def _program(
     kernel = CompiledKernel.registered(author, name, specialization=spec, only_moves=moves, **parts)
     author._warn_of_narrowed_floats(kernel)
     return Program(author, kernel, device, 0)
-
-
-def _decoded(data: bytes | None) -> dict[str, Any] | None:
-    try:
-        return decode(json.loads(data), ()) if data else None
-    except (ValueError, TypeError, LookupError):
-        return None
 
 
 def _compile(design: Design, spec: Specialization, callee: Callee | None) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import dataclasses
+import json
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -73,6 +74,14 @@ def decode(stored: Any, classes: Sequence[type], moved: Mapping[str, str] = {}) 
         case list() | dict():
             raise ValueError("not an encoded value")
     return stored
+
+
+def from_entry(data: bytes | None) -> Any:
+    """What a cache entry with no classes of the user's holds, or None if that cannot be read."""
+    try:
+        return decode(json.loads(data), ()) if data else None
+    except (ValueError, TypeError, LookupError):
+        return None
 
 
 def _exception(module: str, name: str, classes: Sequence[type]) -> type[BaseException]:

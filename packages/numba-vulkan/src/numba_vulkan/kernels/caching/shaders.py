@@ -5,7 +5,6 @@ An entry cannot go stale, since any change to a kernel changes its LLVM IR, and 
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import hashlib
 import json
@@ -13,7 +12,7 @@ from collections.abc import Sequence
 
 import nv_compiler
 from numba_vulkan.base import cache
-from numba_vulkan.kernels.caching.encoding import decode, encode
+from numba_vulkan.kernels.caching.encoding import encode, from_entry
 from nv_compiler import CompileError, Features, Options, Shader
 from nv_compiler import settings as compiler_settings
 
@@ -27,7 +26,7 @@ def cached_shader(
     path = None if watched else cache.entry(_digest(sources, entry, features, options), "shader")
     if path is None:
         return nv_compiler.compile_llvm(sources, entry, features, options)
-    match _decoded(cache.load(path)):
+    match from_entry(cache.load(path)):
         case Shader() as shader:
             return shader
         case str(cause):
@@ -40,12 +39,6 @@ def cached_shader(
         raise
     cache.store(path, json.dumps(encode(shader)).encode())
     return shader
-
-
-def _decoded(data: bytes | None) -> object:
-    with contextlib.suppress(ValueError, TypeError, LookupError):
-        return data and decode(json.loads(data), ())
-    return None
 
 
 def _digest(sources: Sequence[str], entry: str, features: Features, options: Options) -> str:

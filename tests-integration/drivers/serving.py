@@ -5,13 +5,14 @@ It needs only nv-runtime, so an emulated Python can run it. Requests and answers
 
 import os
 import pickle
+import platform
 import signal
 import sys
 
 import nv_runtime
 
-#: A compiler that takes longer is taken to hang, and the process ends.
-_MOST_SECONDS = 300
+#: A compiler that takes longer is taken to hang, and the process ends. Emulation is slower.
+_MOST_SECONDS = 3000 if platform.machine() == "aarch64" else 300
 
 
 def main():

@@ -43,9 +43,3 @@ def test_every_package_takes_the_same_spellings(monkeypatch, text, meant):
 
 def test_the_runtime_reads_the_status_block_that_the_compiler_writes():
     assert STATUS.format == STATUS_FORMAT
-
-
-def test_a_driver_that_breaks_int64_is_compiled_for_without():
-    device = nv_runtime.Features(int64=True, int64_atomics=True, float16=True, breaks_int64=True)
-    features = nv_compiler.Features.of(device)
-    assert (features.int64, features.int64_atomics, features.float16) == (False, False, True)

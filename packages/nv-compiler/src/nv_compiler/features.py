@@ -92,12 +92,7 @@ class Features:
 
     @classmethod
     def of(cls, description: object, **changes: Any) -> Features:
-        """Take each field from the attribute of the same name, where `description` has one.
-
-        If its ``breaks_int64`` is set, the device is taken to have no 64-bit integers.
-        """
+        """Take each field from the attribute of the same name, where `description` has one."""
         names = (field.name for field in dataclasses.fields(cls))
         found = {name: getattr(description, name) for name in names if hasattr(description, name)}
-        if getattr(description, "breaks_int64", False):
-            found |= dict.fromkeys(("int64", "int64_atomics", "shared_int64_atomics"), False)
         return cls(**{**found, **changes})

@@ -112,8 +112,6 @@ class Features:
     slow_phis: bool = False
     #: A workgroup may wait until another ends though a core is idle, and not in every launch.
     stalls_groups: bool = False
-    #: Its compiler crashes on some modules with 64-bit integers, and builds them as pairs of words.
-    breaks_int64: bool = False
     #: The system resets the device if one submission takes more than a few seconds.
     has_watchdog: bool = False
 
@@ -160,7 +158,6 @@ FAULTS = (
     "lacks_fences",
     "slow_phis",
     "stalls_groups",
-    "breaks_int64",
     "has_watchdog",
     # These two are only ever found by running a kernel, so nv-compiler alone has them.
     "misrounds_unsigned",

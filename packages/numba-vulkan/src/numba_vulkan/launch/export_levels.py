@@ -63,7 +63,6 @@ _NVIDIA = replace(
 )
 _METAL = replace(_INTEGERS, through_metal=True)
 _PLAIN: dict[str, object] = {"caps_loops": False, "fences_wait": False, "through_metal": False}
-_SOUND_INT64 = _PLAIN | {"breaks_int64": False}
 _ANY_WIDTH = (32, 64, 16, 8, 4, 128)
 
 LEVELS = (
@@ -79,7 +78,7 @@ LEVELS = (
     Level(replace(_METAL, lacks_fences=True), {"through_metal": True}, (32, 64)),
     Level(_METAL, {"through_metal": True, "lacks_fences": False}, (32, 64)),
     Level(_WIDE, _PLAIN, _ANY_WIDTH),
-    Level(replace(_INTEGERS, int64_atomics=True, memory_model=True), _SOUND_INT64, _ANY_WIDTH),
+    Level(replace(_INTEGERS, int64_atomics=True, memory_model=True), _PLAIN, _ANY_WIDTH),
     Level(_SMALL, _PLAIN, _ANY_WIDTH),
     Level(_LEAST, _PLAIN, _ANY_WIDTH),
 )

@@ -377,7 +377,6 @@ class Adapter:
             and (_version(platform.mac_ver()[0]) < (15,) or _version(limits.driverInfo) < (1, 4)),
             slow_phis=is_swiftshader,
             stalls_groups=is_swiftshader,
-            breaks_int64=limits.driverID == VK.DRIVER_ID_MESA_PANVK,
             # NVIDIA's Linux driver interrupts a long kernel to draw, and lets it go on.
             has_watchdog=not (is_cpu or (self.is_nvidias and sys.platform == "linux")),
         )

@@ -79,3 +79,17 @@ def test_an_expression_that_spills_is_not_merged(driver_spills, monkeypatch):
     )
     assert design.merge > 1
     assert routine.program.kernel.shader.merged == 1
+
+
+def test_the_driver_is_not_given_the_same_module_twice(driver_spills):
+    @nv.jit
+    def kernel(out):
+        out[nv.global_id(0)] = 7
+
+    out = np.zeros(64, np.int32)
+    driver_spills += [9, 0]
+    kernel[1, 64].with_options(merge=1)(out)
+    assert (out == 7).all()
+    usual, frugal = kernel.kernels.values()
+    assert usual.shader.spirv == frugal.shader.spirv
+    assert driver_spills == [0]

@@ -111,15 +111,22 @@ def kernel_with_room(
     return kernel
 
 
-def least_spilling(build: Callable[[Specialization], Program], spec: Specialization) -> Program:
+def least_spilling(
+    compiled: Callable[[Specialization], CompiledKernel],
+    ready: Callable[[CompiledKernel], Program],
+    spec: Specialization,
+) -> Program:
     """The program for `spec`, or the one with nothing merged or unrolled if that spills less.
 
     What suits NVIDIA's 255 registers a thread may not fit another GPU's, and only its driver knows.
     """
-    usual = build(spec)
+    usual = ready(compiled(spec))
     if spec.features.checked or not usual.pipeline.spills:
         return usual
-    frugal = build(dataclasses.replace(spec, frugal=True))
+    kernel = compiled(dataclasses.replace(spec, frugal=True))
+    if kernel.shader.spirv == usual.kernel.shader.spirv:
+        return usual
+    frugal = ready(kernel)
     return frugal if frugal.pipeline.spills < usual.pipeline.spills else usual
 
 
@@ -191,15 +198,19 @@ class Variant:
     def __init__(self, dispatcher: VulkanDispatcher, site: Site, args: Any) -> None:
         device, _, shaping = site
 
-        def build(spec: Specialization) -> Program:
-            kernel = sharing.shared_kernel(dispatcher, spec, shaping) or kernel_with_room(
+        def compiled(spec: Specialization) -> CompiledKernel:
+            return sharing.shared_kernel(dispatcher, spec, shaping) or kernel_with_room(
                 dispatcher, spec, shaping.shared
             )
+
+        def ready(kernel: CompiledKernel) -> Program:
             return program(dispatcher, kernel, device, sharing.shared_room(kernel, shaping.shared))
 
         spec = _specialization(dispatcher, site, args)
-        is_asked_to_merge = (shaping.merge or 1) > 1
-        self.program = build(spec) if is_asked_to_merge else least_spilling(build, spec)
+        if (shaping.merge or 1) > 1:
+            self.program = ready(compiled(spec))
+        else:
+            self.program = least_spilling(compiled, ready, spec)
         kernel = self.program.kernel
         self.workgroups = kernel.shader.workgroups
         #: How aligned the arrays must be, where that matters.

@@ -31,6 +31,7 @@ from numba_vulkan.kernels.caching.encoding import Uncacheable, encode, from_entr
 from numba_vulkan.kernels.caching.shaders import spelt
 from numba_vulkan.kernels.compiled import CompiledKernel
 from numba_vulkan.kernels.specialization import Specialization
+from numba_vulkan.launch.dispatcher import VulkanDispatcher
 from numba_vulkan.launch.variants import Program, least_spilling
 
 T = TypeVar("T")
@@ -152,14 +153,16 @@ def _build(design: Design, callee: Callee | None, device: Device) -> Program:
         local_size=(design.threads, 1, 1),
         merge=design.merge,
     )
-    return least_spilling(functools.partial(_program, design, callee, device), spec)
+    author = callee.shim if callee else _LIBRARY
+    compiled = functools.partial(_kernel, design, callee, author)
+    return least_spilling(compiled, lambda kernel: Program(author, kernel, device, 0), spec)
 
 
-def _program(
-    design: Design, callee: Callee | None, device: Device, spec: Specialization
-) -> Program:
+def _kernel(
+    design: Design, callee: Callee | None, author: VulkanDispatcher, spec: Specialization
+) -> CompiledKernel:
     code = callee.digest(spec) if callee else ""
-    key = repr((cache.toolchain(), design, code, spec.mode, spec.frugal, spelt(device.features)))
+    key = repr((cache.toolchain(), design, code, spec.mode, spec.frugal, spelt(spec.features)))
     path = None if code is None else cache.entry(hashlib.sha256(key.encode()).hexdigest(), "fused")
     parts = from_entry(cache.load(path)) if path else None
     if parts is None:
@@ -167,11 +170,10 @@ def _program(
         if path:
             with contextlib.suppress(Uncacheable):
                 cache.store(path, json.dumps(encode(parts)).encode())
-    author = callee.shim if callee else _LIBRARY
     moves = (name := _name(design)) == "assign" or "where" in design.operations()
     kernel = CompiledKernel.registered(author, name, specialization=spec, only_moves=moves, **parts)
     author._warn_of_narrowed_floats(kernel)
-    return Program(author, kernel, device, 0)
+    return kernel
 
 
 def _compile(design: Design, spec: Specialization, callee: Callee | None) -> dict[str, Any]:

@@ -80,15 +80,12 @@ def _is_fixed(counting: Counting) -> bool:
 
 def _is_multiple(counting: Counting, factor: int) -> bool:
     """Whether the loop counts up for a constant number of passes, which `factor` divides."""
-    phi, test = counting.phis[0], counting.test
-    step = counting.step(phi) or 0
+    step = counting.step(counting.phis[0]) or 0
     if not (counting.ends_at_bound and step > 0 and _is_fixed(counting)):
         return False
-    assert isinstance(test, Instr)
-    (counter, bound), start = test.args, counting.initial()[phi]
-    assert isinstance(bound, Const) and isinstance(start, Const)
-    distance = (bound.bits - start.bits - (0 if counter is phi else step)) & phi.type.mask
-    return (distance + step) % (step * factor) == 0
+    distance = _distance_to_bound(_scratch(), counting, counting.initial(), step)
+    assert isinstance(distance, Const)
+    return (distance.bits + step) % (step * factor) == 0
 
 
 def _scratch() -> Builder:
@@ -182,11 +179,15 @@ def _stays(b: Builder, counting: Counting, state: State, passes: int) -> Value:
 
 def _far_from_bound(b: Builder, counting: Counting, state: State, passes: int) -> Value | None:
     """The same in one comparison, for a loop that counts up until it meets a bound."""
-    phi, test = counting.phis[0], counting.test
+    phi = counting.phis[0]
     step = counting.step(phi) or 0
     if not counting.ends_at_bound or not 0 < step * passes <= phi.type.mask:
         return None
-    assert isinstance(test, Instr)
-    counter, bound = test.args
-    now = b.add(state[phi], 0 if counter is phi else step)
-    return b.icmp("ugt", b.sub(bound, now), step * (passes - 1))
+    return b.icmp("ugt", _distance_to_bound(b, counting, state, step), step * (passes - 1))
+
+
+def _distance_to_bound(b: Builder, counting: Counting, state: State, step: int) -> Value:
+    """From what the counting exit will compare in the pass that starts with `state`."""
+    assert isinstance(counting.test, Instr)
+    phi, (counter, bound) = counting.phis[0], counting.test.args
+    return b.sub(bound, b.add(state[phi], 0 if counter is phi else step))

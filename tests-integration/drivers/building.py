@@ -1,11 +1,23 @@
-"""Has a driver's compiler build the corpus, and counts what it spills. Nothing is launched."""
+"""Has a driver's compiler build the corpus. Nothing is launched.
+
+It also looks for kernels that spill registers only because of what we did to them for speed.
+"""
 
 import collections
+import dataclasses
+from types import SimpleNamespace
+from unittest import mock
 
 import nv_compiler
 import nv_runtime
 from drivers import corpus
 from drivers.compilers import Compiler, Crash
+from numba_vulkan.base.modes import Mode
+from numba_vulkan.kernels.specialization import Specialization
+from numba_vulkan.launch.variants import least_spilling
+from nv_compiler import pipeline
+
+BUILT, FAILED, SLOWED = "built", "failed", "spill by our doing"
 
 
 def features_of(compiler):
@@ -15,22 +27,45 @@ def features_of(compiler):
     return nv_compiler.Features.of(compiler.features, **found)
 
 
+def _as_launched(compiler, sample, features):
+    """The shader that a launch would choose, its spills, and whether it is the frugal one."""
+
+    def compiled(spec):
+        shader = sample.compile(features, merge=None, frugal=spec.frugal)
+        return SimpleNamespace(shader=shader, frugal=spec.frugal)
+
+    def ready(kernel):
+        pipeline = SimpleNamespace(spills=compiler.spills(kernel.shader))
+        return SimpleNamespace(kernel=kernel, pipeline=pipeline)
+
+    checked = dataclasses.replace(features, checked=sample.checked)
+    spec = Specialization(argtypes=(), mode=Mode(), features=checked, local_size=(1, 1, 1))
+    chosen = least_spilling(compiled, ready, spec)
+    return chosen.kernel.shader, chosen.pipeline.spills, chosen.kernel.frugal
+
+
+def _as_written(sample, features):
+    """The shader with no loop unrolled by LLVM, and without any of our passes for speed."""
+    needed = [step for step in pipeline.PASSES if step not in pipeline.FOR_SPEED]
+    with mock.patch.object(pipeline, "PASSES", needed):
+        return sample.compile(features, frugal=True)
+
+
 def outcome(compiler, sample):
     """A word for what became of the sample, and for a failure the details."""
     features = features_of(compiler)
     try:
-        # A GPU's launch leaves merging to the compiler, and goes on as `least_spilling` does.
-        usual = sample.compile(features, merge=None)
-        if not compiler.spills(usual) or sample.checked:
-            return "built", None
-        frugal = sample.compile(features, frugal=True)
-        if frugal.spirv == usual.spirv or compiler.spills(frugal):
-            return "built, and spill even with nothing merged or unrolled", None
+        shader, spills, is_frugal = _as_launched(compiler, sample, features)
+        if not spills or sample.checked:
+            return "built, with nothing merged or unrolled" if is_frugal else BUILT, None
+        plain = _as_written(sample, features)
+        if plain.spirv == shader.spirv or compiler.spills(plain):
+            return "built, and spill as they were written", None
     except (nv_compiler.CompileError, nv_runtime.LimitError) as error:
         return f"refused by us for {getattr(error, 'needs', None) or 'a limit'}", None
     except (nv_runtime.VulkanError, Crash) as error:
-        return "failed", str(error)
-    return "built, with nothing merged or unrolled so as not to spill", None
+        return FAILED, str(error)
+    return SLOWED, f"{spills} spills, and none without the passes for speed"
 
 
 def build(vendor, gpu, quick, part, parts):
@@ -43,4 +78,4 @@ def build(vendor, gpu, quick, part, parts):
             print(f"{sample.test}: {verdict}: {details}", flush=True)
     complaints = compiler.close()
     print(f"{compiler.name}: " + ", ".join(f"{n} {what}" for what, n in counts.most_common()))
-    return bool(counts["built"]) and not (counts["failed"] or complaints)
+    return bool(counts[BUILT]) and not (counts[FAILED] or counts[SLOWED] or complaints)

@@ -208,12 +208,9 @@ def _shape(c: Compilation) -> None:
     c.kernel.needs_size |= has_pages or c.in_rounds or not fits
     if c.kernel.needs_size and options.free_axes:
         raise size_needed()
-    if c.kernel.notes or has_pages or not fits:
-        # What stands in for a missing feature is long, or needs each workgroup to itself.
-        split_grid = options.split_grid or has_pages
-        options = replace(options, merge=1, split_grid=split_grid)
-    if options.frugal:
-        options = replace(options, merge=1)
+    # What stands in for a missing feature is long, or needs each workgroup to itself.
+    if options.frugal or c.kernel.notes or has_pages or not fits:
+        options = replace(options, merge=1, split_grid=options.split_grid or has_pages)
     shape = choose_shape(c.function, features, options, c.in_rounds)
     c.shape = shape = shape if fits else replace(shape, flat=True)
     c.kernel.local_size, c.kernel.merged = shape.dispatched, shape.merged
@@ -315,6 +312,31 @@ _LEGALISING = (
     ),
 )
 
+#: A kernel that is not merged gives the same results without these.
+FOR_SPEED = (
+    Pass("full_unrolling", lambda c: unroll_over_local_arrays(c.function), _spends_registers),
+    Pass("counters", lambda c: shorten_counters(c.function), _for_gpus),
+    Pass(
+        "ranges",
+        lambda c: use_ranges(c.kernel, c.options.extents, c.features),
+        lambda c: not c.features.checked,
+    ),
+    Pass("unrolling", lambda c: unroll_loops(c.function, c.options.sparse_grid), _spends_registers),
+    Pass("early_cleanup", lambda c: clean_up(c.function), _for_gpus),
+    Pass("registers", lambda c: scalarise_local_arrays(c.function), _for_gpus),
+    Pass(
+        "barriers",
+        lambda c: weaken_barriers(c.function, c.shape, c.features),
+        lambda c: not (c.features.is_cpu or c.in_rounds or _is_too_wide(c)),
+    ),
+    Pass("joining", lambda c: join_accesses(c.kernel, c.options), _for_gpus),
+    Pass(
+        "merging", lambda c: merge_threads(c.function, c.shape.merged), _merges, (without("copy"),)
+    ),
+    Pass("hoisting", lambda c: hoist_loads(c.function, c.options.distinct), _spends_registers),
+    Pass("hints", lambda c: ask_for_unrolling(c.function), _spends_registers),
+)
+
 PASSES = (
     # This one only gives a name to the IR as it was read.
     Pass("input", lambda c: None),
@@ -380,28 +402,7 @@ PASSES = (
     Pass("votes", _plan_rounds),
     Pass("shape", _shape),
     Pass("ids", lambda c: lower_ids(c.kernel, c.function, c.shape), gives=(without("id"),)),
-    # Speed.
-    Pass("full_unrolling", lambda c: unroll_over_local_arrays(c.function), _spends_registers),
-    Pass("counters", lambda c: shorten_counters(c.function), _for_gpus),
-    Pass(
-        "ranges",
-        lambda c: use_ranges(c.kernel, c.options.extents, c.features),
-        lambda c: not c.features.checked,
-    ),
-    Pass("unrolling", lambda c: unroll_loops(c.function, c.options.sparse_grid), _spends_registers),
-    Pass("early_cleanup", lambda c: clean_up(c.function), _for_gpus),
-    Pass("registers", lambda c: scalarise_local_arrays(c.function), _for_gpus),
-    Pass(
-        "barriers",
-        lambda c: weaken_barriers(c.function, c.shape, c.features),
-        lambda c: not (c.features.is_cpu or c.in_rounds or _is_too_wide(c)),
-    ),
-    Pass("joining", lambda c: join_accesses(c.kernel, c.options), _for_gpus),
-    Pass(
-        "merging", lambda c: merge_threads(c.function, c.shape.merged), _merges, (without("copy"),)
-    ),
-    Pass("hoisting", lambda c: hoist_loads(c.function, c.options.distinct), _spends_registers),
-    Pass("hints", lambda c: ask_for_unrolling(c.function), _spends_registers),
+    *FOR_SPEED,
     Pass("idle_loads", lambda c: guard_idle_loads(c.kernel), lambda c: c.features.loads_idly),
     *_LEGALISING,
     # Where a driver allows a kernel only so many passes of loops, none can be spared for this.

@@ -77,7 +77,8 @@ class Compiler:
         self._environment = os.environ | {
             "PYTHONPATH": str(folder),
             "VK_DRIVER_FILES": str(root / f"usr/share/vulkan/icd.d/{vendor.driver}_icd.json"),
-            "NV_RUNTIME_VALIDATE": str(int(root == mesa())),  # The layer is this machine's.
+            "VK_LAYER_PATH": str(root / "usr/share/vulkan/explicit_layer.d"),
+            "NV_RUNTIME_VALIDATE": str(int(root == mesa())),
             "NV_RUNTIME_VALIDATE_LOG": str(self._log),
             "NODEVICE_SELECT": "1",
             "SHIM_NODE": f"/dev/fd/{self._node}",

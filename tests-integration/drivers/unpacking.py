@@ -56,9 +56,12 @@ def _unpacked(name, suites, *request, architecture="amd64"):
 
 
 def mesa():
-    """A recent Mesa with its shims for the kernel's drivers, and the libc that they need."""
-    wanted = "mesa-vulkan-drivers", "mesa-drm-shim", "libdrm-dev"
-    return _unpacked("mesa", ["trixie", "trixie-backports"], "install", *wanted)
+    """A recent Mesa with its shims for the kernel's drivers, and the libc that they need.
+
+    It has validation layers of its own, since under old ones the runtime hides newer features.
+    """
+    wanted = "mesa-vulkan-drivers", "mesa-drm-shim", "libdrm-dev", "vulkan-validationlayers"
+    return _unpacked("mesa-amd64", ["trixie", "trixie-backports"], "install", *wanted)
 
 
 def mesa_for_arm():

@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import numba_vulkan as nv
+import numba_vulkan.numpy as xp
 import nv_runtime
 from cuda_stand_in import ORDINAL, installed, theirs
 from launch_kernels import add, increment, running_sum, store
@@ -233,6 +234,26 @@ def test_a_dlpack_capsule_says_what_is_a_copy_or_read_only(install):
         assert opened(array.__dlpack__(max_version=(1, 1), **options), True)[0] == flags
     with pytest.raises(BufferError, match="readonly"):
         frozen_view(ours).__dlpack__()
+
+
+@pytest.mark.parametrize("broadcast", [False, True])
+def test_a_read_only_array_of_the_library_is_exported_as_one(install, broadcast):
+    install(maps=True)
+    base = xp.asarray(np.arange(4.0))
+    if broadcast:
+        frozen = xp.broadcast_to(base, (3, 4))
+    else:
+        frozen = base.view()
+        frozen.flags.writeable = False
+    deferred = base + 1
+    flags, address, *_ = opened(frozen.__dlpack__(max_version=(1, 1)), True)
+    ctypes.c_double.from_address(address).value = 50  # As a reader that ignores the flag would.
+    assert flags == 1 and deferred.tolist() == [1, 2, 3, 4]
+    assert frozen.__cuda_array_interface__["data"] == (address, True)
+    assert opened(base.__dlpack__(max_version=(1, 1)), True)[:2] == (0, address)
+    assert opened(frozen.__dlpack__(max_version=(1, 1), copy=True), True)[0] == 2
+    with pytest.raises(BufferError, match="readonly"):
+        frozen.__dlpack__()
 
 
 def test_a_read_only_view_of_our_own_memory_is_read_and_never_written(install):

@@ -92,12 +92,16 @@ class Storage:
 
 
 class _ReadOnly(Storage):
-    __slots__ = ()
+    __slots__ = ("_original",)
     readonly = True
 
     def __init__(self, original: Storage) -> None:
         super().__init__(original.device, original.buffer)
-        self.shared = _SameAs(original)
+        self.shared, self._original = _SameAs(original), original
+
+    def before_write(self) -> bool:
+        # An export asks this, and a library such as PyTorch writes to read-only memory too.
+        return self._original.before_write()
 
 
 class _Borrowed(Storage):

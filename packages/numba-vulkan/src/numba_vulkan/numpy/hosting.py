@@ -201,9 +201,7 @@ class Hosted(Deferrable):
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        interface = self._resident.__cuda_array_interface__
-        address, readonly = interface["data"]
-        return interface | {"data": (address, readonly or not self._writeable)}
+        return self._as_argument.__cuda_array_interface__
 
     def __dlpack__(
         self,
@@ -213,7 +211,7 @@ class Hosted(Deferrable):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        return self._resident.__dlpack__(
+        return self._as_argument.__dlpack__(
             stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
         )
 

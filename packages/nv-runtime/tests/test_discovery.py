@@ -67,6 +67,31 @@ def test_a_driver_that_is_too_old_is_named_with_its_version(monkeypatch):
         discovery._survey.__wrapped__(instance)
 
 
+def test_a_device_with_no_memory_of_its_own_is_passed_over_and_named(monkeypatch):
+    instance, real = get_instance(), rt.list_devices()[0]
+    describe, listed = instance.vk.vkGetPhysicalDeviceMemoryProperties, instance.vk.enumerate
+    bare, handles = [True], [real._adapter.handle]
+
+    def enumerate_ours(name, *arguments):
+        return handles if name == "vkEnumeratePhysicalDevices" else listed(name, *arguments)
+
+    def first_without(handle, memory):
+        describe(handle, memory)
+        if bare and bare.pop():
+            for kind in memory.memoryTypes:
+                kind.propertyFlags &= ~DEVICE_LOCAL
+            for heap in memory.memoryHeaps:
+                heap.flags = 0
+
+    monkeypatch.setattr(instance.vk, "enumerate", enumerate_ours)
+    monkeypatch.setattr(instance.vk, "vkGetPhysicalDeviceMemoryProperties", first_without)
+    with pytest.raises(rt.NoDeviceError) as refusal:
+        discovery._survey.__wrapped__(instance)
+    assert f"{real.name} is of no use: it reports no memory of its own" in str(refusal.value)
+    bare, handles = [True], 2 * handles
+    assert discovery._survey.__wrapped__(instance) == (real,)
+
+
 @pytest.mark.parametrize(
     ("platform", "name", "advice"),
     [

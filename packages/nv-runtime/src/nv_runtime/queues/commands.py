@@ -79,8 +79,8 @@ class Commands:
                 encoder.pushed = arguments
             encoder.dispatch(commands, x, y, z)
             if encoder.paced:
-                encoder.weigh(pipeline._workload, x * y * z)
-            if context.flusher.armed and perf_counter() < encoder.deadline:
+                encoder.weigh(pipeline._workload.cost(arguments, x * y * z))
+            elif context.flusher.armed and perf_counter() < encoder.deadline:
                 return
             encoder.recorded()
         encoder.throttle()
@@ -95,7 +95,7 @@ class Commands:
                 f"is launched on ({self.device.name}). Build one for each device."
             )
         counts = self._group_counts(groups)
-        block = pipeline._block(arguments)
+        block = whole = pipeline._block(arguments)
         bound = match_buffers(context, pipeline.bindings, buffers)
         with context.lock:
             context.require_usable()
@@ -117,7 +117,8 @@ class Commands:
                 encoder.push(commands, pipeline._layout, _COMPUTE, 0, len(block), block)
             encoder.dispatch(commands, *counts)
             if encoder.paced:
-                encoder.weigh(pipeline._workload, math.prod(counts))
+                sizes = math.prod(counts), *(buffer.nbytes for buffer in bound)
+                encoder.weigh(pipeline._workload.cost(whole, *sizes))
             encoder.recorded()
         encoder.throttle()
 
@@ -190,9 +191,7 @@ class Commands:
         with context.lock:
             context.require_usable()
             if body := nbytes - head - tail:
-                value = int.from_bytes(word, "little")
-                context.vk.vkCmdFillBuffer(encoder.next(), handle, start + head, body, value)
-                encoder.moved(body)
+                encoder.fill(handle, start + head, body, int.from_bytes(word, "little"))
             if head or tail:
                 ends = encoder.scratch(8)
                 source = ends.allocation._buffer

@@ -12,7 +12,7 @@ from nv_runtime.queues.commands import Commands
 from nv_runtime.vulkan.context import Context
 from nv_runtime.vulkan.encoder import Encoder
 from nv_runtime.vulkan.loader import VK, ffi, struct
-from nv_runtime.vulkan.pacing import Workload
+from nv_runtime.vulkan.pacing import Cost
 
 if TYPE_CHECKING:
     from nv_runtime.devices.device import Device
@@ -31,8 +31,8 @@ class Tape(Encoder):
         self.releases: list[Callable[[], object]] = [
             functools.partial(context.destroy, self.command_pool)
         ]
-        #: Each command buffer that has been ended, as an array of one, and the work that ends it.
-        self.pieces: list[tuple[Any, Workload | None, int]] = []
+        #: Each command buffer that has been ended, as an array of one, and the cost of its work.
+        self.pieces: list[tuple[Any, Cost | None]] = []
         self.sealed = False
         try:
             self._begin_piece()
@@ -48,8 +48,8 @@ class Tape(Encoder):
         )
         self.begin(self.new_command_buffer(VK.COMMAND_BUFFER_LEVEL_SECONDARY), info)
 
-    def weigh(self, work: Workload, size: int) -> None:
-        self._end_piece(work, size)
+    def weigh(self, cost: Cost) -> None:
+        self._end_piece(cost)
         self._begin_piece()
 
     def open(self) -> None:
@@ -71,10 +71,10 @@ class Tape(Encoder):
         return region
 
     def seal(self) -> None:
-        self._end_piece(None, 0)
+        self._end_piece(None)
         self.sealed = True
 
-    def _end_piece(self, work: Workload | None, size: int) -> None:
+    def _end_piece(self, cost: Cost | None) -> None:
         self.context.require_usable()
         if self.commands is None:
             raise ClosedError("the driver could not finish this recording. Record it again.")
@@ -82,7 +82,7 @@ class Tape(Encoder):
         result = self.context.vk.vkEndCommandBuffer(commands)
         if result < 0:
             raise self.context.error(result, "vkEndCommandBuffer")
-        self.pieces.append((ffi.new("VkCommandBuffer*", commands), work, size))
+        self.pieces.append((ffi.new("VkCommandBuffer*", commands), cost))
 
     def discard(self) -> None:
         self.kept.clear()

@@ -85,11 +85,11 @@ class Stream(Commands):
         with context.lock:
             if not tape.sealed:
                 tape.seal()
-            for commands, work, size in tape.pieces:
+            for commands, cost in tape.pieces:
                 timeline.bound = None
                 context.vk.vkCmdExecuteCommands(timeline.next(), 1, commands)
-                if work is not None:
-                    timeline.weigh(work, size)
+                if cost is not None:
+                    timeline.weigh(cost)
             timeline.recorded()
         timeline.throttle()
 

@@ -11,7 +11,7 @@ from nv_runtime.memory.pools import Pool, Region
 from nv_runtime.vulkan.context import Context
 from nv_runtime.vulkan.encoder import ALL_STAGES, MAX_UPDATE_BYTES, Encoder
 from nv_runtime.vulkan.loader import NULL, VK, ffi, struct
-from nv_runtime.vulkan.pacing import Pace, Workload
+from nv_runtime.vulkan.pacing import Cost, Pace
 
 #: A submission costs as much as several launches, so launches that follow one gather for a while.
 #: The while starts short, to keep the device fed, and doubles for as long as the burst lasts.
@@ -150,8 +150,10 @@ class Timeline(Encoder):
         self._extend()
         self._waits[semaphore] = max(value, self._waits.get(semaphore, 0))
 
-    def weigh(self, work: Workload, size: int) -> None:
-        if self._pace.fills_batch(work, size):
+    def weigh(self, cost: Cost) -> None:
+        if self._pace.wants_news:
+            self._poll(0, 0.0)
+        if self._pace.fills_batch(cost):
             self.submit()
 
     def recorded(self) -> None:
@@ -243,6 +245,7 @@ class Timeline(Encoder):
         context = self.context
         lease = context.lease
         value = ffi.new(_VALUE)
+        asked = perf_counter() if self.paced else 0.0
         while True:
             if context.failure is not None:
                 context.require_usable()
@@ -260,7 +263,7 @@ class Timeline(Encoder):
         # This may run while the lock's holder waits for it, and a later look will do as well.
         if self.paced and context.lock.acquire(blocking=False):
             try:
-                self._pace.observe(count)
+                self._pace.observe(count, asked)
             finally:
                 context.lock.release()
         return count >= ticket

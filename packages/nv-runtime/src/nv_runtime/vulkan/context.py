@@ -20,7 +20,6 @@ from nv_runtime.vulkan.flusher import Flusher
 from nv_runtime.vulkan.instance import FORKED
 from nv_runtime.vulkan.interrupts import keep_interrupts
 from nv_runtime.vulkan.loader import NULL, Functions, error_for, ffi
-from nv_runtime.vulkan.pacing import Workload
 
 if TYPE_CHECKING:
     from nv_runtime.queues.timeline import Timeline
@@ -91,8 +90,6 @@ class Context:
         #: command, which was a dispatch. Whatever else happens resets this, a failure included.
         self.hot: Encoder | None = None
         self.flusher = Flusher(self)
-        #: Copies and fills. Any device moves a few megabytes quickly.
-        self.transfers = Workload(quick_size=4 << 20)
         self.retired: deque[tuple[list[tuple[Timeline, int]], Callable[[], object]]] = deque()
         _contexts.add(self)
         keep_interrupts()

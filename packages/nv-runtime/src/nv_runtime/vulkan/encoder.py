@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from nv_runtime.vulkan.context import Context
 from nv_runtime.vulkan.loader import NULL, VK, ffi, struct
-from nv_runtime.vulkan.pacing import Workload
+from nv_runtime.vulkan.pacing import PIECE_BYTES, SLOWEST_BYTES_A_SECOND, Cost
 
 if TYPE_CHECKING:
     from nv_runtime.memory.pools import Pool, Region
@@ -119,7 +119,7 @@ class Encoder:
     def recorded(self) -> None:
         """See to it that what has been recorded runs."""
 
-    def weigh(self, work: Workload, size: int) -> None:
+    def weigh(self, cost: Cost) -> None:
         """Note the command just recorded, so that no submission grows too long."""
         raise NotImplementedError
 
@@ -158,9 +158,21 @@ class Encoder:
         self.bound = pipeline._handle
 
     def copy(self, target: Any, target_offset: int, source: Any, offset: int, nbytes: int) -> None:
-        span = ffi.new(_COPY, (offset, target_offset, nbytes))
-        self.context.vk.vkCmdCopyBuffer(self.next(), source, target, 1, span)
-        self.moved(nbytes)
+        for start, size in self._pieces(nbytes) if self.paced else ((0, nbytes),):
+            span = ffi.new(_COPY, (offset + start, target_offset + start, size))
+            self.context.vk.vkCmdCopyBuffer(self.next(), source, target, 1, span)
+
+    def fill(self, target: Any, offset: int, nbytes: int, word: int) -> None:
+        """Repeat a word. Offset and size are multiples of 4."""
+        for start, size in self._pieces(nbytes) if self.paced else ((0, nbytes),):
+            self.context.vk.vkCmdFillBuffer(self.next(), target, offset + start, size, word)
+
+    def _pieces(self, nbytes: int) -> Iterator[tuple[int, int]]:
+        """The start and size of each piece of a transfer, which is weighed once it is recorded."""
+        for start in range(0, nbytes, PIECE_BYTES):
+            size = min(PIECE_BYTES, nbytes - start)
+            yield start, size
+            self.weigh(Cost(size / SLOWEST_BYTES_A_SECOND))
 
     def copier(
         self, spare: Any, target: Any, target_offset: int, source: Any, offset: int, nbytes: int
@@ -178,10 +190,6 @@ class Encoder:
         if result < 0:
             raise self.context.error(result, "recording a copy")
         return commands
-
-    def moved(self, nbytes: int) -> None:
-        if self.paced:
-            self.weigh(self.context.transfers, nbytes)
 
     def update(self, target: Any, offset: int, data: bytes) -> None:
         """Write bytes that travel in the command buffer. Offset and size are multiples of 4."""

@@ -36,7 +36,7 @@ INSTALL_ADVICE = {
 
 DEVICE_LOST = (
     "the device was lost in {call}. The usual causes are a kernel that touched memory outside its "
-    "arrays (numba-vulkan's boundscheck=True finds those) and a display's watchdog, which ends "
+    "arrays (numba-vulkan's boundscheck=True finds those) and the system's watchdog, which ends "
     "kernels that run for seconds. Its buffers are gone: close it and open it again."
 )
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import nv_runtime as rt
-from nv_runtime.queues import timeline
+from nv_runtime.queues import commands, timeline
 from nv_runtime.vulkan import encoder, pacing
 from runtime_rig import AFFINE, SAXPY, Gate, glsl, intercepted
 
@@ -19,7 +19,7 @@ FULL = pacing.MOST_IN_A_BATCH
 def clock(monkeypatch):
     """The time that pacing goes by. It stands still, so work takes as long as a test says."""
     clock = SimpleNamespace(now=0.0)
-    for module in (pacing, timeline):
+    for module in (pacing, timeline, commands):
         monkeypatch.setattr(module, "perf_counter", lambda: clock.now)
     monkeypatch.setattr(timeline, "SPIN_SECONDS", 0.0)
     return clock
@@ -157,17 +157,17 @@ def test_large_copies_and_fills_are_cut(watched, monkeypatch, recorded):
     monkeypatch.setattr(encoder, "SLOWEST_BYTES_A_SECOND", 256 / pacing.BUDGET)
     device, data = watched.device, np.random.default_rng(0).integers(0, 256, 1000, np.uint8)
     source, target = device.to_buffer(data), device.allocate(1700)
-    commands = device.recording() if recorded else watched.stream
+    into = device.recording() if recorded else watched.stream
 
     def work():
-        commands.fill(target, b"abcd", nbytes=768)
-        commands.copy(target, source, 997, dst_offset=703, src_offset=3)
+        into.fill(target, b"abcd", nbytes=768)
+        into.copy(target, source, 997, dst_offset=703, src_offset=3)
 
     device.synchronize()
     watched.moved.clear()
     if recorded:
         work()
-    batches = watched.batches((lambda: watched.stream.replay(commands)) if recorded else work)
+    batches = watched.batches((lambda: watched.stream.replay(into)) if recorded else work)
     assert watched.moved == [256] * 6 + [229] and batches[:6] == [1] * 6
     assert target.read(np.uint8).tobytes() == (b"abcd" * 192)[:703] + data[3:].tobytes()
 

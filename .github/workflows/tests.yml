@@ -13,16 +13,17 @@ jobs:
   checkout:
     name: Everything, on Python ${{ matrix.python }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    # Other vendors' drivers are tried only on Debian, from whose packages they come.
+    container:
+      image: python:${{ matrix.python }}-bookworm
+      options: --init
+    timeout-minutes: 90
     strategy:
       fail-fast: false
       matrix:
         python: ["3.11", "3.12"]
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: ${{ matrix.python }}
       - run: .ci/run
 
   alone:

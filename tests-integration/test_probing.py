@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import nv_runtime
-from numba_vulkan.device import devices, fault_probes, idle_probe, probing
+from numba_vulkan.device import devices, fault_probes, float_probe, idle_probe, probing
 
 
 @pytest.fixture
@@ -72,13 +72,15 @@ def test_a_gpus_probes_are_compiled_while_it_opens_and_only_if_they_will_run(pro
     assert len(probes) == 1
 
 
-def test_only_old_llvmpipe_caps_loops(probes):
+def test_only_old_llvmpipe_caps_loops_and_misreads_signs(probes):
     info = nv_runtime.find_device()
     old = "llvmpipe" in info.name and "Mesa 22." in info.driver
     found = features_of_new_device()
     if not old and "llvmpipe" in info.name and "Mesa 26." not in info.driver:
         pytest.skip("nothing is known of this release of llvmpipe")
     assert found.caps_loops == old
+    with nv_runtime.open_device(mask={"misreads_signs": False}) as device:
+        assert probing.features_of(device).misreads_signs == old
 
 
 def test_one_wrong_bit_is_not_exact(probes, monkeypatch):
@@ -86,7 +88,7 @@ def test_one_wrong_bit_is_not_exact(probes, monkeypatch):
 
     def with_errors(*args):
         results = run_shader(*args)
-        for singles in (rows for rows in results if rows.dtype == np.float32):
+        for singles in (rows for rows in results if rows.dtype == np.float32 and len(rows) > 300):
             singles[300, [0, 4]] = np.nextafter(singles[300, [0, 4]], np.float32(np.inf))
         return results
 
@@ -102,7 +104,7 @@ def test_one_wrong_bit_is_not_exact(probes, monkeypatch):
         ("seen", "forgets_loads"),
         ("rounded", "misrounds_unsigned"),
         ("negated", "breaks_idioms"),
-        ("first", "scatters_lanes"),
+        ("sign", "misreads_signs"),
     ],
 )
 def test_a_fault_is_found_on_a_driver_that_is_not_known_for_it(result, fault):
@@ -116,6 +118,39 @@ def test_a_fault_is_found_on_a_driver_that_is_not_known_for_it(result, fault):
             return found
 
         assert fault_probes.faults_shown(unknown, run)[fault]
+
+
+@pytest.mark.parametrize(
+    ("wrong_runs", "fault"), [(1, "scatters_lanes"), (2, "misreports_subgroups")]
+)
+def test_subgroups_are_given_up_if_numbering_by_them_does_not_help(wrong_runs, fault):
+    with nv_runtime.open_device() as device:
+        known, runs = probing.features_of(device), itertools.count()
+
+        def run(shader, rows):
+            (found,) = probing.run_shader(device, shader, fault_probes.THREADS, [rows])
+            found[77, 4 + fault_probes._RESULTS.index("first")] += next(runs) < wrong_runs
+            return found
+
+        shown = fault_probes.faults_shown(known, run)
+        assert [name for name in ("scatters_lanes", "misreports_subgroups") if shown.get(name)] == [
+            fault
+        ]
+
+
+@pytest.mark.parametrize("result", [None, "lost", "is_nan", "plus_zero"])
+def test_forced_fast_math_is_found(result):
+    with nv_runtime.open_device() as device:
+        known = probing.features_of(device)
+
+        def run(shader, rows):
+            (found,) = probing.run_shader(device, shader, fault_probes.THREADS, [rows])
+            if result:
+                found[:, 3 + float_probe._RESULTS.index(result)] = 0
+            return found
+
+        is_promised = result == "lost" or (result is not None and 32 in known.preserve_specials)
+        assert float_probe.forces_fast_math(known, run) == is_promised
 
 
 @pytest.mark.needs("is_cpu", "host_import")

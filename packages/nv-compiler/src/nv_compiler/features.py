@@ -84,6 +84,10 @@ class Features:
     slow_phis: bool = False
     #: The lanes of a subgroup need not be neighbouring invocations.
     scatters_lanes: bool = False
+    #: Subgroups are not as wide as the driver says, so each thread is made a subgroup of its own.
+    misreports_subgroups: bool = False
+    #: The driver reorders float arithmetic, or drops NaN and signed zeros, whatever a module asks.
+    forces_fast_math: bool = False
     #: The device is a processor with a few wide cores, which gains nothing from merged threads.
     is_cpu: bool = False
 

@@ -108,6 +108,8 @@ class Features:
     through_metal: bool = False
     #: It makes a workgroup's barrier of each fence, as MoltenVK does before 1.4 or macOS 15.
     lacks_fences: bool = False
+    #: It picks a width of subgroup for each pipeline, and reports another. So none is offered.
+    misreports_subgroups: bool = False
     #: It takes minutes to compile the phis of a long loop.
     slow_phis: bool = False
     #: A workgroup may wait until another ends though a core is idle, and not in every launch.
@@ -156,12 +158,14 @@ FAULTS = (
     "breaks_idioms",
     "through_metal",
     "lacks_fences",
+    "misreports_subgroups",
     "slow_phis",
     "stalls_groups",
     "has_watchdog",
-    # These two are only ever found by running a kernel, so nv-compiler alone has them.
+    # These are only ever found by running a kernel, so nv-compiler alone has them.
     "misrounds_unsigned",
     "scatters_lanes",
+    "forces_fast_math",
 )
 
 

@@ -14,3 +14,8 @@ def switch(name: str, *, default: bool) -> bool:
 def setting(name: str) -> str | None:
     """A variable's value, or None if it is unset or empty."""
     return os.environ.get(name) or None
+
+
+def suggest(name: str, value: str) -> None:
+    """Set a driver's variable, unless the user has."""
+    os.environ[name] = setting(name) or value

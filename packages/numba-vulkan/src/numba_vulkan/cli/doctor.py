@@ -28,7 +28,7 @@ _PACKAGES = (
     "numpy",
 )
 #: A forgotten variable that starts with one of these explains many a missing device.
-_SETTINGS = ("NUMBA_VULKAN_", "NV_RUNTIME_", "VK_")
+_SETTINGS = ("NUMBA_VULKAN_", "NV_RUNTIME_", "VK_", "MVK_")
 _GROUP = 64
 
 
@@ -72,12 +72,12 @@ def _test_thoroughly(device: Device) -> bool:
     facts = {"index": device.index, "name": device.name, **as_facts(device.features)}
     print(f"\nAs kernels are compiled for it, after probing:\n{as_text(facts)}\n")
     passed = True
-    for name, problem, seconds in run_checks():
+    for name, problem, seconds, skipped in run_checks():
         _say(
-            "FAILED" if problem else "ok",
+            "skipped" if skipped else "FAILED" if problem else "ok",
             f"{name} ({seconds:.1f} s){f': {problem}' * bool(problem)}",
         )
-        passed &= not problem
+        passed &= skipped or not problem
     if not passed:
         _say(
             "note", "this device gives wrong results. Please paste all of the above into a report."
@@ -96,7 +96,7 @@ def _examine(device: DeviceInfo) -> bool:
         cause = "".join(traceback.format_exception_only(error)).strip()
         _say("FAILED", f"a kernel did not run on {title}: {cause}")
         return False
-    if not np.array_equal(mirrored, values.reshape(-1, _GROUP)[:, ::-1].ravel()):
+    if not np.array_equal(mirrored, values.reshape(-1, _GROUP)[:, ::-1].ravel() + 1):
         _say("FAILED", f"a kernel gave a wrong result on {title}. Update the driver.")
         return False
     _say("ok", f"a kernel ran on {title}")
@@ -110,7 +110,8 @@ def _mirror(values: Any, mirrored: Any) -> None:
     group = nv.shared.array(_GROUP, np.float32)
     group[nv.local_id(0)] = values[nv.global_id(0)]
     nv.barrier()
-    mirrored[nv.global_id(0)] = group[_GROUP - 1 - nv.local_id(0)]
+    # The sum shows a driver on which all float arithmetic is refused.
+    mirrored[nv.global_id(0)] = group[_GROUP - 1 - nv.local_id(0)] + np.float32(1)
 
 
 def _version(package: str) -> str:

@@ -17,11 +17,21 @@ from nv_compiler import Features
 
 THREADS = 128
 #: Each thread has a row with its operands a, b, c and n, and then these results.
-_RESULTS = "kept", "seen", "rounded", "extreme", "negated", "rest", "ratio", "lane", "first"
+_RESULTS = "kept", "seen", "rounded", "extreme", "negated", "rest", "ratio", "sign", "lane", "first"
 _COLUMNS = 4 + len(_RESULTS)
+_OF_LANES = {"lane", "first"}
+#: With these, warps go through shared memory.
+_WITHOUT_SUBGROUPS: dict[str, object] = {
+    "misreports_subgroups": True,
+    "scatters_lanes": False,
+    "subgroup_size": 1,
+    "subgroup_operations": [],
+    "matrix_shapes": [],
+}
 
 _KERNEL = """
 declare i32 @nv.local_id.x()
+declare float @nv.native.sqrt.f32(float)
 declare i32 @nv.subgroup.lane()
 declare i32 @nv.subgroup.shuffle.i32(i32, i32)
 declare i32 @llvm.smax.i32(i32, i32)
@@ -67,6 +77,14 @@ end:
   %wide = zext i32 %a to i64
   %quotient = udiv i64 %wide, %count
   %ratio = trunc i64 %quotient to i32
+  %signed = sext i32 %b to i64
+  ; A driver knows that this adds 0. If LLVM did, it would compare the word itself.
+  %root = call float @nv.native.sqrt.f32(float 0.0)
+  %bits = bitcast float %root to i32
+  %zero = zext i32 %bits to i64
+  %same = add i64 %signed, %zero
+  %negative = icmp slt i64 %same, 0
+  %sign = select i1 %negative, i32 %a, i32 %c
   {stores}
   ret void
 }}
@@ -75,11 +93,30 @@ end:
 Run = Callable[[nv_compiler.Shader, np.ndarray], np.ndarray]
 
 
-def faults_shown(features: Features, run: Run) -> dict[str, bool]:
+def faults_shown(features: Features, run: Run) -> dict[str, object]:
     """Each fault that is presumed or found. `run` gives what one group makes of the rows."""
+    wrong = _wrong_results(features, run)
+    shown = {
+        "forgets_loads": bool(wrong & {"kept", "seen"}),
+        "misrounds_unsigned": "rounded" in wrong,
+        "breaks_idioms": bool(wrong & {"extreme", "negated", "rest", "ratio"}),
+        "misreads_signs": "sign" in wrong,
+        "scatters_lanes": bool(wrong & _OF_LANES),
+    }
+    faults = {name: value or getattr(features, name) for name, value in shown.items()}
+    # Numbering threads by their subgroups helps only if those are as wide as the driver says.
+    renumbered = dataclasses.replace(features, scatters_lanes=True)
+    if faults["scatters_lanes"] and _wrong_results(renumbered, run) & _OF_LANES:
+        return faults | _WITHOUT_SUBGROUPS
+    return faults
+
+
+def _wrong_results(features: Features, run: Run) -> set[str]:
     shuffles = "shuffle" in features.subgroup_operations
     rows = _operands()
-    found = dict(zip(_RESULTS, run(shader_for(features), rows).T[4:], strict=True))
+    # At worst, each thread is alone in a subgroup and is numbered as if that were full.
+    room = np.tile(rows, (features.subgroup_size + 1 if features.scatters_lanes else 1, 1))
+    found = dict(zip(_RESULTS, run(shader_for(features), room)[:THREADS].T[4:], strict=True))
     a, b, c, n = rows.T[:4]
     i, unsigned = np.arange(THREADS), a.view(np.uint32)
     lane = i % features.subgroup_size
@@ -91,17 +128,21 @@ def faults_shown(features: Features, run: Run) -> dict[str, bool]:
         "negated": -b.astype(np.int16),
         "rest": np.zeros(THREADS),
         "ratio": (unsigned // n.view(np.uint32)).view(np.int32),
+        "sign": np.where(b < 0, a, c),
         "lane": lane,
         "first": i - lane if shuffles else i,
     }
-    wrong = {name for name in _RESULTS if not np.array_equal(found[name], expected[name])}
-    shown = {
-        "forgets_loads": bool(wrong & {"kept", "seen"}),
-        "misrounds_unsigned": "rounded" in wrong,
-        "breaks_idioms": bool(wrong & {"extreme", "negated", "rest", "ratio"}),
-        "scatters_lanes": bool(wrong & {"lane", "first"}),
+    return {name for name in _RESULTS if not np.array_equal(found[name], expected[name])}
+
+
+def row_accesses(type: str, columns: int, results: tuple[str, ...]) -> dict[str, str]:
+    """The "places" of the cells in row ``%i``, and the "stores" of `results` to the last ones."""
+    cell = f"getelementptr [{columns} x {type}], ptr %rows, i32 %i"
+    stored = enumerate(results, columns - len(results))
+    return {
+        "places": "\n".join(f"%at{k} = {cell}, i32 {k}" for k in range(columns)),
+        "stores": "\n".join(f"store {type} %{name}, ptr %at{k}" for k, name in stored),
     }
-    return {name: value or getattr(features, name) for name, value in shown.items()}
 
 
 @functools.lru_cache(maxsize=1)
@@ -110,16 +151,13 @@ def shader_for(features: Features) -> nv_compiler.Shader:
     text = _KERNEL.format(
         columns=_COLUMNS,
         first="call i32 @nv.subgroup.shuffle.i32(i32 %i, i32 0)" if shuffles else "add i32 %i, 0",
-        places="\n".join(
-            f"%at{k} = getelementptr [{_COLUMNS} x i32], ptr %rows, i32 %i, i32 {k}"
-            for k in range(_COLUMNS)
-        ),
-        stores="\n".join(f"store i32 %{name}, ptr %at{k}" for k, name in enumerate(_RESULTS, 4)),
+        **row_accesses("i32", _COLUMNS, _RESULTS),
     )
     trusting = dataclasses.replace(
         features,
         forgets_loads=False,
         breaks_idioms=False,
+        misreads_signs=False,
         caps_loops=False,
         folds_floats=False,
         slow_phis=False,

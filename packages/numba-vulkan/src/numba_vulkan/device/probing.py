@@ -26,17 +26,17 @@ import nv_compiler
 import nv_runtime
 from numba_vulkan.base import settings
 from numba_vulkan.base.files import read_checked, write_checked
-from numba_vulkan.device import fault_probes
+from numba_vulkan.device import fault_probes, float_probe
 from numba_vulkan.device.idle_probe import loads_idly
 from nv_compiler import Features
 
 __all__ = ["features_of", "prepare"]
 
 #: Raise this when the probes change, so that stored findings are passed over.
-_REVISION = 10
+_REVISION = 11
 _THREADS = 512
 #: A mask can take these faults from what the runtime presumes, and the findings repeat them.
-_PRESUMED = "breaks_idioms", "forgets_loads", "folds_floats", "loads_idly"
+_PRESUMED = "breaks_idioms", "forgets_loads", "folds_floats", "loads_idly", "misreads_signs"
 #: No sample can vouch for every result of Exp2. NVIDIA's has been measured on all of them.
 _NVIDIA = 0x10DE
 #: Mesa's llvmpipe has left loops after 65,535 rounds. This many exceed that even if unrolled by 4.
@@ -114,6 +114,9 @@ def features_of(device: nv_runtime.Device) -> Features:
     with _lock:
         if device not in _known:
             reported = _reported(device.info, device.features)
+            # MoltenVK takes this from the process's settings, so no stored finding holds.
+            if reported.through_metal and float_probe.forces_fast_math(reported, _runner(device)):
+                reported = dataclasses.replace(reported, forces_fast_math=True)
             _known[device] = dataclasses.replace(reported, **_findings(device, reported))
         return _known[device]
 
@@ -124,6 +127,7 @@ def prepare(info: nv_runtime.DeviceInfo) -> None:
     if not ((path := _file(info, reported)) and path.exists()):
         _shader(reported)
         fault_probes.shader_for(reported)
+        float_probe.shader_for(reported)
         for width in _widths(reported):
             _rows(width)
 
@@ -152,8 +156,9 @@ def _file(info: nv_runtime.DeviceInfo, reported: Features) -> Path | None:
     # A software driver's arithmetic is its host's, and hosts may share a home folder.
     host = platform.node() if reported.is_cpu else ""
     masked = reported.float64, reported.int64, reported.subgroup_size, *map(sorted, modes)
-    presumed = [getattr(reported, name) for name in _PRESUMED]
-    key = _REVISION, info.uuid, info.name, info.driver, host, masked, presumed
+    presumed = [getattr(reported, name) for name in (*_PRESUMED, "forces_fast_math")]
+    shuffles = "shuffle" in reported.subgroup_operations
+    key = _REVISION, info.uuid, info.name, info.driver, host, masked, shuffles, presumed
     folder = settings.cache_folder()
     return folder and folder / "devices" / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
 
@@ -188,9 +193,18 @@ def _shader(reported: Features) -> nv_compiler.Shader:
     fence = "" if reported.lacks_fences else "fence seq_cst"
     text = _KERNEL.format(calls=calls, fence=fence) + "".join(map(_arithmetic, widths))
     trusting = dataclasses.replace(
-        reported, rounds_doubles=True, caps_loops=False, fences_wait=False, folds_floats=False
+        reported,
+        rounds_doubles=True,
+        caps_loops=False,
+        fences_wait=False,
+        folds_floats=False,
+        forces_fast_math=False,
     )
     return nv_compiler.compile_llvm(text, "probe", trusting)
+
+
+def _runner(device: nv_runtime.Device) -> fault_probes.Run:
+    return lambda shader, rows: run_shader(device, shader, shader.local_size[0], [rows])[0]
 
 
 def _probe(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
@@ -201,13 +215,11 @@ def _probe(device: nv_runtime.Device, reported: Features) -> dict[str, Any]:
     right = dict(zip(widths, map(_right_results, rows, results), strict=True))
     divisions = {"quotient", "seventh"}
     zeros = {"by_zero", "of_zero", "plus_zero", "times_zero"}
-
-    def run_group(shader: nv_compiler.Shader, rows: np.ndarray) -> np.ndarray:
-        return run_shader(device, shader, shader.local_size[0], [rows])[0]
-
+    run_group = _runner(device)
     return {
         **fault_probes.faults_shown(reported, run_group),
         "loads_idly": reported.loads_idly or loads_idly(device, reported, run_group),
+        "forces_fast_math": float_probe.forces_fast_math(reported, run_group),
         "fused_multiply_add": [w for w in widths if "fma" in right[w]],
         "exact_division": [w for w in widths if divisions <= right[w]],
         "exact_sqrt": [w for w in widths if {"root", "inverse"} <= right[w]],
@@ -229,12 +241,7 @@ def _right_results(rows: np.ndarray, results: np.ndarray) -> set[str]:
     roundings = np.floor(y), np.ceil(y), np.trunc(y), np.rint(y)
     expected = *divisions, np.array(fma), *roundings, *zeros
     columns = zip(_RESULTS, results.T, expected, strict=True)
-    return {name for name, found, wanted in columns if _identical(found, wanted)}
-
-
-def _identical(found: np.ndarray, expected: np.ndarray) -> bool:
-    same = (found == expected) & (np.signbit(found) == np.signbit(expected))
-    return bool(np.all(same | np.isnan(found) & np.isnan(expected)))
+    return {name for name, found, wanted in columns if float_probe.identical(found, wanted)}
 
 
 @functools.cache

@@ -64,6 +64,8 @@ _NVIDIA = replace(
 _METAL = replace(_INTEGERS, through_metal=True)
 _PLAIN: dict[str, object] = {"caps_loops": False, "fences_wait": False, "through_metal": False}
 _ANY_WIDTH = (32, 64, 16, 8, 4, 128)
+#: The last uses none of the driver's subgroups, for the Macs that misreport them.
+_METAL_WIDTHS = (32, 64, 1)
 
 LEVELS = (
     Level(_NVIDIA, {"driver_id": _NVIDIAS_DRIVER}, (32,)),
@@ -75,8 +77,8 @@ LEVELS = (
         )
         for f in (_WIDE, _LEAST)
     ),
-    Level(replace(_METAL, lacks_fences=True), {"through_metal": True}, (32, 64)),
-    Level(_METAL, {"through_metal": True, "lacks_fences": False}, (32, 64)),
+    Level(replace(_METAL, lacks_fences=True), {"through_metal": True}, _METAL_WIDTHS),
+    Level(_METAL, {"through_metal": True, "lacks_fences": False}, _METAL_WIDTHS),
     Level(_WIDE, _PLAIN, _ANY_WIDTH),
     Level(replace(_INTEGERS, int64_atomics=True, memory_model=True), _PLAIN, _ANY_WIDTH),
     Level(_SMALL, _PLAIN, _ANY_WIDTH),

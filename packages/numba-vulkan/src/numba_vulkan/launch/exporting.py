@@ -68,7 +68,9 @@ def export(
     builds, refusals = [], []
     for level in LEVELS:
         try:
-            builds += list(_builds(exact, spec, level))
+            # The widths before one that is refused are kept.
+            for build in _builds(exact, spec, level):
+                builds.append(build)
         except UnsupportedError as error:
             refusals.append(error)
     if not builds:
@@ -132,7 +134,9 @@ def _builds(
     dispatcher: VulkanDispatcher, spec: Specialization, level: Level
 ) -> Iterator[format.Build]:
     for width in level.widths:
-        features = dataclasses.replace(level.features, subgroup_size=width)
+        features = dataclasses.replace(
+            level.features, subgroup_size=width, misreports_subgroups=width == 1
+        )
         plain = compile_kernel(dispatcher, dataclasses.replace(spec, features=features))
         if level is LEVELS[0]:  # Merging has been measured on that driver alone.
             dense = dataclasses.replace(plain.specialization, merge=None)

@@ -15,6 +15,8 @@ from nv_compiler.ir.operations import ACCESSES
 from nv_compiler.ir.types import Matrix, Type
 from nv_compiler.shader import MAX_LOCAL_BYTES, Shader
 
+_ARITHMETIC = frozenset({"fadd", "fsub", "fmul", "fneg", "fcmp", "native"})
+
 
 def write(kernel: Kernel, declared: list[Type], features: Features, llvm_ir: str) -> Shader:
     functions: list[Function] = reachable(
@@ -24,6 +26,8 @@ def write(kernel: Kernel, declared: list[Type], features: Features, llvm_ir: str
     accesses = [instr for instr in instrs if instr.op in ACCESSES]
     shared_bytes = _check_size(accesses, "shared", features.max_shared_bytes)
     _check_size(accesses, "local", MAX_LOCAL_BYTES)
+    if features.forces_fast_math:
+        _refuse_floats(instrs, features)
 
     # Drivers make fences of the memory model's coherent accesses, and Metal ignores them.
     usable = features.memory_model and not (features.fences_wait or features.through_metal)
@@ -78,6 +82,21 @@ def _check_size(accesses: list[Instr], space: str, limit: int) -> int:
             symbol=largest.name or None,
         )
     return total
+
+
+def _refuse_floats(instrs: list[Instr], features: Features) -> None:
+    """Nothing in a module can bring back the tests for NaN that such a driver drops."""
+    exact = [i for i in instrs if i.op in _ARITHMETIC and "reassoc" not in i.flags]
+    if exact:
+        raise CompileError(
+            "this driver computes floats with fast math though it is asked not to, so sums would "
+            "be reordered, and NaN and signed zeros lost.",
+            "Update MoltenVK, or start Python with MVK_CONFIG_FAST_MATH_ENABLED=2."
+            if features.through_metal
+            else "Update the driver, turn off any setting of it that forces fast math, or choose "
+            "another device.",
+            next((instr.stack for instr in exact if instr.stack), ()),
+        )
 
 
 def _modes(

@@ -79,7 +79,7 @@ _STAND_IN = "PhysicalDevice8BitStorageFeatures"
 _FACTORS = {0: ("float16", 1), 1000141000: ("bfloat16", 1), 3: ("int8", 5)}
 _SUBGROUP_SCOPE = 3
 
-NVIDIA, _INTEL = 0x10DE, 0x8086
+NVIDIA, _INTEL, _APPLE = 0x10DE, 0x8086, 0x106B
 _SUBGROUP_OPERATIONS = (
     "vote",
     "arithmetic",
@@ -279,6 +279,17 @@ class Adapter:
             and limits.minSubgroupSize < limits.maxSubgroupSize
         )
 
+    @property
+    def _misreports_subgroups(self) -> bool:
+        """MoltenVK reports the widest that Metal may choose. On Apple's GPUs it always does."""
+        limits = self.properties
+        return (
+            limits.driverID == VK.DRIVER_ID_MOLTENVK
+            and limits.vendorID != _APPLE
+            and getattr(limits, "minSubgroupSize", 0) < limits.subgroupSize
+            and not self.controls_subgroup_size
+        )
+
     def _matrix_shapes(self) -> frozenset[tuple[str, int, int, int]]:
         if "cooperativeMatrix" not in self.bits:
             return frozenset()
@@ -311,7 +322,9 @@ class Adapter:
     def _describe(self) -> Features:
         limits = self.properties
         has = self.bits | {name for name, value in vars(limits).items() if value == 1}
-        sizes = {limits.subgroupSize}
+        sizes, operations = {limits.subgroupSize}, limits.subgroupSupportedOperations
+        if self._misreports_subgroups:
+            sizes, operations = {1}, 0
         if self.controls_subgroup_size:
             span = range(limits.minSubgroupSize, limits.maxSubgroupSize + 1)
             sizes = {size for size in span if size.bit_count() == 1}
@@ -335,8 +348,7 @@ class Adapter:
             subgroup_operations=frozenset(
                 name
                 for name in _SUBGROUP_OPERATIONS
-                if limits.subgroupSupportedOperations
-                & getattr(VK, f"SUBGROUP_FEATURE_{name.upper()}_BIT")
+                if operations & getattr(VK, f"SUBGROUP_FEATURE_{name.upper()}_BIT")
             ),
             matrix_shapes=self._matrix_shapes(),
             other_capabilities=frozenset(
@@ -375,6 +387,7 @@ class Adapter:
             through_metal=is_moltenvk,
             lacks_fences=is_moltenvk
             and (_version(platform.mac_ver()[0]) < (15,) or _version(limits.driverInfo) < (1, 4)),
+            misreports_subgroups=self._misreports_subgroups,
             slow_phis=is_swiftshader,
             stalls_groups=is_swiftshader,
             # NVIDIA's Linux driver interrupts a long kernel to draw, and lets it go on.

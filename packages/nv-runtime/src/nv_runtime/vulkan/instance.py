@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 import threading
 import warnings
 from typing import Any
 
 from nv_runtime.errors import ForkError, NoDeviceError, OutOfMemoryError, VulkanError
-from nv_runtime.vulkan import diagnostics
+from nv_runtime.vulkan import diagnostics, moltenvk
 from nv_runtime.vulkan.loader import (
     NULL,
     VK,
@@ -37,6 +38,8 @@ class Instance:
     """A ``VkInstance``. It lives as long as the process: some drivers cannot be loaded twice."""
 
     def __init__(self) -> None:
+        if sys.platform == "darwin":
+            moltenvk.prepare_environment()
         self._library = open_library()
         lookup = self._library.vkGetInstanceProcAddr
         loader = Functions(lookup, NULL)
@@ -57,11 +60,15 @@ class Instance:
         offered = loader.enumerate(
             "vkEnumerateInstanceExtensionProperties", "VkExtensionProperties", NULL
         )
+        names = {text(item.extensionName) for item in offered}
         extensions, layers, flags, extras = [], [], 0, []
         # Without this the loader hides drivers that are not fully conformant, such as MoltenVK.
-        if any(text(item.extensionName) == "VK_KHR_portability_enumeration" for item in offered):
+        if "VK_KHR_portability_enumeration" in names:
             extensions.append("VK_KHR_portability_enumeration")
             flags = VK.INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR
+        if sys.platform == "darwin" and moltenvk.EXTENSION in names:
+            extensions.append(moltenvk.EXTENSION)
+            extras.append(moltenvk.instance_settings())
         if self.validated:
             layers.append(VALIDATION_LAYER)
             extensions += ["VK_EXT_debug_utils", "VK_EXT_validation_features"]

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from numba_vulkan.base.errors import UnsupportedError
 from numba_vulkan.cli.self_test import arithmetic, cooperation, library
 from numba_vulkan.cli.self_test.checks import CHECKS, Comparison
+from nv_compiler import CompileError
 
 __all__ = ["arithmetic", "cooperation", "library", "run_checks"]
 
@@ -21,18 +23,22 @@ class Verdict(NamedTuple):
     #: What went wrong, or None.
     problem: str | None
     seconds: float
+    #: The problem is that we refuse a kernel on this device, so no result was wrong.
+    skipped: bool = False
 
 
 def run_checks() -> Iterator[Verdict]:
     """Run each check on this thread's device."""
     for name, check in CHECKS.items():
-        start = time.perf_counter()
+        start, skipped = time.perf_counter(), False
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
                 problem = next(filter(None, map(_difference, check())), None)
+        except (UnsupportedError, CompileError) as error:
+            problem, skipped = f"{error.cause} {error.remedy}".strip(), True
         except Exception as error:
             problem = "".join(traceback.format_exception_only(error)).strip()
-        yield Verdict(name, problem, time.perf_counter() - start)
+        yield Verdict(name, problem, time.perf_counter() - start, skipped)
 
 
 def _difference(comparison: Comparison) -> str | None:

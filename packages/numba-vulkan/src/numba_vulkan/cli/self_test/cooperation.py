@@ -35,15 +35,23 @@ def _tally(values: ndarray, sums: ndarray, largest: ndarray) -> None:
     atomic.max(largest, i % _BINS, values[i])
 
 
-@check
-def atomics() -> Iterator[Comparison]:
-    wide = (np.int64,) if get_device().features.int64_atomics else ()
-    for dtype in (np.int32, np.float32, np.float64, *wide):
+def _tallies(*dtypes: type[np.number]) -> Iterator[Comparison]:
+    for dtype in dtypes:
         values, (sums, largest) = _values(dtype), np.zeros((2, _BINS), dtype)
         _tally[GROUPS, GROUP](values, sums, largest)
         bins = [values[k::_BINS] for k in range(_BINS)]
         yield Comparison(f"{dtype.__name__} sums", sums, [part.sum() for part in bins])
         yield Comparison(f"{dtype.__name__} maxima", largest, [part.max() for part in bins])
+
+
+@check
+def atomics() -> Iterator[Comparison]:
+    return _tallies(np.int32, np.float32)
+
+
+@check
+def atomics_of_64_bits() -> Iterator[Comparison]:
+    return _tallies(np.int64, np.float64)
 
 
 @jit
@@ -82,8 +90,6 @@ def _across_lanes(values: ndarray, out: ndarray) -> None:
 @check
 def subgroups() -> Iterator[Comparison]:
     features, values = get_device().features, _values()
-    if not {"vote", "ballot", "shuffle"} <= features.subgroup_operations:
-        return
     _across_lanes[GROUPS, GROUP](values, out := np.zeros((4, THREADS), np.int32))
     rows = values.reshape(-1, features.subgroup_size)
     whole = {"axis": 1, "keepdims": True}

@@ -10,7 +10,7 @@ from nv_compiler.errors import CompileError
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import Const, Function, Value, Variable
-from nv_compiler.ir.operations import Access
+from nv_compiler.ir.operations import DISPENSABLE, Access
 from nv_compiler.ir.rewriting import contains
 from nv_compiler.ir.types import I32, I64, VOID
 from nv_compiler.shader import Fault
@@ -69,5 +69,6 @@ def _report(b: Builder, status: Value, code: Value, values: list[Value]) -> None
                 b.emit("store", VOID, place, b.emit("id", I32, attr=attr), attr=_PLAIN)
             for index, value in enumerate(values):
                 b.emit("store", VOID, b.add(status, _VALUES + 8 * index), value, attr=Access(8))
-            b.emit("fence", VOID, attr="device")
+            # The host reads the rest only after a wait, so nothing depends on this fence.
+            b.emit("fence", VOID, attr="device", flags=frozenset({DISPENSABLE}))
             b.emit("store", VOID, b.add(status, _CODE), code, attr=_ATOMIC)

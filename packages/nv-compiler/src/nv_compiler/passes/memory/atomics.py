@@ -49,6 +49,7 @@ _UPDATES: dict[str, Update] = {
     "udec_wrap": _decrement,
 }
 _COMMUTING = ("add", "sub", "and", "or", "xor")
+_SPELLED = {"": "compare-and-swap", "xchg": "exchange", "uinc_wrap": "inc", "udec_wrap": "dec"}
 _RELEASES = ("release", "acq_rel", "seq_cst")
 _ACQUIRES = ("acquire", "acq_rel", "seq_cst")
 
@@ -83,12 +84,13 @@ class _Atomics:
             and self._has_long_atomics(accesses[0].attr)
         }
         # An update in two steps heeds no lock, so if one update needs locks, all take them.
-        self.locks = any(
-            instr.op in ("atomic", "cmpxchg")
+        self.locks = [
+            instr
+            for instr in function
+            if instr.op in ("atomic", "cmpxchg")
             and instr.type.bits == 64
             and (instr in self.used or instr.attr.operation not in _COMMUTING)
-            for instr in function
-        )
+        ]
 
     def _has_long_atomics(self, access: Access) -> bool:
         has = self.features.shared_int64_atomics if access.object else self.features.int64_atomics
@@ -134,6 +136,8 @@ class _Atomics:
                 instr.stack,
             )
         elif not possible:
+            if self.locks and self.features.lacks_fences:
+                raise _lock_refused(self.locks[0])
             return _under_lock(b, type, args, access) if self.locks else _in_halves(b, args, access)
         elif bits is not word or (operation and operation not in _NATIVE):
             return _by_swapping(b, type, word, args, access)
@@ -154,6 +158,18 @@ class _Atomics:
         return (
             access.object in self.of_floats and type.bits in self.features.shared_float_atomic_add
         )
+
+
+def _lock_refused(instr: Instr) -> CompileError:
+    name, kind = instr.attr.operation, "float64" if instr.type.is_float else "a 64-bit integer"
+    name = _SPELLED.get(name, name.removeprefix("f").removeprefix("u"))
+    return CompileError(
+        f"the atomic {name} on {kind} needs a lock, since the device has no 64-bit atomics. Locks "
+        "need MoltenVK 1.4 and macOS 15.",
+        "Update both, or use an array of float32 or int32. On 64-bit integers, add, sub and the "
+        "bitwise atomics need no lock if the old value is not used.",
+        instr.stack,
+    )
 
 
 def _in_halves(b: Builder, args: list[Value], access: Access) -> Value:

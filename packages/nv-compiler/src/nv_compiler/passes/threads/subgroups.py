@@ -15,6 +15,10 @@ _NEEDS = {"any": "vote", "all": "vote", "ballot": "ballot", "shuffle": "shuffle"
 
 
 def lower_subgroups(function: Function, features: Features) -> None:
+    if features.misreports_subgroups:
+        rewrite(function, _alone)
+        return
+
     def require(group: str, instr: Instr) -> None:
         if group not in features.subgroup_operations:
             raise CompileError(
@@ -40,6 +44,20 @@ def lower_subgroups(function: Function, features: Features) -> None:
 
     if contains(function, {"subgroup"}):
         rewrite(function, rule)
+
+
+def _alone(b: Builder, instr: Instr, args: list[Value]) -> Value | None:
+    """What an operation gives in a subgroup of one thread."""
+    if instr.op == "id" and instr.attr[0] in ("subgroup_size", "subgroup_lane"):
+        return Const(I32, int(instr.attr[0] == "subgroup_size"))
+    if instr.op != "subgroup":
+        return None
+    kind = instr.attr[0]
+    if kind in ("elect", "barrier"):  # Nothing uses a barrier's value.
+        return TRUE
+    if kind == "ballot":
+        return b.resize(b.and_(args[0], b.icmp("eq", args[1], 0)), I32)
+    return _identity(instr.attr[1], instr.type) if kind == "exclusive" else args[0]
 
 
 def _is_native(kind: str, op: str, type: Type, features: Features) -> bool:

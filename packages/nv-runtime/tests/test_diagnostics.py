@@ -4,13 +4,16 @@ import os
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import nv_runtime as rt
+from nv_runtime.pipelines.statistics import statistics_of
 from nv_runtime.vulkan.diagnostics import inspect_module
 from nv_runtime.vulkan.instance import get_instance
+from nv_runtime.vulkan.loader import NULL
 from runtime_rig import SAXPY, glsl
 
 OFFENDERS = """
@@ -78,3 +81,11 @@ def test_a_module_with_maximal_reconvergence_is_checked_by_any_spirv_val(monkeyp
     words[words.index(5 << 16 | 129)] -= 1
     with pytest.raises(rt.ModuleError, match="int"):
         inspect_module(np.uint32(words).tobytes(), (1, 2))
+
+
+def test_a_pipeline_without_code_is_not_asked_for_statistics():
+    """Mali's driver has none for an empty kernel, and crashes if it is asked."""
+    calls = []
+    context = SimpleNamespace(call=lambda name, *arguments: calls.append(name))
+    assert statistics_of(context, NULL) == {}
+    assert calls == ["vkGetPipelineExecutablePropertiesKHR"]

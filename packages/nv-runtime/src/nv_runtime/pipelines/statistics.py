@@ -14,8 +14,12 @@ _MEMBERS = ("b32", "i64", "u64", "f64")
 
 def statistics_of(context: Context, pipeline: Any) -> dict[str, float]:
     """By the driver's own names, for a ``VkPipeline`` that was built with `CAPTURE`."""
-    which = struct("PipelineExecutableInfoKHR", pipeline=pipeline)
     count = ffi.new("uint32_t*")
+    whole = struct("PipelineInfoKHR", pipeline=pipeline)
+    context.call("vkGetPipelineExecutablePropertiesKHR", whole, count, NULL)
+    if not count[0]:  # Mali's driver makes no code of a kernel that does nothing.
+        return {}
+    which = struct("PipelineExecutableInfoKHR", pipeline=pipeline)
     context.call("vkGetPipelineExecutableStatisticsKHR", which, count, NULL)
     rows = ffi.new("VkPipelineExecutableStatisticKHR[]", count[0])
     for row in rows:

@@ -117,6 +117,7 @@ SETTINGS = {
     ),
     "full-grid": ({"is_cpu": False, "breaks_idioms": True}, {"merge": None, "sparse_grid": False}),
     "sparse-grid": ({"is_cpu": False}, {"merge": 1, "sparse_grid": True}),
+    "halves": ({"is_cpu": False, "breaks_int64": True}, {"merge": None}),
     "small-device": (_SMALL_DEVICE, {"merge": 2}),
 }
 

@@ -8,6 +8,7 @@ import pytest
 from llvm_kernels import FAST, FULL, SMALL, run
 from random_idioms import wrong_expressions
 
+HALVES = {"breaks_int64": True}
 HIDDEN = {**FAST, "breaks_idioms": True}
 
 
@@ -91,6 +92,7 @@ def as_words(rows):
     ("bits", "changes"),
     [
         *((bits, changes) for bits in (8, 16, 32, 33, 64, 65) for changes in (FULL, SMALL)),
+        (64, HALVES),
         (64, HIDDEN),
         (65, HIDDEN),
     ],
@@ -132,7 +134,7 @@ def test_operations(bits, changes):
         assert shader.capabilities.isdisjoint({"Int64", "Int16", "Int8", "StorageBuffer8BitAccess"})
 
 
-@pytest.mark.parametrize("changes", [FULL, SMALL], ids=["full", "small"])
+@pytest.mark.parametrize("changes", [FULL, SMALL, HALVES], ids=["full", "small", "halves"])
 def test_conversions_between_64_bits_and_floats(changes):
     source = """
     define void @kernel(ptr %ints, ptr %floats, ptr %back) {

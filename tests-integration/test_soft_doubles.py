@@ -29,7 +29,7 @@ def test_a_function_is_within_its_bound(name):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_long_kernel_shares_its_routines_and_keeps_its_results(monkeypatch):
-    monkeypatch.setattr(shared_calls, "_LONG_KERNEL_ON_CPU", 0)
+    monkeypatch.setattr(shared_calls, "_LONG_FOR_SLOW_DRIVERS", 0)
     monkeypatch.setitem(SOFT, "looping", {"float64": False, "caps_loops": False, "is_cpu": True})
     arrays = operands("erfc", 300, np.float64)
     error, at = worst_error(
@@ -56,16 +56,20 @@ def _winding(x, turns):
     return y
 
 
-@pytest.mark.parametrize("slow_phis", [False, True])
-def test_routines_are_shared_across_branches(slow_phis, monkeypatch):
+@pytest.mark.parametrize(
+    "faults",
+    [{"slow_phis": False}, {"slow_phis": True}, {"slow_spills": True, "breaks_int64": True}],
+    ids=["sound", "swiftshader", "mali"],
+)
+def test_routines_are_shared_across_branches(faults, monkeypatch):
     winding = nv.jit(_winding)
 
     def kernel(x):
         i = nv.global_id(0)
         x[i] = winding(x[i], i % 7)
 
-    changes = {"float64": False, "caps_loops": False, "is_cpu": True, "slow_phis": slow_phis}
-    monkeypatch.setattr(shared_calls, "_LONG_KERNEL_ON_CPU", 0)
+    changes = {"float64": False, "caps_loops": False, "is_cpu": True, **faults}
+    monkeypatch.setattr(shared_calls, "_LONG_FOR_SLOW_DRIVERS", 0)
     monkeypatch.setattr(shared_calls, "_LEAST_SAVING", 1)
     monkeypatch.setitem(SETTINGS, "looping", (changes, {}))
     x = np.random.default_rng(0).random(256)

@@ -78,4 +78,6 @@ def build(vendor, gpu, quick, part, parts):
             print(f"{sample.test}: {verdict}: {details}", flush=True)
     complaints = compiler.close()
     print(f"{compiler.name}: " + ", ".join(f"{n} {what}" for what, n in counts.most_common()))
-    return bool(counts[BUILT]) and not (counts[FAILED] or counts[SLOWED] or complaints)
+    # Mali's figure is a cost that counts local arrays too, so it does not tell whose doing that is.
+    slowed = counts[SLOWED] and vendor.driver != "panfrost"
+    return bool(counts[BUILT]) and not (counts[FAILED] or slowed or complaints)

@@ -82,6 +82,10 @@ class Features:
     misrounds_unsigned: bool = False
     #: The driver takes minutes over the phis of a long loop, so variables stay in memory.
     slow_phis: bool = False
+    #: The driver takes minutes to spill in a long kernel, so such a one is written for `slow_phis`.
+    slow_spills: bool = False
+    #: The driver can crash on 64-bit integers that a loop carries, so they are computed in halves.
+    breaks_int64: bool = False
     #: The lanes of a subgroup need not be neighbouring invocations.
     scatters_lanes: bool = False
     #: Subgroups are not as wide as the driver says, so each thread is made a subgroup of its own.

@@ -140,7 +140,7 @@ def _compile(
     declared = [param.type for param in kernel.function.params]
     compilation = Compilation(kernel, features, options, reserved=reserved, tentative=tentative)
     run_passes(PASSES, compilation, _dumped())
-    return write(kernel, declared, features, text)
+    return write(kernel, declared, compilation.features, text)
 
 
 def _within(size: Triple, threads: int, by_axis: Triple) -> bool:
@@ -252,6 +252,11 @@ def _prepared(routine: Function, features: Features) -> Function:
     copy = clone_function(routine)
     run_passes(_LEGALISING, Compilation(Kernel(copy), features, _DEFAULTS))
     return copy
+
+
+def _share_calls(c: Compilation) -> None:
+    if share_calls(c.function, c.features) and c.features.slow_spills:
+        c.features = replace(c.features, slow_phis=True)
 
 
 def _report_faults(c: Compilation) -> None:
@@ -406,11 +411,7 @@ PASSES = (
     Pass("idle_loads", lambda c: guard_idle_loads(c.kernel), lambda c: c.features.loads_idly),
     *_LEGALISING,
     # Where a driver allows a kernel only so many passes of loops, none can be spared for this.
-    Pass(
-        "shared_calls",
-        lambda c: share_calls(c.function, c.features),
-        lambda c: not (c.features.float64 or c.features.caps_loops),
-    ),
+    Pass("shared_calls", _share_calls, lambda c: not (c.features.float64 or c.features.caps_loops)),
     # Control flow.
     Pass(
         "idling",

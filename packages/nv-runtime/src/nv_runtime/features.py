@@ -114,6 +114,10 @@ class Features:
     slow_phis: bool = False
     #: A workgroup may wait until another ends though a core is idle, and not in every launch.
     stalls_groups: bool = False
+    #: It takes minutes to compile a long kernel that runs out of registers.
+    slow_spills: bool = False
+    #: Its compiler crashes on some loops with 64-bit integers, and builds them in pairs of words.
+    breaks_int64: bool = False
     #: The system resets the device if one submission takes more than a few seconds.
     has_watchdog: bool = False
 
@@ -161,6 +165,8 @@ FAULTS = (
     "misreports_subgroups",
     "slow_phis",
     "stalls_groups",
+    "slow_spills",
+    "breaks_int64",
     "has_watchdog",
     # These are only ever found by running a kernel, so nv-compiler alone has them.
     "misrounds_unsigned",

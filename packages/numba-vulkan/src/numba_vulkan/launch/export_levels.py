@@ -61,6 +61,7 @@ _NVIDIA = replace(
     loads_idly=False,
     misrounds_unsigned=False,
 )
+_NO_DOUBLES = replace(_INTEGERS, int64_atomics=True, memory_model=True, breaks_int64=True)
 _METAL = replace(_INTEGERS, through_metal=True)
 _PLAIN: dict[str, object] = {"caps_loops": False, "fences_wait": False, "through_metal": False}
 _ANY_WIDTH = (32, 64, 16, 8, 4, 128)
@@ -80,7 +81,7 @@ LEVELS = (
     Level(replace(_METAL, lacks_fences=True), {"through_metal": True}, _METAL_WIDTHS),
     Level(_METAL, {"through_metal": True, "lacks_fences": False}, _METAL_WIDTHS),
     Level(_WIDE, _PLAIN, _ANY_WIDTH),
-    Level(replace(_INTEGERS, int64_atomics=True, memory_model=True), _PLAIN, _ANY_WIDTH),
+    Level(_NO_DOUBLES, _PLAIN, _ANY_WIDTH),
     Level(_SMALL, _PLAIN, _ANY_WIDTH),
     Level(_LEAST, _PLAIN, _ANY_WIDTH),
 )

@@ -331,6 +331,7 @@ class Adapter:
         usual = limits.subgroupSize if limits.subgroupSize in sizes else max(sizes)
         is_cpu = limits.deviceType == VK.PHYSICAL_DEVICE_TYPE_CPU
         is_moltenvk = limits.driverID == VK.DRIVER_ID_MOLTENVK
+        is_panvk = limits.driverID == VK.DRIVER_ID_MESA_PANVK
         is_swiftshader = limits.driverID == VK.DRIVER_ID_GOOGLE_SWIFTSHADER
         is_lavapipe = limits.driverID == VK.DRIVER_ID_MESA_LLVMPIPE
         # 22.3 has the faults and 26.2 has not. Old versions give no driverVersion.
@@ -390,6 +391,8 @@ class Adapter:
             misreports_subgroups=self._misreports_subgroups,
             slow_phis=is_swiftshader,
             stalls_groups=is_swiftshader,
+            slow_spills=is_panvk,
+            breaks_int64=is_panvk,
             # NVIDIA's Linux driver interrupts a long kernel to draw, and lets it go on.
             has_watchdog=not (is_cpu or (self.is_nvidias and sys.platform == "linux")),
         )

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from nv_compiler.analysis.flow import Flow
 from nv_compiler.features import Features
@@ -27,23 +27,27 @@ _SHORTEST = 80
 _LEAST_SAVING = 500
 #: A kernel of fewer instructions is left alone, since it runs several times as fast so. SwiftShader
 #: builds the second figure in some seconds, and has crashed on four times as many.
-_LONG_KERNEL, _LONG_KERNEL_ON_CPU = 60_000, 10_000
+_LONG_KERNEL, _LONG_FOR_SLOW_DRIVERS = 60_000, 10_000
 #: Threads meet at these, or may wait there for each other.
 _MEETINGS = COLLECTIVE | {"cmpxchg", "fence"}
 
 
-def share_calls(function: Function, features: Features) -> None:
-    """Start with the code that is likely to run least, and stop once the kernel is short enough."""
+def share_calls(function: Function, features: Features) -> bool:
+    """Start with the code that is likely to run least, and stop once the kernel is short enough.
+
+    Tells whether it was too long.
+    """
     _keep_loops_rolled(function)
-    slow = features.is_cpu or features.slow_phis
-    excess = _inlined_size(function) - (_LONG_KERNEL_ON_CPU if slow else _LONG_KERNEL)
+    slow = features.is_cpu or features.slow_phis or features.slow_spills
+    excess = _inlined_size(function) - (_LONG_FOR_SLOW_DRIVERS if slow else _LONG_KERNEL)
     if excess <= 0:
-        return
+        return False
     excess -= _share_in_routines(function)
     for stretch in _stretches(function):
         if excess > 0:
             excess -= _share_in_stretch(function, stretch)
     prune(function)
+    return True
 
 
 def _keep_loops_rolled(function: Function) -> None:
@@ -120,8 +124,10 @@ class _SharingLoop:
     def __init__(self, function: Function, routines: list[Function]) -> None:
         self.b, self.routines = Builder(function), routines
         self.step, self.chosen = Variable(I32), Variable(I32)
-        self.operands = {f: [Variable(param.type) for param in f.params] for f in routines}
-        self.results = {f: Variable(f.result) for f in routines}
+        # A driver cannot tell which routine is next, so it would keep the operands of all.
+        place = cache(lambda position, type: Variable(type))
+        self.operands = {f: [place(k, p.type) for k, p in enumerate(f.params)] for f in routines}
+        self.results = {f: place(-1, f.result) for f in routines}
         self.head, self.latch = self.b.new_block(), self.b.new_block()
         #: Where the passes go on.
         self.resumed: list[Block] = []

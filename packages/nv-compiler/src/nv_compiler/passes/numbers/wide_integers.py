@@ -35,7 +35,12 @@ def split_integers(function: Function, features: Features) -> None:
         _split(function, I128, frozenset(_RULES), features)
     ops = _ONLY_32 if features.int64 else frozenset(_RULES) - _ON_VARIABLES
     whole: set[Variable] = set()
-    if (features.int64 and features.breaks_idioms) or may_invent_doubles(features):
+    if features.int64 and features.breaks_int64:
+        # Mali's compiler would split them itself. If that shows it a constant half, it peels the
+        # loop and makes new phis of 64 bits, on which it crashes.
+        demote_phis(function, lambda phi: phi.type is I64)
+        ops = frozenset(_RULES)
+    elif (features.int64 and features.breaks_idioms) or may_invent_doubles(features):
         ops |= (_CHOICES if features.breaks_idioms else {"select"}) | _ON_VARIABLES
         whole = _demote_choices(function)
     if contains(function, ops):

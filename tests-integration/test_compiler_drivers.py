@@ -1,6 +1,7 @@
 """The ways around other drivers' faults give the same results on this one."""
 
 import itertools
+import re
 import shutil
 import subprocess
 
@@ -104,3 +105,18 @@ def test_where_spilling_is_slow_only_a_long_kernel_keeps_its_variables_in_memory
         for faults in ({"is_cpu": True}, {"is_cpu": True, "slow_spills": True})
     )
     assert (plain != wary) == in_memory
+
+
+@pytest.mark.skipif(not shutil.which("spirv-dis"), reason="needs spirv-dis")
+def test_an_endless_loop_is_given_an_exit():
+    source = """
+    define void @kernel(ptr %a) {
+      br label %again
+    again:
+      %old = atomicrmw add ptr %a, i32 1 monotonic
+      br label %again
+    }"""
+    shader = nv_compiler.compile_llvm(source, "kernel")
+    text = subprocess.check_output(["spirv-dis", "-"], input=shader.spirv).decode()
+    (end,) = re.findall(r"OpLoopMerge (%\d+)", text)
+    assert re.search(rf"OpBranchConditional %\d+ {end} ", text)

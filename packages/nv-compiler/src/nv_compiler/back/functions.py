@@ -8,7 +8,7 @@ from nv_compiler.back.cells import Cells
 from nv_compiler.back.emitter import Emitter
 from nv_compiler.back.module import Module, encode
 from nv_compiler.back.opcodes import LoopControl, Storage
-from nv_compiler.back.structure import If, Repeat, Statement, structure
+from nv_compiler.back.structure import If, Repeat, Statement, count_breaks, structure
 from nv_compiler.ir.nodes import Const, Function, Instr, Param, Value, Variable
 from nv_compiler.ir.operations import ROLLED, UNROLLED
 from nv_compiler.ir.types import BOOL, VOID
@@ -177,7 +177,9 @@ class FunctionWriter:
         e.do("LoopMerge", end, again, next(hints, LoopControl.NONE))
         e.do("Branch", body)
         e.do("Label", body)
-        if self.module.features.forgets_loads and not self._spares_driver:
+        # LLVM leaves endless loops in dead branches, and Mali's compiler can fail after one.
+        is_endless = not count_breaks(statement.body)
+        if is_endless or (self.module.features.forgets_loads and not self._spares_driver):
             self._idle_exit(end)
         self.loop_ends.append(end)
         is_open = self._statements(statement.body)

@@ -64,23 +64,23 @@ def structure(function: Function) -> list[Statement]:
     return statements
 
 
-def _breaks(statements: list[Statement]) -> int:
+def count_breaks(statements: list[Statement]) -> int:
     """How many of them leave the loop that they stand in."""
-    inner = (_breaks(s.yes) + _breaks(s.no) for s in statements if isinstance(s, If))
+    inner = (count_breaks(s.yes) + count_breaks(s.no) for s in statements if isinstance(s, If))
     return sum(inner) + sum(isinstance(s, Break) for s in statements)
 
 
 def _with_few_breaks(statements: list[Statement]) -> list[Statement]:
     """Put runs of the statements in loops of one pass, each of which then has one break."""
-    if _breaks(statements) <= _MOST_BREAKS:
+    if count_breaks(statements) <= _MOST_BREAKS:
         return statements
     runs: list[list[Statement]] = [[]]
     room = _MOST_BREAKS
     for statement in statements:
-        if isinstance(statement, If) and _breaks([statement]) > _MOST_BREAKS:
+        if isinstance(statement, If) and count_breaks([statement]) > _MOST_BREAKS:
             arms = (_in_one_pass(_with_few_breaks(arm)) for arm in (statement.yes, statement.no))
             statement = If(statement.condition, *arms)
-        if (count := _breaks([statement])) > room:
+        if (count := count_breaks([statement])) > room:
             runs.append([])
             room = _MOST_BREAKS
         runs[-1].append(statement)
@@ -89,7 +89,7 @@ def _with_few_breaks(statements: list[Statement]) -> list[Statement]:
 
 
 def _in_one_pass(statements: list[Statement]) -> list[Statement]:
-    if _breaks(statements) <= 1:
+    if count_breaks(statements) <= 1:
         return statements
     if isinstance(statements[-1], Break):
         return [*_in_one_pass(statements[:-1]), Break()]

@@ -8,11 +8,11 @@ Mali's compiler spills one value at a time, and starts again after each.
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
 
 from nv_compiler.back import threads
 from nv_compiler.back.emitter import Emitter
-from nv_compiler.back.module import Module, encode
 from nv_compiler.back.opcodes import Storage
 from nv_compiler.ir.types import I32
 
@@ -23,28 +23,24 @@ _FEWEST = 18
 class Cells:
     """One function's variables, as the elements of an array for each type."""
 
-    def __init__(self, module: Module) -> None:
-        self.module = module
-        self._pointers: dict[int, list[int]] = defaultdict(list)
-
-    def take(self, type: int) -> int:
-        self._pointers[type].append(self.module.new_id())
-        return self._pointers[type][-1]
-
-    def declared(self) -> list[int]:
-        """The instructions that define every pointer that was taken."""
-        module, e = self.module, Emitter(self.module)
-        for type, pointers in self._pointers.items():
-            whole = module.declare_type("TypeArray", type, module.word(max(len(pointers), _FEWEST)))
-            array = module.variable(("cells", pointers[0]), Storage.PRIVATE, whole)
+    def __init__(self, e: Emitter, types: Iterable[int]) -> None:
+        """`types` has that of each variable. This writes the start of the function."""
+        self._e, module = e, e.module
+        self._arrays: dict[int, int] = {}
+        self._places: dict[int, dict[Hashable, int]] = defaultdict(dict)
+        for type, count in sorted(Counter(types).items()):
+            whole = module.declare_type("TypeArray", type, module.word(max(count, _FEWEST)))
+            array = self._arrays[type] = module.variable((self, type), Storage.PRIVATE, whole)
             # Mesa cuts off the elements that it knows to be never read, or never written.
             indices = _bits(e, _FEWEST - 2), _bits(e, _FEWEST - 1)
             source, target = (e.element(Storage.PRIVATE, type, array, index) for index in indices)
             e.do("Store", target, e.value("Load", type, source))
-            kind = module.pointer(Storage.PRIVATE, type)
-            for index, pointer in enumerate(pointers):
-                encode(e.words, "AccessChain", kind, pointer, array, module.word(index))
-        return e.words
+
+    def pointer(self, holder: Hashable, type: int) -> int:
+        """A new one for each access, since Mesa can crash on one that other blocks use."""
+        places = self._places[type]
+        index = self._e.module.word(places.setdefault(holder, len(places)))
+        return self._e.element(Storage.PRIVATE, type, self._arrays[type], index)
 
 
 def _bits(e: Emitter, mask: int) -> int:

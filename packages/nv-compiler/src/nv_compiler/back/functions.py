@@ -33,7 +33,8 @@ class FunctionWriter:
         self.in_scope: set[Value] = set()
         self.loop_ends: list[int] = []
         self.has_loops = False
-        self.cells = Cells(module)
+        #: Variables in memory, if the driver needs that. What leaves a loop is then never forgotten.
+        self.cells: Cells | None = None
 
     def write(self) -> None:
         module, function, e = self.module, self.function, self.e
@@ -51,9 +52,13 @@ class FunctionWriter:
         encode(module.code, "Label", module.new_id())
         for param in arguments_of(function):
             self.ids[param] = self.arguments.load(e, param)
+        if self.has_loops and module.features.slow_phis:
+            own = [*(v for v in self.read if not v.is_global), *self.spilled]
+            # In an order that is the same in each process, since new types are given ids.
+            self.cells = Cells(e, map(module.type, sorted((x.type for x in own), key=str)))
         if self._statements(statements):
             e.do("Unreachable")
-        module.code += e.variables + self.cells.declared() + e.words
+        module.code += e.variables + e.words
         encode(module.code, "FunctionEnd")
 
     def _survey(self, statements: list[Statement]) -> None:
@@ -78,20 +83,16 @@ class FunctionWriter:
     def _close_scope(self, statements: list[Statement]) -> None:
         self.in_scope.difference_update(s for s in statements if isinstance(s, Instr))
 
-    @property
-    def _spares_driver(self) -> bool:
-        """Whether to keep variables in memory. What leaves a loop is then never forgotten."""
-        return self.has_loops and self.module.features.slow_phis
-
     def _slot(self, holder: Variable | Value) -> int:
         module, type = self.module, self.module.type(holder.type)
         if isinstance(holder, Variable) and holder.is_global:
             return module.variable(
                 holder, Storage.PRIVATE, type, module.constant(Const(holder.type, 0))
             )
+        if self.cells:
+            return self.cells.pointer(holder, type)
         if holder not in self.slots:
-            new = self.cells.take if self._spares_driver else self.e.variable
-            self.slots[holder] = new(type)
+            self.slots[holder] = self.e.variable(type)
         return self.slots[holder]
 
     def _id(self, value: Value) -> int:
@@ -107,7 +108,7 @@ class FunctionWriter:
         for statement in statements:
             if isinstance(statement, Instr):
                 is_open = self._instruction(statement)
-            elif isinstance(statement, If) and self._spares_driver:
+            elif isinstance(statement, If) and self.cells:
                 # With both arms open at once, SwiftShader holds a register for each arm of a tree.
                 self._if(If(statement.condition, statement.yes, []))
                 self._if(If(statement.condition, [], statement.no))
@@ -179,7 +180,7 @@ class FunctionWriter:
         e.do("Label", body)
         # LLVM leaves endless loops in dead branches, and Mali's compiler can fail after one.
         is_endless = not count_breaks(statement.body)
-        if is_endless or (self.module.features.forgets_loads and not self._spares_driver):
+        if is_endless or (self.module.features.forgets_loads and not self.cells):
             self._idle_exit(end)
         self.loop_ends.append(end)
         is_open = self._statements(statement.body)

@@ -151,6 +151,24 @@ def test_the_host_stays_within_its_lead_of_the_device(watched, monkeypatch):
     assert max(leads) == 8
 
 
+def test_the_host_is_not_held_back_from_the_signal_that_the_device_waits_for(watched, monkeypatch):
+    line, semaphore, waits = watched.stream._timeline, watched.device.semaphore(), []
+    monkeypatch.setattr(timeline, "MAX_BATCHES", 8)
+    watched.stream.wait_for_value(semaphore, 2)
+    with monkeypatch.context() as patch:
+        patch.setattr(line, "wait", waits.append)
+        semaphore.signal(1)
+        watched.add(30)
+        semaphore.signal(2)
+    assert watched.x.read(np.uint32).tolist() == [30] * 4
+    assert not waits and not watched.device._context.awaited
+
+
+def test_a_large_unsigned_argument_is_unlike_a_small_one():
+    workload = pacing.Workload()
+    assert workload.cost(struct.pack("I", 1)) is not workload.cost(struct.pack("I", 2**32 - 1))
+
+
 @pytest.mark.parametrize("recorded", [False, True])
 def test_large_copies_and_fills_are_cut(watched, monkeypatch, recorded):
     monkeypatch.setattr(encoder, "PIECE_BYTES", 256)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 
 from nv_runtime.errors import ArgumentError, FeatureError
@@ -23,6 +24,8 @@ class Semaphore:
 
     def __init__(self, context: Context) -> None:
         self._context = context
+        #: What the host last raised it to. Once it is exported, that says nothing.
+        self._signalled: float = 0
         parts = [struct("SemaphoreTypeCreateInfo", semaphoreType=VK.SEMAPHORE_TYPE_TIMELINE)]
         if context.features.external_semaphores:
             parts.append(struct("ExportSemaphoreCreateInfo", handleTypes=_OPAQUE_FD))
@@ -45,6 +48,15 @@ class Semaphore:
                     f"a signal must raise the semaphore from {present[0]:,}; got {value:,}."
                 )
             context.call("vkSignalSemaphore", info)
+        self._note(value)
+
+    def _note(self, signalled: float = 0, awaited: int = 0) -> None:
+        """Keep the context's record of what only the host can still set free."""
+        with self._context.lock:
+            self._signalled = max(self._signalled, signalled)
+            awaited = max(awaited, self._context.awaited.pop(self, 0))
+            if awaited > self._signalled:
+                self._context.awaited[self] = awaited
 
     def export_fd(self) -> int:
         """A new opaque file descriptor, which the caller owns. CUDA can import it."""
@@ -55,4 +67,5 @@ class Semaphore:
         descriptor = ffi.new("int*")
         with context.leased():
             context.call("vkGetSemaphoreFdKHR", info, descriptor)
+        self._note(math.inf)
         return int(descriptor[0])

@@ -155,6 +155,7 @@ class Stream(Commands):
         with self._context.lock:
             self._timeline.open()
             self._timeline.wait_on(semaphore._handle, value)
+            semaphore._note(awaited=value)
 
     def batch(self) -> AbstractContextManager[None]:
         """A context manager that holds the work inside back, and starts it all when it ends."""

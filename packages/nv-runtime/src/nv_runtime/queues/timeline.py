@@ -232,7 +232,8 @@ class Timeline(Encoder):
         return self._scratch
 
     def throttle(self) -> None:
-        if self.submitted - self.completed > MAX_BATCHES:
+        # The signal that holds the device up may be the next thing that this thread does.
+        if self.submitted - self.completed > MAX_BATCHES and not self.context.awaited:
             self.wait(self.submitted - MAX_BATCHES // 2)
 
     def reached(self, ticket: int) -> bool:

@@ -86,6 +86,8 @@ class Context:
         self.failure: VulkanError | None = None
         #: The default stream's comes first. Replaced whole, so reading it needs no lock.
         self.timelines: tuple[Timeline, ...] = ()
+        #: The semaphores that only the host signals, with the values that work still waits for.
+        self.awaited: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
         #: The encoder whose next dispatch needs only a barrier: it recorded the device's latest
         #: command, which was a dispatch. Whatever else happens resets this, a failure included.
         self.hot: Encoder | None = None

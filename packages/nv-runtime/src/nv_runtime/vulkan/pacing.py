@@ -42,7 +42,7 @@ class Workload:
         That tells a warm-up's extents and counts from the real ones, and yet a loop's counter or
         a new address seldom makes a launch unknown.
         """
-        kind = bytes(map(int.bit_length, (*sizes, *memoryview(arguments).cast("i"))))
+        kind = bytes(map(int.bit_length, (*sizes, *memoryview(arguments).cast("I"))))
         if (cost := self._costs.get(kind)) is None:
             if len(self._costs) >= _MOST_KINDS:
                 self._costs.clear()

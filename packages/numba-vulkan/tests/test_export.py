@@ -54,6 +54,23 @@ def test_it_gives_the_same_bits_on_any_device(path, mask):
     assert out.tolist() == expected.tolist() and total[0] == 70
 
 
+@pytest.mark.needs("int64")
+def test_a_driver_that_breaks_int64_gets_no_module_that_computes_with_it(tmp_path):
+    @nv.jit(narrow=False)
+    def shift(a):
+        a[0] = a[1] >> a[2]
+
+    shift.export(tmp_path / "shift.kernel", a := np.array([0, -(2**50), 40]), local_size=1)
+    info = nv_runtime.find_device()
+    faults = {"caps_loops": False, "fences_wait": False, "breaks_int64": True}
+    with nv_runtime.Device(info, dataclasses.replace(info.features, **faults)) as device:
+        kernel = nv_runtime.load_kernel(tmp_path / "shift.kernel", device)
+        kernel[1](a)
+        text = subprocess.check_output(["spirv-dis", "-"], input=kernel._runner(1).build.spirv)
+    assert a[0] == -1024
+    assert b"OpShiftRightArithmetic %uint" in text and b"OpShiftRightArithmetic %ulong" not in text
+
+
 def test_it_runs_without_numba_and_the_compiler(path):
     script = f"""
 import sys

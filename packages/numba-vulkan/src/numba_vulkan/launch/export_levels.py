@@ -80,7 +80,8 @@ LEVELS = (
     ),
     Level(replace(_METAL, lacks_fences=True), {"through_metal": True}, _METAL_WIDTHS),
     Level(_METAL, {"through_metal": True, "lacks_fences": False}, _METAL_WIDTHS),
-    Level(_WIDE, _PLAIN, _ANY_WIDTH),
+    # A module without floats would load on a device without float64 too.
+    Level(_WIDE, _PLAIN | {"breaks_int64": False}, _ANY_WIDTH),
     Level(_NO_DOUBLES, _PLAIN, _ANY_WIDTH),
     Level(_SMALL, _PLAIN, _ANY_WIDTH),
     Level(_LEAST, _PLAIN, _ANY_WIDTH),

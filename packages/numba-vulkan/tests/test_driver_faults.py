@@ -42,6 +42,26 @@ def test_forced_fast_math_refuses_floats_at_their_line_and_leaves_integers():
     assert "*= a.dtype.type(2)" in str(refusal.value)
 
 
+@nv.jit
+def _total(a):
+    a[0] = nv.subgroup.reduce_add(a[1])
+
+
+@pytest.mark.parametrize(
+    ("faults", "work"),
+    [
+        ({"forces_fast_math": True}, lambda: _total[1, 8](np.ones(2, np.float32))),
+        ({"forces_fast_math": True}, lambda: (nv.numpy.ones(4, "f4") * 2).tolist()),
+        (OLD_MAC, lambda: nv.numpy.bincount(nv.numpy.arange(3), nv.numpy.ones(3)).tolist()),
+    ],
+    ids=["subgroup", "expression", "algorithm"],
+)
+def test_a_refusal_names_a_line_of_the_users(faults, work):
+    with device_with(**faults), pytest.raises(nv.UnsupportedError) as refusal:
+        work()
+    assert [place.file for place in refusal.value.stack] == [__file__]
+
+
 def test_where_subgroups_are_misreported_warps_and_sorting_still_work():
     @cuda.jit
     def across_lanes(a, out):

@@ -17,7 +17,7 @@ from numba_vulkan.base.notebooks import cell_name
 
 __all__ = ["CheckError", "UnsupportedError"]
 
-_NOT_THE_USERS = ("numba_vulkan", "numpy")
+_NOT_THE_USERS = ("numba_vulkan", "numpy", "contextlib", "functools")
 
 #: The text of a warning about the user's source, with its file and line.
 Caution = tuple[str, str, int]

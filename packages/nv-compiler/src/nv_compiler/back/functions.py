@@ -33,7 +33,7 @@ class FunctionWriter:
         self.in_scope: set[Value] = set()
         self.loop_ends: list[int] = []
         self.has_loops = False
-        #: Variables in memory, if the driver needs that. What leaves a loop is then never forgotten.
+        #: Variables in memory, for a slow driver. What leaves a loop is then never forgotten.
         self.cells: Cells | None = None
 
     def write(self) -> None:

@@ -16,6 +16,7 @@ from nv_compiler.ir.types import Matrix, Type
 from nv_compiler.shader import MAX_LOCAL_BYTES, Shader
 
 _ARITHMETIC = frozenset({"fadd", "fsub", "fmul", "fneg", "fcmp", "native"})
+_COMBINING = frozenset({"subgroup", "atomic"})
 
 
 def write(kernel: Kernel, declared: list[Type], features: Features, llvm_ir: str) -> Shader:
@@ -86,7 +87,8 @@ def _check_size(accesses: list[Instr], space: str, limit: int) -> int:
 
 def _refuse_floats(instrs: list[Instr], features: Features) -> None:
     """Nothing in a module can bring back the tests for NaN that such a driver drops."""
-    exact = [i for i in instrs if i.op in _ARITHMETIC and "reassoc" not in i.flags]
+    floats = (i for i in instrs if i.op in _ARITHMETIC or (i.op in _COMBINING and i.type.is_float))
+    exact = [instr for instr in floats if "reassoc" not in instr.flags]
     if exact:
         raise CompileError(
             "this driver computes floats with fast math though it is asked not to, so sums would "

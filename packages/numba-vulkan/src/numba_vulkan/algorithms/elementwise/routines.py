@@ -194,9 +194,11 @@ def _compile(design: Design, spec: Specialization, callee: Callee | None) -> dic
     try:
         shader = nv_compiler.compile_llvm(sources, ENTRY, spec.features, options)
     except nv_compiler.CompileError as error:
-        if callee is None:
-            raise
-        raise callee.refusal(error, spec) from None
+        if callee:
+            raise callee.refusal(error, spec) from None
+        from numba_vulkan.frontend.target import diagnostics
+
+        raise diagnostics.from_compiler(_name(design), error, error.remedy) from None
     raises = RAISES | {key: raised for each in libraries for key, raised in each.raises.items()}
     return {
         "shader": shader,

@@ -13,7 +13,6 @@ import numpy as np
 from numba_vulkan.base.errors import UnsupportedError
 from numba_vulkan.cli.self_test import arithmetic, cooperation, library
 from numba_vulkan.cli.self_test.checks import CHECKS, Comparison
-from nv_compiler import CompileError
 
 __all__ = ["arithmetic", "cooperation", "library", "run_checks"]
 
@@ -34,7 +33,7 @@ def run_checks() -> Iterator[Verdict]:
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
                 problem = next(filter(None, map(_difference, check())), None)
-        except (UnsupportedError, CompileError) as error:
+        except UnsupportedError as error:
             problem, skipped = f"{error.cause} {error.remedy}".strip(), True
         except Exception as error:
             problem = "".join(traceback.format_exception_only(error)).strip()

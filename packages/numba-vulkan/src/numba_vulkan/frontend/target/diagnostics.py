@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from numba.core import config, errors, ir, types
 
-from numba_vulkan.base.errors import Place, UnsupportedError, describe, places
+from numba_vulkan.base.errors import Place, UnsupportedError, describe, places, users_frame
 from numba_vulkan.frontend.target.options import is_user_source
 from numba_vulkan.frontend.target.remedies import (
     ALLOCATION,
@@ -38,7 +38,7 @@ def check_returns_none(name: str, result: VulkanCompileResult) -> None:
 
 
 def from_compiler(
-    name: str, error: CompileError, remedy: str, definition: ir.Loc
+    name: str, error: CompileError, remedy: str, definition: ir.Loc | None = None
 ) -> UnsupportedError:
     """The error for a `nv_compiler.CompileError`."""
     cause = error.cause
@@ -47,7 +47,10 @@ def from_compiler(
     elif symbol.startswith(("numba_", "Py", "_Py")) and not symbol.startswith("numba_vulkan"):
         cause = f"this needs a part of Numba's runtime that exists only on the host ({symbol})."
         remedy = way_out(cause)
-    stack = places(error.stack) or [definition]
+    stack = places(error.stack) or places([definition] if definition else [])
+    if not any(is_user_source(place.file) for place in stack):  # It is a kernel of the library.
+        caller = users_frame()[0]
+        stack = (Place(caller.f_code.co_filename, caller.f_lineno),)
     return UnsupportedError(f"kernel '{name}': {cause}", remedy, stack)
 
 

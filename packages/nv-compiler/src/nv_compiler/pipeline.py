@@ -329,10 +329,11 @@ FOR_SPEED = (
     Pass("unrolling", lambda c: unroll_loops(c.function, c.options.sparse_grid), _spends_registers),
     Pass("early_cleanup", lambda c: clean_up(c.function), _for_gpus),
     Pass("registers", lambda c: scalarise_local_arrays(c.function), _for_gpus),
+    # A driver moves loads across a weaker barrier, and they then hold registers for longer.
     Pass(
         "barriers",
         lambda c: weaken_barriers(c.function, c.shape, c.features),
-        lambda c: not (c.features.is_cpu or c.in_rounds or _is_too_wide(c)),
+        lambda c: not (c.features.is_cpu or c.options.frugal or c.in_rounds or _is_too_wide(c)),
     ),
     Pass("joining", lambda c: join_accesses(c.kernel, c.options), _for_gpus),
     Pass(

@@ -15,6 +15,9 @@ from drivers.unpacking import HOME, LIBRARIES, emulator, mesa, mesa_for_arm, wit
 HERE = Path(__file__).parent
 #: One process that builds a thousand pipelines has been seen to exhaust AMD's shim.
 _PIPELINES_PER_PROCESS = 250
+#: With matrix cores, a workgroup must be whole subgroups of the pipeline's own width. Debian's
+#: layer goes by the device's usual width, as the specification once did, and on AMD that is wider.
+_FALSE_ALARM = "VUID-VkPipelineShaderStageCreateInfo-module-08987"
 
 
 class Vendor(NamedTuple):
@@ -80,6 +83,7 @@ class Compiler:
             "VK_LAYER_PATH": str(root / "usr/share/vulkan/explicit_layer.d"),
             "NV_RUNTIME_VALIDATE": str(int(root == mesa())),
             "NV_RUNTIME_VALIDATE_LOG": str(self._log),
+            "VK_LAYER_MESSAGE_ID_FILTER": _FALSE_ALARM,
             "NODEVICE_SELECT": "1",
             "SHIM_NODE": f"/dev/fd/{self._node}",
         }

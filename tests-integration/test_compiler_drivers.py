@@ -89,8 +89,9 @@ def test_for_metal_the_result_of_each_call_is_stored_at_once():
     assert all((after[0], after[-1]) == ("OpStore", call[0]) for call, after in calls)
 
 
+@pytest.mark.parametrize("fault", ["slow_spills", "breaks_spills"])
 @pytest.mark.parametrize(("terms", "in_memory"), [(2, False), (100, True)])
-def test_where_spilling_is_slow_only_a_long_kernel_keeps_its_variables_in_memory(terms, in_memory):
+def test_only_a_long_kernel_keeps_its_variables_in_memory(fault, terms, in_memory):
     steps = "\n".join(f"%x{k + 1} = fmul double %x{k}, %x0" for k in range(terms))
     source = f"""
     define void @kernel(ptr %a) {{
@@ -102,7 +103,7 @@ def test_where_spilling_is_slow_only_a_long_kernel_keeps_its_variables_in_memory
     options = nv_compiler.Options(soft_floats=True)
     plain, wary = (
         nv_compiler.compile_llvm(source, "kernel", nv_compiler.Features(**faults), options).spirv
-        for faults in ({"is_cpu": True}, {"is_cpu": True, "slow_spills": True})
+        for faults in ({"is_cpu": True}, {"is_cpu": True, fault: True})
     )
     assert (plain != wary) == in_memory
 

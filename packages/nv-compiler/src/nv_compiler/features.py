@@ -84,6 +84,8 @@ class Features:
     slow_phis: bool = False
     #: The driver takes minutes to spill in a long kernel, so such a one is written for `slow_phis`.
     slow_spills: bool = False
+    #: The driver can crash on phis that it spills, so the longest kernels are written so too.
+    breaks_spills: bool = False
     #: The driver can crash on 64-bit integers that a loop carries, so they are computed in halves.
     breaks_int64: bool = False
     #: The lanes of a subgroup need not be neighbouring invocations.

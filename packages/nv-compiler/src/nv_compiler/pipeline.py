@@ -255,7 +255,8 @@ def _prepared(routine: Function, features: Features) -> Function:
 
 
 def _share_calls(c: Compilation) -> None:
-    if share_calls(c.function, c.features) and c.features.slow_spills:
+    is_long = share_calls(c.function, c.features)
+    if is_long and (c.features.slow_spills or c.features.breaks_spills):
         c.features = replace(c.features, slow_phis=True)
 
 

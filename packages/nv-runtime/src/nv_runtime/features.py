@@ -116,6 +116,8 @@ class Features:
     stalls_groups: bool = False
     #: It takes minutes to compile a long kernel that runs out of registers.
     slow_spills: bool = False
+    #: Its compiler can crash on a very long kernel that runs out of registers.
+    breaks_spills: bool = False
     #: Its compiler crashes on some loops with 64-bit integers, and builds them in pairs of words.
     breaks_int64: bool = False
     #: The system resets the device if one submission takes more than a few seconds.
@@ -166,6 +168,7 @@ FAULTS = (
     "slow_phis",
     "stalls_groups",
     "slow_spills",
+    "breaks_spills",
     "breaks_int64",
     "has_watchdog",
     # These are only ever found by running a kernel, so nv-compiler alone has them.

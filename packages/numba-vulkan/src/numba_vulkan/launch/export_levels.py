@@ -61,7 +61,9 @@ _NVIDIA = replace(
     loads_idly=False,
     misrounds_unsigned=False,
 )
-_NO_DOUBLES = replace(_INTEGERS, int64_atomics=True, memory_model=True, breaks_int64=True)
+_NO_DOUBLES = replace(
+    _INTEGERS, int64_atomics=True, memory_model=True, breaks_spills=True, breaks_int64=True
+)
 _METAL = replace(_INTEGERS, through_metal=True)
 _PLAIN: dict[str, object] = {"caps_loops": False, "fences_wait": False, "through_metal": False}
 _ANY_WIDTH = (32, 64, 16, 8, 4, 128)

@@ -79,6 +79,8 @@ _STAND_IN = "PhysicalDevice8BitStorageFeatures"
 _FACTORS = {0: ("float16", 1), 1000141000: ("bfloat16", 1), 3: ("int8", 5)}
 _SUBGROUP_SCOPE = 3
 
+#: The id of Mesa's driver for Apple, which the headers have since renamed.
+_HONEYKRISP = VK.DRIVER_ID_MESA_AGXV
 NVIDIA, _INTEL, _APPLE = 0x10DE, 0x8086, 0x106B
 _SUBGROUP_OPERATIONS = (
     "vote",
@@ -392,6 +394,7 @@ class Adapter:
             slow_phis=is_swiftshader,
             stalls_groups=is_swiftshader,
             slow_spills=is_panvk,
+            breaks_spills=limits.driverID == _HONEYKRISP,
             breaks_int64=is_panvk,
             # NVIDIA's Linux driver interrupts a long kernel to draw, and lets it go on.
             has_watchdog=not (is_cpu or (self.is_nvidias and sys.platform == "linux")),

@@ -45,8 +45,9 @@ def _as_launched(compiler, sample, features):
 
 
 def _as_written(sample, features):
-    """The shader with no loop unrolled by LLVM, and without any of our passes for speed."""
-    needed = [step for step in pipeline.PASSES if step not in pipeline.FOR_SPEED]
+    """The shader with no loop unrolled by LLVM, and without our passes that move or copy code."""
+    dropped = [step for step in pipeline.FOR_SPEED if step.name != "ranges"]
+    needed = [step for step in pipeline.PASSES if step not in dropped]
     with mock.patch.object(pipeline, "PASSES", needed):
         return sample.compile(features, frugal=True)
 

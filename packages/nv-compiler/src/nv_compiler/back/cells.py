@@ -3,7 +3,8 @@
 SwiftShader first turns each variable into phis, one at every join that it lives across, and then
 turns each phi back into a variable of its own. Its time grows with the square of their number. It
 leaves an array alone if one index into it is unknown, and reaches the others at no cost.
-Mali's compiler spills one value at a time, and starts again after each.
+Mali's compiler spills one value at a time, and starts again after each. Apple's can crash on
+the phis of a loop that runs out of registers.
 """
 
 from __future__ import annotations
@@ -16,8 +17,9 @@ from nv_compiler.back.emitter import Emitter
 from nv_compiler.back.opcodes import Storage
 from nv_compiler.ir.types import I32
 
-#: Mali's compiler keeps an array of up to 16 elements in registers, whatever its indices.
-_FEWEST = 18
+#: Mesa keeps an array of up to 256 bytes in registers, whatever its indices. An element counts as
+#: 16 bytes on Mali, and as 4 on Apple.
+_FEWEST, _FEWEST_ON_APPLE = 18, 66
 
 
 class Cells:
@@ -28,11 +30,12 @@ class Cells:
         self._e, module = e, e.module
         self._arrays: dict[int, int] = {}
         self._places: dict[int, dict[Hashable, int]] = defaultdict(dict)
+        fewest = _FEWEST_ON_APPLE if module.features.breaks_spills else _FEWEST
         for type, count in sorted(Counter(types).items()):
-            whole = module.declare_type("TypeArray", type, module.word(max(count, _FEWEST)))
+            whole = module.declare_type("TypeArray", type, module.word(max(count, fewest)))
             array = self._arrays[type] = module.variable((self, type), Storage.PRIVATE, whole)
             # Mesa cuts off the elements that it knows to be never read, or never written.
-            indices = _bits(e, _FEWEST - 2), _bits(e, _FEWEST - 1)
+            indices = _bits(e, fewest - 2), _bits(e, fewest - 1)
             source, target = (e.element(Storage.PRIVATE, type, array, index) for index in indices)
             e.do("Store", target, e.value("Load", type, source))
 

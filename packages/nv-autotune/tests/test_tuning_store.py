@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import sys
+import threading
 import types
 from pathlib import Path
 
@@ -319,3 +320,12 @@ def test_what_release_0_1_tuned_is_not_tuned_again(tmp_path, store_folder):
     shutil.copytree(DATA / "tuned-by-0.1", store_folder)
     assert run_script(tmp_path / "program.py", PROGRAM, 3) == "1 fast"
     assert Store(store_folder).file.read_text() != (DATA / "tuned-by-0.1/autotune.json").read_text()
+
+
+def test_a_choice_is_kept_though_another_process_is_reading_the_store(store_folder):
+    """Only Windows minds that."""
+    runs_of_a_new_process(size=1)
+    with (store_folder / "autotune.json").open("rb") as reader:
+        threading.Timer(0.3, reader.close).start()
+        assert runs_of_a_new_process(size=2) == 8
+    assert runs_of_a_new_process(size=2) == 1

@@ -31,6 +31,9 @@ from nv_autotune.store.records import (
 from nv_autotune.store.spelling import spell
 from nv_autotune.trial import Trial
 
+#: How long a writer waits for readers to close a file.
+_PATIENCE = 2.0 if os.name == "nt" else 0.0
+
 
 def open_store(folder: Path | None = None) -> Store | None:
     """The store, unless the user has turned it off."""
@@ -208,7 +211,18 @@ def _replace(texts: dict[Path, str]) -> None:
                 file.flush()
                 os.fsync(file.fileno())
         for path in texts:
-            partial[path].replace(path)
+            _move(partial[path], path)
     finally:
         for path in partial.values():
             path.unlink(missing_ok=True)
+
+
+def _move(source: Path, target: Path) -> None:
+    """Windows refuses to replace a file while another process reads it."""
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        with contextlib.suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(0.01)
+    source.replace(target)

@@ -53,9 +53,9 @@ class FunctionWriter:
         for param in arguments_of(function):
             self.ids[param] = self.arguments.load(e, param)
         if self.has_loops and module.features.slow_phis:
-            own = [*(v for v in self.read if not v.is_global), *self.spilled]
+            own = [v.type for v in self.read if not v.is_global] + [v.type for v in self.spilled]
             # In an order that is the same in each process, since new types are given ids.
-            self.cells = Cells(e, map(module.type, sorted((x.type for x in own), key=str)))
+            self.cells = Cells(e, map(module.type, sorted(own, key=str)))
         if self._statements(statements):
             e.do("Unreachable")
         module.code += e.variables + e.words

@@ -54,7 +54,7 @@ def test_it_gives_the_same_bits_on_any_device(path, mask):
     assert out.tolist() == expected.tolist() and total[0] == 70
 
 
-@pytest.mark.needs("int64")
+@pytest.mark.needs("int64", "is_cpu")  # NVIDIA's driver has a level of its own.
 def test_a_driver_that_breaks_int64_gets_no_module_that_computes_with_it(tmp_path):
     @nv.jit(narrow=False)
     def shift(a):

@@ -161,7 +161,7 @@ def test_the_host_is_not_held_back_from_the_signal_that_the_device_waits_for(wat
         watched.add(30)
         semaphore.signal(2)
     assert watched.x.read(np.uint32).tolist() == [30] * 4
-    assert not waits and not watched.device._context.awaited
+    assert not waits and not line._awaits_host()
 
 
 def test_a_large_unsigned_argument_is_unlike_a_small_one():

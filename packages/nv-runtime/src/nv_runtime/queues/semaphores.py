@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 
 from nv_runtime.errors import ArgumentError, FeatureError
@@ -24,8 +23,7 @@ class Semaphore:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        #: What the host last raised it to. Once it is exported, that says nothing.
-        self._signalled: float = 0
+        self._is_exported = False
         parts = [struct("SemaphoreTypeCreateInfo", semaphoreType=VK.SEMAPHORE_TYPE_TIMELINE)]
         if context.features.external_semaphores:
             parts.append(struct("ExportSemaphoreCreateInfo", handleTypes=_OPAQUE_FD))
@@ -39,24 +37,22 @@ class Semaphore:
 
     def signal(self, value: int) -> None:
         """Raise it from the host."""
-        context, present = self._context, ffi.new("uint64_t*")
+        context = self._context
         info = struct("SemaphoreSignalInfo", semaphore=self._handle, value=checked_value(value))
         with context.leased():
-            context.call("vkGetSemaphoreCounterValue", self._handle, present)
-            if value <= present[0]:
+            if value <= (present := self._value()):
                 raise ArgumentError(
-                    f"a signal must raise the semaphore from {present[0]:,}; got {value:,}."
+                    f"a signal must raise the semaphore from {present:,}; got {value:,}."
                 )
             context.call("vkSignalSemaphore", info)
-        self._note(value)
 
-    def _note(self, signalled: float = 0, awaited: int = 0) -> None:
-        """Keep the context's record of what only the host can still set free."""
-        with self._context.lock:
-            self._signalled = max(self._signalled, signalled)
-            awaited = max(awaited, self._context.awaited.pop(self, 0))
-            if awaited > self._signalled:
-                self._context.awaited[self] = awaited
+    def _value(self) -> int:
+        present = ffi.new("uint64_t*")
+        self._context.call("vkGetSemaphoreCounterValue", self._handle, present)
+        return int(present[0])
+
+    def _needs_host_for(self, value: int) -> bool:
+        return not self._is_exported and self._value() < value
 
     def export_fd(self) -> int:
         """A new opaque file descriptor, which the caller owns. CUDA can import it."""
@@ -67,5 +63,5 @@ class Semaphore:
         descriptor = ffi.new("int*")
         with context.leased():
             context.call("vkGetSemaphoreFdKHR", info, descriptor)
-        self._note(math.inf)
+        self._is_exported = True
         return int(descriptor[0])

@@ -155,7 +155,8 @@ class Stream(Commands):
         with self._context.lock:
             self._timeline.open()
             self._timeline.wait_on(semaphore._handle, value)
-            semaphore._note(awaited=value)
+            awaited = self._context.awaited
+            awaited[semaphore] = max(value, awaited.get(semaphore, 0))
 
     def batch(self) -> AbstractContextManager[None]:
         """A context manager that holds the work inside back, and starts it all when it ends."""

@@ -232,9 +232,15 @@ class Timeline(Encoder):
         return self._scratch
 
     def throttle(self) -> None:
-        # The signal that holds the device up may be the next thing that this thread does.
-        if self.submitted - self.completed > MAX_BATCHES and not self.context.awaited:
+        if self.submitted - self.completed > MAX_BATCHES and not self._awaits_host():
             self.wait(self.submitted - MAX_BATCHES // 2)
+
+    def _awaits_host(self) -> bool:
+        """Whether the signal that holds the device up may be this thread's next step."""
+        context = self.context
+        with context.lock:
+            context.require_usable()
+            return any(each._needs_host_for(value) for each, value in context.awaited.items())
 
     def reached(self, ticket: int) -> bool:
         """Whether the work up to `ticket` has ended. Needs no lock."""

@@ -22,6 +22,7 @@ from nv_runtime.vulkan.interrupts import keep_interrupts
 from nv_runtime.vulkan.loader import NULL, Functions, error_for, ffi
 
 if TYPE_CHECKING:
+    from nv_runtime.queues.semaphores import Semaphore
     from nv_runtime.queues.timeline import Timeline
     from nv_runtime.vulkan.encoder import Encoder
 
@@ -86,8 +87,8 @@ class Context:
         self.failure: VulkanError | None = None
         #: The default stream's comes first. Replaced whole, so reading it needs no lock.
         self.timelines: tuple[Timeline, ...] = ()
-        #: The semaphores that only the host signals, with the values that work still waits for.
-        self.awaited: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
+        #: The highest value that work has been told to wait for, of each of the user's semaphores.
+        self.awaited: weakref.WeakKeyDictionary[Semaphore, int] = weakref.WeakKeyDictionary()
         #: The encoder whose next dispatch needs only a barrier: it recorded the device's latest
         #: command, which was a dispatch. Whatever else happens resets this, a failure included.
         self.hot: Encoder | None = None

@@ -74,8 +74,9 @@ def test_streams_order_arrays_and_kernels():
 
 def test_the_pool_counts_what_arrays_hold():
     pool = cp.get_default_memory_pool()
+    pool.free_all_blocks()
     before = pool.used_bytes()
-    a = cp.zeros(2**25, cp.uint8)
+    a = cp.empty(300 << 20, cp.uint8)  # Too large to share a block with other tests' arrays.
     assert pool.used_bytes() - before == pytest.approx(a.nbytes, 0.01)
     assert (held := pool.total_bytes()) >= a.nbytes
     del a

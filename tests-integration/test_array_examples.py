@@ -101,6 +101,8 @@ if __name__ == "__main__":
 """
 
 
-def test_a_dask_array_on_two_workers(tmp_path):
+def test_a_dask_array_on_two_workers(tmp_path, monkeypatch):
     pytest.importorskip("distributed")
+    # On a busy machine, an idle worker would take a task and its chunk from the other.
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__WORK_STEALING", "False")
     assert script(DASK, tmp_path) == "agreed\n"

@@ -261,7 +261,7 @@ def _share_calls(c: Compilation) -> None:
 
 
 def _report_faults(c: Compilation) -> None:
-    if reporter := lower_faults(c.kernel):
+    if reporter := lower_faults(c.kernel, c.features):
         lower_ids(c.kernel, reporter, c.shape)
         split_integers(reporter, c.features)
         clean_up(reporter)

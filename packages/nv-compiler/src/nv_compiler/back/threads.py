@@ -7,7 +7,7 @@ from nv_compiler.back.emitter import Emitter
 from nv_compiler.back.opcodes import GroupOperation, MatrixOperands, Scope, Semantics
 from nv_compiler.errors import CompileError
 from nv_compiler.ir.nodes import Instr
-from nv_compiler.ir.operations import DISPENSABLE, ORDERS_GLOBAL
+from nv_compiler.ir.operations import ORDERS_GLOBAL
 from nv_compiler.ir.types import I32
 
 _VECTORS = ("NumWorkgroups", "WorkgroupId", "LocalInvocationId")
@@ -61,8 +61,6 @@ def _barrier(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
 
 def _fence(e: Emitter, instr: Instr, type: int, args: list[int]) -> int:
     if e.module.features.lacks_fences:
-        if DISPENSABLE in instr.flags:
-            return 0
         raise CompileError(
             "this driver has no memory fences, which came with MoltenVK 1.4 on macOS 15. A grid's "
             "sync needs them too.",

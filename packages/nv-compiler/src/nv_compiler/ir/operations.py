@@ -35,8 +35,6 @@ UNROLLED = "unrolled"
 VOTE = "vote"
 #: The flag of a barrier that must order global memory as well as shared.
 ORDERS_GLOBAL = "global"
-#: The flag of a fence that is left out where the driver has none.
-DISPENSABLE = "dispensable"
 
 
 @dataclass(frozen=True)

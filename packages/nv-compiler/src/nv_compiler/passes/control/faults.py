@@ -7,10 +7,11 @@ piece of code reports it, however many places can fail.
 from __future__ import annotations
 
 from nv_compiler.errors import CompileError
+from nv_compiler.features import Features
 from nv_compiler.ir.builder import Builder
 from nv_compiler.ir.kernel import Kernel
 from nv_compiler.ir.nodes import Const, Function, Value, Variable
-from nv_compiler.ir.operations import DISPENSABLE, Access
+from nv_compiler.ir.operations import Access
 from nv_compiler.ir.rewriting import contains
 from nv_compiler.ir.types import I32, I64, VOID
 from nv_compiler.shader import Fault
@@ -21,7 +22,7 @@ _PLAIN = Access(4)
 _ATOMIC = Access(4, ordering="monotonic")
 
 
-def lower_faults(kernel: Kernel) -> Function | None:
+def lower_faults(kernel: Kernel, features: Features) -> Function | None:
     """The new entry point, if one is needed. It has yet to be made legal."""
     body = kernel.function
     if not contains(body, {"fault"}):
@@ -52,12 +53,15 @@ def lower_faults(kernel: Kernel) -> Function | None:
     b.emit("call", VOID, attr=body)
     with b.when(b.icmp("ne", b.get(noted), 0)):
         code = b.add(b.sub(b.get(noted), 1), kernel.hidden("nv.fault_base", I32))
-        _report(b, kernel.hidden("nv.status", I64), code, [b.get(value) for value in values])
+        status = kernel.hidden("nv.status", I64)
+        _report(b, status, code, [b.get(value) for value in values], features)
     b.ret()
     return b.function
 
 
-def _report(b: Builder, status: Value, code: Value, values: list[Value]) -> None:
+def _report(
+    b: Builder, status: Value, code: Value, values: list[Value], features: Features
+) -> None:
     free, taken = Const(I32, 0), Const(I32, 1)
     # The block is in host memory, where atomics are slow: most failing threads only look.
     with b.when(b.icmp("eq", b.emit("load", I32, status, attr=_ATOMIC), free)):
@@ -70,5 +74,6 @@ def _report(b: Builder, status: Value, code: Value, values: list[Value]) -> None
             for index, value in enumerate(values):
                 b.emit("store", VOID, b.add(status, _VALUES + 8 * index), value, attr=Access(8))
             # The host reads the rest only after a wait, so nothing depends on this fence.
-            b.emit("fence", VOID, attr="device", flags=frozenset({DISPENSABLE}))
+            if not features.lacks_fences:
+                b.emit("fence", VOID, attr="device")
             b.emit("store", VOID, b.add(status, _CODE), code, attr=_ATOMIC)
